@@ -23,7 +23,7 @@ use std::{
 
 use musher_protocol::{Extensions, Guarded, Permissions};
 
-pub use command::Placement;
+pub use command::{Placement, absolute_operands};
 pub use path::{
     JudgedPath, Masks, PROTECTED_PATHS, WalkFilter, has_protected_name, is_dependency_folder,
 };

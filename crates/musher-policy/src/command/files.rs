@@ -24,7 +24,7 @@ const MAX_FOLDERS: usize = 32;
 const MAX_LOOKUPS: usize = 200_000;
 
 /// Programs whose arguments are text, not files.
-const PRINTERS: [&str; 2] = ["echo", "printf"];
+pub(super) const PRINTERS: [&str; 2] = ["echo", "printf"];
 /// Programs that change every file that they name.
 const CHANGERS: [&str; 12] = [
     "chgrp", "chmod", "chown", "mkdir", "mv", "rm", "rmdir", "shred", "tee", "touch", "truncate",
@@ -34,9 +34,10 @@ const CHANGERS: [&str; 12] = [
 const COPIERS: [&str; 4] = ["cp", "install", "ln", "rsync"];
 
 /// The verdict on the paths in `script`. `None` if there are too many to judge.
-pub(super) fn judge(script: &Script, scope: &Scope) -> Option<Verdict> {
+pub(super) fn judge(script: &Script, scope: &Scope, is_sandboxed: bool) -> Option<Verdict> {
     let mut survey = Survey {
         scope,
+        is_sandboxed,
         folders: vec![scope.rights.workspace.clone()],
         lookups: 0,
         verdict: Verdict::Allow,
@@ -52,6 +53,7 @@ pub(super) fn judge(script: &Script, scope: &Scope) -> Option<Verdict> {
 
 struct Survey<'a> {
     scope: &'a Scope,
+    is_sandboxed: bool,
     /// Every folder that a relative path could start from. Which `cd` ran is not known.
     folders: Vec<PathBuf>,
     lookups: usize,
@@ -121,6 +123,9 @@ impl Survey<'_> {
                     // Most arguments are not paths, and what does not exist cannot be read.
                     Access::Read if !route.end.exists() => continue,
                     Access::Read => self.scope.by_rules(&route, access),
+                    Access::Write if self.is_sandboxed && is_git_chore(&route, self.scope) => {
+                        self.scope.by_rules(&route, access)
+                    }
                     Access::Write => {
                         self.scope.by_rules(&route, access).and(self.scope.by_protection(&route))
                     }
@@ -161,4 +166,18 @@ impl Survey<'_> {
         self.lookups += 1;
         (self.lookups <= MAX_LOOKUPS).then_some(())
     }
+}
+
+/// Whether changing the path is routine work on a git directory: removing a stale lock or a nested
+/// repository, or ignoring a file. The sandbox keeps history, hooks and settings safe meanwhile.
+fn is_git_chore(route: &Route, scope: &Scope) -> bool {
+    route.names().all(|path| {
+        let is_in_git = path.iter().any(|name| name == ".git");
+        let is_nested = path.ends_with(".git")
+            && path
+                .parent()
+                .is_some_and(|top| top != scope.workspace && top.starts_with(&scope.workspace));
+        let is_lock = path.extension().is_some_and(|ending| ending == "lock");
+        is_nested || is_in_git && (is_lock || path.ends_with("info/exclude"))
+    })
 }

@@ -4,12 +4,14 @@ mod consent;
 mod fidelity;
 mod files;
 mod launchers;
+mod operands;
 mod pattern;
 mod script;
 mod word;
 
 use musher_protocol::{Mode, Rights};
 
+pub use operands::absolute_operands;
 pub(crate) use pattern::CommandPattern;
 use pattern::Fit;
 use script::Script;
@@ -59,7 +61,7 @@ impl Policy {
         if let Some((_, action, rule)) = closest(&self.0.ask, &script) {
             verdict = verdict.and(Verdict::ruled(&action, rule, grant.clone(), rights));
         }
-        match files::judge(&script, &Scope::of_commands(self, rights)) {
+        match files::judge(&script, &Scope::of_commands(self, rights), is_sandboxed) {
             Some(by_paths) => verdict = verdict.and(by_paths),
             None => _ = doubt.get_or_insert_with(|| "it names too many files or folders".into()),
         }

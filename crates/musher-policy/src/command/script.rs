@@ -197,7 +197,7 @@ impl Script {
 }
 
 /// `source` with a `%` for each byte that the parser would misread.
-fn masked(source: &str) -> String {
+pub(super) fn masked(source: &str) -> String {
     // To the parser these are blanks or the end of input; to bash they are part of a word.
     let is_ambiguous =
         |c: char| (c.is_control() || c.is_whitespace() || c == '\u{feff}') && !" \t\n".contains(c);
@@ -227,7 +227,7 @@ fn tears_character(tree: &Tree, source: &str) -> bool {
 }
 
 /// `None` if the parser ran out of steps.
-fn syntax_tree(masked: &str) -> Option<Tree> {
+pub(super) fn syntax_tree(masked: &str) -> Option<Tree> {
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
     let mut reports = 0;

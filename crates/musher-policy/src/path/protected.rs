@@ -6,6 +6,7 @@
 use std::{
     collections::HashSet,
     ffi::{OsStr, OsString},
+    fs,
     path::{Path, PathBuf},
     sync::{Arc, LazyLock, Mutex},
 };
@@ -119,11 +120,11 @@ impl Policy {
     }
 
     /// The protected paths at the top of `root`, and those that a setting, a link or the home
-    /// folder puts anywhere in it. They need not exist.
+    /// folder puts anywhere in it. Only the second kind may be missing.
     pub fn protected_paths(&self, root: &Path) -> Vec<PathBuf> {
         let (found, real_root) = (self.find_protected(), Links::default().real(root));
         let found = found.iter().filter(|it| it.starts_with(root) || it.starts_with(&real_root));
-        PROTECTED_PATHS.iter().map(|name| root.join(name)).chain(found.cloned()).collect()
+        named_in(root).chain(found.cloned()).collect()
     }
 
     /// Looks afresh for the paths that are protected for another reason than their name.
@@ -135,7 +136,7 @@ impl Policy {
         );
         // A protected name may be a link to a file with a harmless one.
         let workspace = links.real(&session.workspace);
-        let named = PROTECTED_PATHS.iter().map(|name| workspace.join(name));
+        let named = named_in(&workspace);
         let target = |name: PathBuf| Some(links.real(&name)).filter(|end| *end != name);
         found.extend(Vec::from_iter(named.chain(found.iter().cloned()).filter_map(target)));
         // Who starts Musher in `~/.config/nvim` wants it changed.
@@ -151,6 +152,19 @@ impl Policy {
         let mut names = anywhere.chain(in_home).chain([PROTECTED_ENDING, "hooks"]);
         names.any(|name| command.contains(name)) || self.mentions_script(command)
     }
+}
+
+/// The protected paths whose first name is at the top of `root`.
+fn named_in(root: &Path) -> impl Iterator<Item = PathBuf> {
+    let names =
+        |entries: fs::ReadDir| entries.flatten().map(|it| it.file_name().to_ascii_lowercase());
+    // A command can make the folder unlistable.
+    let present = fs::read_dir(root).ok().map(|entries| HashSet::<_>::from_iter(names(entries)));
+    let is_present = move |name: &&&str| {
+        let first = OsStr::new(name.split('/').next().unwrap_or_default());
+        present.as_ref().is_none_or(|present| present.contains(first))
+    };
+    PROTECTED_PATHS.iter().filter(is_present).map(move |name| root.join(name))
 }
 
 /// Whether a folder called `name` holds what a package manager or a build put there.
