@@ -21,5 +21,7 @@ pub use keeper::{is_kept, run_keeper_if_asked};
 pub use platform::{raise_open_file_limit, tune_allocator};
 pub use process::{Exit, OutputPipe, Process};
 pub use program::{Ending, Output, Pipes, Program};
-pub use sandbox::{Access, Bind, Confinement, Level, Loopback, Overlay, Room, Sandbox, TMP, View};
+pub use sandbox::{
+    Access, Bind, Confinement, Level, Loopback, Overlay, Room, Sandbox, TMP, View, is_temporary,
+};
 pub use scratch::{Scratch, remove_all};

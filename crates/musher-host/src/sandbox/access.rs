@@ -74,8 +74,10 @@ impl Access {
         protected.extend(homes.filter(|home| access.is_inside_writable(home)));
         let links = links_to(protected.iter().chain(&hidden));
         let protected = protected.iter().filter_map(|path| real(path)).chain(links);
+        let overlaid = access.view.overlays.iter().map(|overlay| &overlay.place);
+        let open = Vec::from_iter(access.writable.iter().chain(overlaid));
         access.protected = outermost(protected.filter(|path| {
-            access.can_write(path) || access.writable.iter().any(|inner| inner.starts_with(path))
+            open.iter().any(|folder| path.starts_with(folder) || folder.starts_with(path))
         }));
         access
     }

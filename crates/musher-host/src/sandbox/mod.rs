@@ -29,6 +29,11 @@ const TRIAL_LIMIT: Duration = Duration::from_secs(60);
 pub const TMP: &str = "/tmp";
 const TEMPORARY_PREFIX: &str = "musher-session-";
 
+/// Whether `path` is in any session's temporary folder.
+pub fn is_temporary(path: &Path) -> bool {
+    path.iter().any(|name| name.as_encoded_bytes().starts_with(TEMPORARY_PREFIX.as_bytes()))
+}
+
 /// A kind of sandbox.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Level {

@@ -192,6 +192,11 @@ impl Confinement {
         access.hidden.iter().any(|path| access.can_write(path) && path.is_file())
     }
 
+    /// The paths in writable folders that a mount keeps the program from changing.
+    pub fn read_only_paths(&self) -> &[PathBuf] {
+        if self.level() == Level::Namespaces { &self.walls.access.protected } else { &[] }
+    }
+
     /// The folder that the program can always write, as it sees it.
     pub fn temporary_folder(&self) -> &Path {
         self.walls.temporary_inside()

@@ -1,13 +1,19 @@
 //! Landlock's rules: a second layer inside namespaces, and the only one on files without them.
 
-use std::{fs, io, path::Path};
+use std::{
+    fs::{self, Metadata},
+    io,
+    os::unix::fs::MetadataExt,
+    path::Path,
+};
 
 use landlock::{
     ABI, Access, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, Ruleset, RulesetAttr,
-    RulesetCreated, RulesetCreatedAttr, RulesetError, Scope, path_beneath_rules,
+    RulesetCreated, RulesetCreatedAttr, RulesetError, Scope, make_bitflags, path_beneath_rules,
 };
+use rustix::process::geteuid;
 
-use super::DEVICES;
+use super::{DEVICES, SHARED_MEMORY};
 use crate::{Level, sandbox::Walls};
 
 /// The rules for a program, or `None` where namespaces must do without.
@@ -62,7 +68,20 @@ fn only_layer(walls: &Walls) -> Result<RulesetCreated, RulesetError> {
     }
     let writable = walls.writable().chain(DEVICES.map(Path::new));
     let rules = ruleset.create()?.add_rules(path_beneath_rules(writable, everything))?;
+    let shared = is_shared_memory_free(walls).then_some(SHARED_MEMORY);
+    let files = make_bitflags!(AccessFs::{MakeReg | ReadFile | WriteFile | Truncate | RemoveFile});
+    let rules = rules.add_rules(path_beneath_rules(shared, files))?;
     allow_reading(rules, Path::new("/"), &unreadable)
+}
+
+/// Whether the user had nothing in shared memory when the session began. Process pools need their
+/// locks there, and a rule cannot tell new files from old.
+fn is_shared_memory_free(walls: &Walls) -> bool {
+    let Ok(began) = walls.temporary.metadata().and_then(|it| it.created()) else { return false };
+    let is_new = |found: Metadata| found.is_file() && found.created().is_ok_and(|at| at >= began);
+    let entries = fs::read_dir(SHARED_MEMORY).into_iter().flatten().flatten();
+    let mut found = entries.filter_map(|entry| entry.metadata().ok());
+    found.all(|found| found.uid() != geteuid().as_raw() || is_new(found))
 }
 
 /// Landlock only grants, so to leave a path out is to grant everything beside it.

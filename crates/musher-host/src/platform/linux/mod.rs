@@ -34,6 +34,9 @@ pub(super) const OPEN_FILES: &str = "/proc/self/fd";
 const DEVICES: [&str; 6] =
     ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 
+/// Where the C library keeps named semaphores and shared memory.
+const SHARED_MEMORY: &str = "/dev/shm";
+
 /// The running binary, even after an upgrade has replaced or removed its file.
 pub(crate) fn own_executable() -> io::Result<PathBuf> {
     Ok("/proc/self/exe".into())

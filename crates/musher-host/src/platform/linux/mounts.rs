@@ -22,14 +22,13 @@ use rustix::{
     },
 };
 
-use super::{DEVICES, view};
+use super::{DEVICES, SHARED_MEMORY, view};
 use crate::{
     platform::Context,
     sandbox::{TMP, Walls},
 };
 
 const READ_ONLY: u64 = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV;
-const SHARED_MEMORY: &str = "/dev/shm";
 /// What hidden paths are covered with. Nobody without capabilities can open them.
 const LOCKED_FILE: &str = "/dev/.locked-file";
 const LOCKED_FOLDER: &str = "/dev/.locked-folder";

@@ -16,7 +16,9 @@ use crate::{Bind, Overlay, View, platform::Context};
 
 /// Makes all of `view` but its mirror.
 pub(super) fn arrange(view: &View) -> io::Result<()> {
-    view.overlays.iter().try_for_each(mount_overlay)?;
+    // One overlay may cover the folders that the next one reads.
+    let lowers = view.overlays.iter().map(hold_lower).collect::<io::Result<Vec<_>>>()?;
+    view.overlays.iter().zip(lowers).try_for_each(|(overlay, lower)| mount_on(overlay, &lower))?;
     view.writable.iter().chain(&view.read_only).try_for_each(bind)
 }
 
@@ -24,17 +26,28 @@ pub(super) fn bind(Bind { from, to }: &Bind) -> io::Result<()> {
     mount_bind_recursive(from, to).context(|| format!("mount {}", to.display()))
 }
 
-pub(crate) fn mount_overlay(Overlay { place, lower, store }: &Overlay) -> io::Result<()> {
+pub(crate) fn mount_overlay(overlay: &Overlay) -> io::Result<()> {
+    mount_on(overlay, &hold_lower(overlay)?)
+}
+
+fn hold_lower(overlay: &Overlay) -> io::Result<Vec<OwnedFd>> {
+    overlay.lower.iter().map(|folder| hold(folder)).collect()
+}
+
+/// Named by their descriptors, folders may have commas and colons in their paths.
+fn hold(folder: &Path) -> io::Result<OwnedFd> {
+    open(folder, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
+        .context(|| format!("open {}", folder.display()))
+}
+
+fn mount_on(Overlay { place, store, .. }: &Overlay, lower: &[OwnedFd]) -> io::Result<()> {
     let mount = || -> io::Result<()> {
         let (upper, work) = (Overlay::changes_in(store), Overlay::work_in(store));
         // A volatile mount marks its work folder so that it cannot be used again.
         Overlay::tidy(store)?;
         [&upper, &work].into_iter().try_for_each(fs::create_dir_all)?;
-        // Named by their descriptors, the folders may have commas and colons in their paths.
-        let hold = |folder| open(folder, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
         let name = |folder: &OwnedFd| format!("/proc/self/fd/{}", folder.as_raw_fd());
         let (upper, work) = (hold(&upper)?, hold(&work)?);
-        let lower = lower.iter().map(hold).collect::<Result<Vec<_>, _>>()?;
         // Unless it is volatile, unmounting syncs the whole file system that holds the changes.
         let options = CString::new(format!(
             "lowerdir={},upperdir={},workdir={},userxattr,volatile",
