@@ -7,6 +7,7 @@ use std::{
     collections::{BTreeMap, HashSet},
     fs::{self, File},
     ops::RangeInclusive,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant, SystemTime},
@@ -43,6 +44,8 @@ pub struct Change {
     pub before: Option<Content>,
     /// What is there.
     pub after: Option<Content>,
+    /// Whether the file has ever had a hard link, through which it could be written.
+    pub has_other_names: bool,
 }
 
 /// What is at a path.
@@ -85,6 +88,8 @@ struct Seen {
     watcher: Watcher,
     /// Every file in the baseline. A write under another name of one is reported to nobody.
     files: BTreeMap<PathBuf, Option<Stamp>>,
+    /// Those that have had another name.
+    linked: HashSet<PathBuf>,
     unseen: HashSet<PathBuf>,
 }
 
@@ -160,7 +165,8 @@ impl Baseline {
         lifetime: Option<RangeInclusive<SystemTime>>,
     ) -> Result<Self, Error> {
         let watcher = Watcher::new(&snapshots.workspace);
-        let mut seen = Seen { protection, watcher, files: BTreeMap::new(), unseen: HashSet::new() };
+        let (files, linked, unseen) = Default::default();
+        let mut seen = Seen { protection, watcher, files, linked, unseen };
         seen.learn(&shelf, &snapshots.workspace)?;
         Ok(Self { snapshots, shelf, seen, lifetime })
     }
@@ -278,15 +284,12 @@ impl Seen {
             self.files.contains_key(&it.join("HEAD")) || is_git_dir(&workspace.join(it))
         };
         marks.extend(git_dirs.filter(is_or_was).map(PathBuf::from).collect::<Vec<_>>());
-        let is_same = |path: &Path, then| {
-            workspace.join(path).symlink_metadata().is_ok_and(|it| Some(stamp(&it)) == then)
-        };
-        marks.extend(
-            self.files
-                .iter()
-                .filter(|(path, then)| !is_same(path, **then))
-                .map(|(path, _)| path.clone()),
-        );
+        for (path, then) in &self.files {
+            let found = workspace.join(path).symlink_metadata().ok();
+            self.linked
+                .extend(found.as_ref().is_some_and(|it| it.nlink() > 1).then(|| path.clone()));
+            marks.extend(found.is_none_or(|it| Some(stamp(&it)) != *then).then(|| path.clone()));
+        }
         let tops = outermost(marks);
         // A folder that has been moved keeps its watch, and a link may have taken its place.
         let is_reachable = |folder: &Path| {
@@ -336,7 +339,8 @@ impl Seen {
         };
         let describe = |(path, items): (&PathBuf, &[Option<Item>; 2])| {
             let [before, after] = items.map(|item| Some(content(shelf, path, item?)));
-            (Change { path: path.clone(), part: selection.part(path), before, after }, *items)
+            let (part, has_other_names) = (selection.part(path), self.linked.contains(path));
+            (Change { path: path.clone(), part, before, after, has_other_names }, *items)
         };
         changes.iter().filter(is_told).map(describe).collect()
     }

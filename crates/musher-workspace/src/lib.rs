@@ -12,6 +12,7 @@ mod git;
 mod lsp;
 mod media;
 mod network;
+mod overlay;
 mod program;
 pub mod request;
 mod search;

@@ -109,14 +109,15 @@ impl Workspace {
             .with_worktrees(&settings.worktrees_dir);
         let secrets = Secrets::new(guarded, extensions, workspace, project);
         secrets.look(Effort::Routine);
+        let network = Network::new(&settings, policy.clone());
         let shared = Shared {
-            network: Network::new(&settings, policy.clone()),
             validators: custom::Validators::of(&extensions.tools),
             mcp: mcp::Mcp::new(&settings),
             language_servers: musher_lsp::Servers::default(),
             skills: skill::Skills::default(),
             shell: shell::Shell::new(&settings),
-            undo: Undo::new(&settings, &policy),
+            undo: Undo::new(&settings, &policy, &network),
+            network,
             settings,
             policy,
             secrets,

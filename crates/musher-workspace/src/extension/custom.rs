@@ -52,12 +52,12 @@ pub(crate) async fn run(call: &Call, tool: &CustomTool, arguments: Arguments) ->
     check(call.shared.validators.get(tool)?, &arguments)?;
     let (path, words) = tool.command.split_first().ok_or("The tool has no command.")?;
     let program = Program::new(path).args(words).stdin(format!("{arguments}\n"));
-    let Setting { program, placement, surroundings, aftermath } =
+    let Setting { program, placement, surroundings, read_only, aftermath } =
         Setting::place(&call.shared, program, &call.rights, Wish::Sandbox, cancel).await?;
     let verdict = call.shared.policy.custom_tool(name, !tool.is_read_only, placement, &call.rights);
     call.enforce(verdict, name, || question_subject(name, &arguments))?;
 
-    let _watched = call.watch_command(placement).await?;
+    let _watched = call.watch_command(placement, read_only).await?;
     let user = (&name[..], &tool.command.join(" ")[..]);
     let connected = call.shared.network.connect(program, user, &call.rights, cancel).await;
     let Connected { program, gate, exit: _exit } =

@@ -30,6 +30,16 @@ pub(crate) fn for_reading(path: &Path) -> io::Result<File> {
     Ok(without_links(path, OFlags::RDONLY)?.into())
 }
 
+/// All of the regular file at an absolute, resolved path, unless it has over `max_bytes`.
+pub(crate) fn read(path: &Path, max_bytes: u64) -> io::Result<Vec<u8>> {
+    let (file, mut bytes) = (for_reading(path)?, Vec::new());
+    require_regular(file.metadata()?.file_type())?;
+    match io::Read::read_to_end(&mut io::Read::take(file, max_bytes + 1), &mut bytes)? as u64 {
+        count if count > max_bytes => Err(io::ErrorKind::FileTooLarge.into()),
+        _ => Ok(bytes),
+    }
+}
+
 /// Opens the directory at an absolute, resolved path.
 pub(crate) fn directory(path: &Path) -> io::Result<OwnedFd> {
     without_links(path, TRAVERSE)

@@ -12,17 +12,24 @@ use std::{
 use musher_host::{Scratch, remove_all, task};
 
 use super::{
-    Git, Notes, Repository, disarm,
+    Git, Notes, Repository,
     role::{Place, Role, harmless_steps},
+    settings::disarm,
     tips::Tips,
 };
-use crate::tree::{self, about};
+use crate::{
+    files::open,
+    tree::{self, about},
+};
 
 const PREFIX: &str = "copy-";
 /// It names the repository, and is there only while a command may be at work on it.
 const ORIGIN: &str = "origin.json";
 /// What a command left in a git directory goes here, in case it was the person's doing.
 const SET_ASIDE: &str = "set-aside";
+/// Larger objects and packs get a second name instead of a copy, which saves them from removal
+/// but not from being overwritten in place.
+const MAX_COPIED_BYTES: u64 = 64 << 20;
 
 pub(super) struct Copy {
     scratch: Scratch,
@@ -59,7 +66,8 @@ impl Copy {
             |place: &Place| is_alone || !matches!(place.role, Role::Refused | Role::Settings);
         let (present, copied) = (self.files(real), self.files(copy));
         for (path, (place, old)) in &copied {
-            let is_same = present.get(path).is_some_and(|(_, new)| is_alike(old, new));
+            let is_same = (present.get(path))
+                .is_some_and(|(_, new)| is_alike(old, new) || place.role.is_history());
             if !is_same && is_taken(place) {
                 fs::remove_file(copy.join(path))?;
             }
@@ -97,7 +105,7 @@ impl Copy {
         let Repository { common, own, .. } = &self.repository;
         for git_dir in settings {
             let earlier = fs::read(self.folder().join(&git_dir).join("config")).ok();
-            notes.refused.extend(disarm(git, &common.join(git_dir), earlier.as_deref()).await?);
+            disarm(git, &common.join(git_dir), earlier.as_deref(), notes).await?;
         }
         if have_refs_moved {
             let own_copy = self.folder().join(own.strip_prefix(common).unwrap_or(Path::new("")));
@@ -113,9 +121,8 @@ impl Copy {
             (&self.repository.common, self.folder(), Restored::default());
         let copied = self.files(&copy);
         // A repository that was made afresh in its place has none of the old objects.
-        let is_history =
-            |(_, (place, _)): &(_, &(Place, _))| matches!(place.role, Role::Object | Role::Pack);
-        let mut history = copied.iter().filter(is_history).peekable();
+        let mut history =
+            copied.iter().filter(|(_, (place, _))| place.role.is_history()).peekable();
         let is_erased = real.is_symlink()
             || ["HEAD", "objects", "refs"].iter().any(|name| !real.join(name).exists())
             || (history.peek().is_some()
@@ -134,6 +141,14 @@ impl Copy {
                 Role::Settings => restored.settings.push(place.git_dir.clone()),
                 Role::Refused => restored.refuse(self, path)?,
                 Role::Litter => {}
+                // Git never rewrites an object, so the copy takes its place below.
+                role if role.is_history() && copied.contains_key(path) => {
+                    match has_same_bytes(&real.join(path), &copy.join(path)) {
+                        // This marks the copy as the later of the two again.
+                        true => fs::set_permissions(copy.join(path), found.permissions())?,
+                        false => restored.refuse(self, path)?,
+                    }
+                }
                 _ if !found.is_file() => restored.refuse(self, path)?,
                 Role::Steps => {
                     if let (list, true) = harmless_steps(&fs::read(real.join(path))?) {
@@ -208,9 +223,17 @@ fn bring(from: &Path, to: &Path, path: &Path, place: &Place, found: &Metadata) -
     let (source, target) = (from.join(path), to.join(path));
     tree::make_parent(&target)?;
     match place.role {
-        Role::Object | Role::Pack | Role::Addition => tree::link_entry(&source, &target, found),
+        Role::Addition => tree::link_entry(&source, &target, found),
+        Role::Object | Role::Pack if found.len() > MAX_COPIED_BYTES => {
+            tree::link_entry(&source, &target, found)
+        }
         _ => tree::copy_entry(&source, &target, found),
     }
+}
+
+fn has_same_bytes(real: &Path, copy: &Path) -> bool {
+    let read = |path| open::read(path, MAX_COPIED_BYTES).ok();
+    read(real).is_some_and(|bytes| Some(bytes) == read(copy))
 }
 
 /// Whether `real` is as it was when `copy` was made. A command can set any time but the last.

@@ -6,12 +6,16 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use musher_host::{Overlay, Room, task};
+use futures_util::future::OptionFuture;
+use musher_host::{
+    Overlay, Room,
+    task::{self, Task},
+};
 use musher_protocol::lock;
 use tokio::sync::{OnceCell, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use super::{Git, Notes, Repository, copy::Copy, draft::Draft};
+use super::{Git, Identity, Notes, Repository, copy::Copy, draft::Draft};
 use crate::tree::about;
 
 /// One session's guards.
@@ -23,6 +27,10 @@ pub(crate) struct Guards {
     has_recovered: OnceCell<()>,
     /// By common git directory: its copy, or `None` where an overlay does instead.
     copies: Mutex<HashMap<PathBuf, Option<Arc<Copy>>>>,
+    /// Removes the last finished draft, which no call need wait for.
+    removal: Mutex<Option<Task<()>>>,
+    /// The author that commands have set in git's settings.
+    identity: Mutex<Identity>,
 }
 
 /// Stands between one command and its repository.
@@ -41,7 +49,13 @@ impl Guards {
     /// They keep their files in `home`. Git does not get the variables `secrets`.
     pub(crate) fn new(home: PathBuf, secrets: Vec<String>) -> Arc<Self> {
         let (turn, has_recovered, copies) = (Semaphore::new(1), OnceCell::new(), Mutex::default());
-        Arc::new(Self { home, secrets, turn, has_recovered, copies })
+        let (removal, identity) = Default::default();
+        Arc::new(Self { home, secrets, turn, has_recovered, copies, removal, identity })
+    }
+
+    /// The settings that hold for this session's commands, and are not the repository's.
+    pub(crate) fn identity(&self) -> Identity {
+        lock(&self.identity).clone()
     }
 
     pub(crate) async fn begin(
@@ -74,9 +88,9 @@ impl Guards {
         if let Some(known) = lock(&self.copies).get(common) {
             return Ok(known.clone());
         }
-        let mut trial = Draft::begin(&self.home, repository.clone()).map_err(about(common))?;
+        let trial = Draft::begin(&self.home, repository.clone()).map_err(about(common))?;
         let has_overlay = room.can_mount(trial.overlay()).await;
-        trial.settle(&self.git(), true, &mut Notes::default()).await?;
+        self.remove(trial).await;
         let copy = (!has_overlay).then(|| Copy::new(&self.home, repository.clone()));
         let copy = copy.transpose().map_err(about(common))?.map(Arc::new);
         Ok(lock(&self.copies).entry(common.clone()).or_insert(copy).clone())
@@ -89,7 +103,9 @@ impl Guards {
         let (drafts, copies) = task::blocking(find).await;
         // What fails stays, and is tried again by the next session.
         for mut draft in drafts {
-            let _ = draft.settle(&git, true, &mut Notes::default()).await;
+            if draft.settle(&git, true, &mut Notes::default()).await.is_ok() {
+                self.remove(draft).await;
+            }
         }
         for copy in copies.into_iter().map(Arc::new) {
             if Arc::clone(&copy).settle(&git, &mut Notes::default()).await.is_ok() {
@@ -108,7 +124,16 @@ impl Guards {
         if self.has_recovered.initialized() {
             lock(&self.copies).clear();
             self.recover().await;
+            let last = lock(&self.removal).take();
+            OptionFuture::from(last).await;
         }
+    }
+
+    async fn remove(&self, draft: Draft) {
+        let folder = draft.finish();
+        let removal = Task::spawn(task::blocking(move || folder.remove()));
+        let earlier = lock(&self.removal).replace(removal);
+        OptionFuture::from(earlier).await;
     }
 
     fn git(&self) -> Git {
@@ -140,12 +165,16 @@ impl Guard {
             Kind::Draft(draft) => draft.settle(&git, is_over, &mut notes).await,
             Kind::Copy(copy) => Arc::clone(copy).settle(&git, &mut notes).await,
         };
-        match (settled, &kind) {
-            (Err(cause), _) => notes.lines.push(format!("Git's state may be incomplete: {cause}")),
-            (Ok(()), Kind::Copy(copy)) if is_over && is_alone(copy) => copy.rest(),
-            (Ok(()), _) => {}
+        if let Err(cause) = &settled {
+            notes.lines.push(format!("Git's state may be incomplete: {cause}"));
         }
-        *lock(&self.kind) = (!is_over).then_some(kind);
+        match kind {
+            kind if !is_over => *lock(&self.kind) = Some(kind),
+            Kind::Draft(draft) if settled.is_ok() => self.guards.remove(*draft).await,
+            Kind::Copy(copy) if settled.is_ok() && is_alone(&copy) => copy.rest(),
+            _ => {}
+        }
+        lock(&self.guards.identity).extend(notes.identity.clone());
         notes.finish()
     }
 }

@@ -20,7 +20,7 @@ pub(crate) use index::{Entry, IndexWriter};
 pub(crate) use objects::adopt_objects;
 pub(crate) use repository::Repository;
 pub(crate) use run::{Blob, Change, Git, Kind, fields, path};
-pub(crate) use settings::{disarm, sift};
+pub(crate) use settings::{Identity, Sifted, sift};
 pub(crate) use tips::Tips;
 
 /// Where Musher keeps its refs. No branch is there, so `git push --all` sends none of them.
@@ -31,11 +31,23 @@ pub(crate) const OWN_REFS: &str = "refs/musher";
 struct Notes {
     /// Files and settings that do not last.
     refused: Vec<String>,
+    identity: Identity,
     lines: Vec<String>,
 }
 
 impl Notes {
+    /// Notes what does not last of a change to git's settings, and gives the rest.
+    fn take(&mut self, Sifted { kept, refused, identity }: Sifted) -> Vec<u8> {
+        self.refused.extend(refused);
+        self.identity.extend(identity);
+        kept
+    }
+
     fn finish(mut self) -> Vec<String> {
+        if !self.identity.is_empty() {
+            self.lines
+                .push("The author holds for this session; git's settings are unchanged.".into());
+        }
         if !self.refused.is_empty() {
             self.lines.push(format!(
                 "Not kept in .git: {}. A sandboxed command cannot change git's hooks or settings; \

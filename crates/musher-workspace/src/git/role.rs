@@ -21,7 +21,9 @@ pub(super) enum Role {
     /// The steps that are left of a rebase, which may name commands.
     Steps,
     Settings,
-    /// Locks, and what git makes again by itself.
+    /// A lock, which may be removed but never left behind.
+    Lock,
+    /// What git makes again by itself.
     Litter,
     /// Anything else. It could make git run a command, or use another repository.
     Refused,
@@ -81,11 +83,15 @@ impl Place {
 }
 
 impl Role {
+    pub(super) fn is_history(self) -> bool {
+        matches!(self, Self::Object | Self::Pack)
+    }
+
     pub(super) fn of(path: &Path) -> Self {
         let Some(text) = path.to_str() else { return Self::Refused };
         let is_hex = |name: &str| name.bytes().all(|byte| byte.is_ascii_hexdigit());
         match text.split('/').collect::<Vec<_>>()[..] {
-            _ if text.ends_with(".lock") => Self::Litter,
+            _ if text.ends_with(".lock") => Self::Lock,
             ["objects", "info", "alternates" | "http-alternates"] => Self::Refused,
             ["objects", "pack", name] if name.starts_with("pack-") && name.ends_with(".pack") => {
                 Self::Pack

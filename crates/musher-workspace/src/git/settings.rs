@@ -6,11 +6,26 @@ use std::{
     path::Path,
 };
 
-use super::{Git, Repository, fields};
+use super::{Git, Notes, Repository, fields};
 use crate::tree::about;
 
 /// Each key's values, in order.
 type Settings = BTreeMap<String, Vec<String>>;
+
+const MAX_AUTHOR_BYTES: usize = 1024;
+
+/// The author's name and address, by their keys.
+pub(crate) type Identity = BTreeMap<String, String>;
+
+/// A change to git's settings, taken apart.
+pub(crate) struct Sifted {
+    /// The earlier settings with the harmless changes.
+    pub(crate) kept: Vec<u8>,
+    /// The changes that could run a command or send data elsewhere.
+    pub(crate) refused: Vec<String>,
+    /// A new author, under whose name the user's own commits must not come to stand.
+    pub(crate) identity: Identity,
+}
 
 /// What `git init` and `git clone` write, and who the author is.
 const OF_A_NEW_REPOSITORY: [&str; 15] = [
@@ -33,33 +48,34 @@ const OF_A_NEW_REPOSITORY: [&str; 15] = [
 
 /// Takes back the changes to the settings of `git_dir` that could run a command or send data
 /// elsewhere, and names them. `earlier` is what its `config` held, if the repository existed.
-pub(crate) async fn disarm(
+pub(super) async fn disarm(
     git: &Git,
     git_dir: &Path,
     earlier: Option<&[u8]>,
-) -> Result<Vec<String>, String> {
+    notes: &mut Notes,
+) -> Result<(), String> {
     let file = git_dir.join("config");
     let is_plain = file.symlink_metadata().is_ok_and(|found| found.is_file());
     let present = is_plain.then(|| fs::read(&file).ok()).flatten();
     if present.as_deref() == earlier && (is_plain || file.symlink_metadata().is_err()) {
-        return Ok(Vec::new());
+        return Ok(());
     }
-    let (kept, refused) = sift(git, git_dir, earlier, present.as_deref()).await?;
+    let kept = notes.take(sift(git, git_dir, earlier, present.as_deref()).await?);
     if present.as_ref() != Some(&kept) {
         musher_host::remove_all(&file)
             .and_then(|()| fs::write(&file, kept))
             .map_err(about(&file))?;
     }
-    Ok(refused)
+    Ok(())
 }
 
-/// The settings `earlier` with the harmless changes that lead to `later`, and the keys of the others.
+/// Judges each change that leads from the settings `earlier` to `later`.
 pub(crate) async fn sift(
     git: &Git,
     git_dir: &Path,
     earlier: Option<&[u8]>,
     later: Option<&[u8]>,
-) -> Result<(Vec<u8>, Vec<String>), String> {
+) -> Result<Sifted, String> {
     let folder = tempfile::tempdir().map_err(about(git_dir))?;
     let file = folder.path().join("config");
     let config = git.elsewhere(folder.path()).args(["config", "--file"]).args([&file]);
@@ -68,7 +84,8 @@ pub(crate) async fn sift(
         Ok::<_, String>(parse(&config.args(["--list", "-z"]).bytes().await?))
     };
     let (Some(later), Ok(after)) = (later, read(later.unwrap_or_default()).await) else {
-        return Ok((earlier.unwrap_or_default().into(), vec!["config".into()]));
+        let (kept, refused) = (earlier.unwrap_or_default().into(), vec!["config".into()]);
+        return Ok(Sifted { kept, refused, identity: Identity::new() });
     };
     let before = read(earlier.unwrap_or_default()).await?;
 
@@ -81,7 +98,7 @@ pub(crate) async fn sift(
                 || (is_new && is_of_a_new_repository(key, values(key), git_dir))
         });
     if refused.is_empty() && is_new {
-        return Ok((later.into(), Vec::new()));
+        return Ok(Sifted { kept: later.into(), refused: Vec::new(), identity: Identity::new() });
     }
     for key in kept {
         if before.contains_key(key) {
@@ -91,8 +108,16 @@ pub(crate) async fn sift(
             config.args(["--add", "--", key, value]).bytes().await?;
         }
     }
-    let refused = refused.into_iter().map(|key| format!("the setting {key}")).collect();
-    Ok((fs::read(&file).map_err(about(&file))?, refused))
+    let (mut identity, mut named) = (Identity::new(), Vec::new());
+    for key in refused {
+        match (key.as_str(), values(key).last()) {
+            ("user.email" | "user.name", Some(value)) if value.len() <= MAX_AUTHOR_BYTES => {
+                identity.insert(key.clone(), value.clone());
+            }
+            _ => named.push(format!("the setting {key}")),
+        }
+    }
+    Ok(Sifted { kept: fs::read(&file).map_err(about(&file))?, refused: named, identity })
 }
 
 fn parse(listing: &[u8]) -> Settings {

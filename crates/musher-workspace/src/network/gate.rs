@@ -155,10 +155,8 @@ impl Gate {
         let answered = timeout(duration(self.network.approval_timeout_s), answered).await;
         matches!(answered, Ok(Ok(state)) if state.answer_to(&question) == Some(true))
     }
-}
 
-impl Guard for Gate {
-    async fn admit(&self, to: &Destination, is_private: bool) -> Result<(), String> {
+    async fn decide(&self, to: &Destination, is_private: bool) -> Result<(), String> {
         let verdict = self.judge(to, is_private).await;
         let reason = match &verdict {
             Verdict::Allow => return Ok(()),
@@ -180,6 +178,16 @@ impl Guard for Gate {
         let line = format!("The sandbox refused a connection. {reason}");
         self.note(&line, true);
         Err(line)
+    }
+}
+
+impl Guard for Gate {
+    async fn admit(&self, to: &Destination, is_private: bool) -> Result<(), String> {
+        self.decide(to, is_private).await?;
+        if !self.state.borrow().registries.contains(&host_and_port(&to.url)) {
+            self.network.note_reached(&to.url);
+        }
+        Ok(())
     }
 
     fn report(&self, trouble: &str) {

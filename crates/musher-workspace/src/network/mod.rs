@@ -23,7 +23,7 @@ use std::{
     ffi::OsString,
     io,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex},
 };
 
 pub(crate) use exit::Exit;
@@ -31,7 +31,7 @@ pub(crate) use gate::Gate;
 pub(crate) use listener::Side;
 use musher_host::Program;
 use musher_policy::Policy;
-use musher_protocol::{Guarded, Rights};
+use musher_protocol::{Guarded, Rights, lock};
 pub(crate) use ports::Ports;
 use registries::Registries;
 use survey::{Hosts, Survey};
@@ -42,6 +42,9 @@ use upstream::Upstream;
 use url::Url;
 
 use crate::WorkspaceSettings;
+
+/// Hosts that a session remembers its commands to have reached.
+const MAX_REACHED: usize = 1024;
 
 type Environment = BTreeMap<String, String>;
 
@@ -84,6 +87,9 @@ pub(crate) struct Network {
     bridges: exit::Bridges,
     probes: registries::Probes,
     rejected: tokens::Rejected,
+    /// The hosts, registries apart, to which the user has let commands connect. `None` if they can
+    /// reach any.
+    reached: Option<Mutex<Hosts>>,
 }
 
 /// A program that is ready to start.
@@ -108,6 +114,7 @@ impl Network {
             bridges: exit::Bridges::default(),
             probes: registries::Probes::default(),
             rejected: tokens::Rejected::default(),
+            reached: (!settings.sandbox.network).then(Mutex::default),
             policy,
             environment,
             learned_dir,
@@ -139,6 +146,19 @@ impl Network {
         hosts.extend(self.listed.iter().cloned());
         let (program, exit) = self.lay_exit(program, &gate, &surveys, &hosts).await?;
         Ok(Connected { program, gate, exit: Some(exit) })
+    }
+
+    /// Whether a sandboxed command may have talked to the server at `url`.
+    pub(crate) fn has_reached(&self, url: &str) -> bool {
+        let host = Url::parse(url).map(|url| host_and_port(&url));
+        self.reached.as_ref().is_none_or(|hosts| host.is_ok_and(|it| lock(hosts).contains(&it)))
+    }
+
+    fn note_reached(&self, url: &Url) {
+        if let Some(mut hosts) = self.reached.as_ref().map(lock).filter(|it| it.len() < MAX_REACHED)
+        {
+            hosts.insert(host_and_port(url));
+        }
     }
 
     /// Whether an agent may have written what `path` leads to. It blocks.

@@ -15,9 +15,11 @@ use super::{
     survey::Survey,
 };
 
-/// Words of a command that downloads packages.
-const VERBS: &[&str] =
-    &["add", "ci", "download", "fetch", "get", "i", "install", "lock", "sync", "update", "upgrade"];
+/// Words of a command that downloads packages. Maven does so for any goal.
+const VERBS: &[&str] = &[
+    "add", "ci", "download", "fetch", "get", "i", "install", "lock", "mvn", "mvnw", "sync",
+    "update", "upgrade",
+];
 /// What a manager prints when a registry wants a token.
 const REJECTIONS: &[&str] = &["401", "403", "404", "no token"];
 

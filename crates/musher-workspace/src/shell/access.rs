@@ -40,9 +40,7 @@ pub(super) fn of(
         visible.extend([root.clone(), common.clone()]);
         protected.extend(repository.pointers());
     }
-    let is_checked_out = |path: &Path| {
-        repository.is_some_and(|it| path == it.common || (uses_git && it.root == rights.workspace))
-    };
+    let is_checked_out = |path: &Path| repository.is_some_and(|it| path == it.common || uses_git);
     let paths = tops.into_iter().flat_map(|top| shared.policy.protected_paths(top));
     protected.extend(paths.filter(|path| !is_checked_out(path)));
 

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use futures_util::future::OptionFuture;
 use musher_policy::{Placement, Verdict};
 use musher_protocol::{
-    Rights, ToolOutput,
+    AgentId, Rights, ToolOutput,
     limits::{MAX_CHECK_S, duration},
 };
 use tokio_util::sync::CancellationToken;
@@ -36,6 +37,7 @@ pub(crate) async fn verify(call: Call, command: String) -> ToolResult {
 /// The error says why it did not succeed, and holds its output.
 pub(crate) async fn set_up(
     shared: &Arc<Shared>,
+    agent: AgentId,
     command: &str,
     rights: &Rights,
     cancel: &CancellationToken,
@@ -49,7 +51,14 @@ pub(crate) async fn set_up(
                     The user can allow the command under `[permissions]`."
             .into());
     }
-    let output = run_to_end(shared, launch, cancel).await?;
+    let (guards, root) = (&shared.undo.guards, &rights.workspace);
+    let is_sandboxed = launch.setting.placement == Placement::Sandboxed;
+    let admitted = is_sandboxed.then(|| guards.admit(root, agent, None, Vec::new()));
+    let watched = OptionFuture::from(admitted).await.transpose()?;
+    let output = run_to_end(shared, launch, cancel).await;
+    drop(watched);
+    guards.release(agent).await;
+    let output = output?;
     if output.is_error { Err(output.text) } else { Ok(()) }
 }
 

@@ -149,7 +149,10 @@ impl Job {
 
     /// Lets other commands see the git work that this one has done so far.
     pub(super) async fn settle(&self, is_over: bool) {
-        let notes = self.aftermath.settle(is_over).await;
+        self.add_notes(self.aftermath.settle(is_over).await);
+    }
+
+    pub(super) fn add_notes(&self, notes: Vec<String>) {
         lock(&self.notes).extend(notes);
     }
 

@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     job::{Job, Link, Terms},
+    paths::Paths,
     setting::{CUT_OFF, Setting, Wish},
 };
 use crate::{
@@ -29,6 +30,8 @@ pub(super) struct Launch {
     command: String,
     rights: Rights,
     pub(super) setting: Setting,
+    /// What the model is to be told with the result.
+    notes: Vec<String>,
     watched: Option<Watched>,
 }
 
@@ -41,7 +44,8 @@ pub(super) async fn judge(call: &Call, command: &str, is_unsandboxed: bool) -> T
         task::blocking(move || judged.shared.policy.command(&command, placement, &judged.rights));
     let verdict = call.signals.cancel.run_until_cancelled(verdict).await.ok_or(CUT_OFF)?;
     call.enforce(verdict, super::bash::NAME, || launch.command.clone())?;
-    Ok(Launch { watched: Some(call.watch_command(placement).await?), ..launch })
+    let watched = call.watch_command(placement, launch.setting.read_only.clone()).await?;
+    Ok(Launch { watched: Some(watched), ..launch })
 }
 
 /// Readies a command and the sandbox that `rights` call for. It asks the policy for no verdict.
@@ -59,9 +63,10 @@ pub(super) async fn prepare(
         let fix = "Write it to a file, and run that.";
         return Err(format!("The command is longer than {MAX_COMMAND_BYTES} bytes. {fix}"));
     }
-    let program = Program::new("bash").args(["-c", "--", command]);
+    let (script, notes) = Paths::for_command(shared, rights, command, wish).await;
+    let program = Program::new("bash").args(["-c", "--", &script]);
     let setting = Setting::place(shared, program, rights, wish, cancel).await?;
-    Ok(Launch { command: command.into(), rights: rights.clone(), setting, watched: None })
+    Ok(Launch { command: command.into(), rights: rights.clone(), setting, notes, watched: None })
 }
 
 impl Launch {
@@ -85,6 +90,7 @@ impl Launch {
         gate.watch(process.family());
         let link = Link { gate, side, processes: process.family() };
         let job = Arc::new(Job::new(id, self.command, surroundings, aftermath, link));
+        job.add_notes(self.notes);
         let grace = duration(shared.settings.limits.stop_grace_s);
         let follow = Arc::clone(&job).follow(process, pipe, terms, grace, exit);
         let work = Task::spawn(follow.map(|()| drop(self.watched)));

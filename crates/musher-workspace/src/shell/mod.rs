@@ -17,6 +17,7 @@ mod launch;
 mod paths;
 mod setting;
 mod site;
+mod stand_ins;
 #[cfg(test)]
 mod tests;
 

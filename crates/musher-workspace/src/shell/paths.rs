@@ -1,12 +1,17 @@
 //! Gives the file tools the view that commands have: one `/tmp`, and a worktree at the project's
 //! own path.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use musher_host::{Level, TMP};
+use futures_util::future::OptionFuture;
+use musher_host::{Level, TMP, task};
+use musher_policy::absolute_operands;
 use musher_protocol::{Mode, Rights};
 
-use super::access;
+use super::{access, setting::Wish};
 use crate::{tree, workspace::Shared, worktree::Layout};
 
 /// What a tool means to do with a path.
@@ -38,6 +43,43 @@ impl<'a> Paths<'a> {
             // Without it the path is the real one, which the policy asks about.
             let _ = shared.shell.sandbox.room().await;
         }
+    }
+
+    /// Where the sandbox cannot replace `/tmp`, `command` with the paths there that it names moved to
+    /// the session's temporary folder, as the file tools move them. Also gives a note on that.
+    pub(super) async fn for_command(
+        shared: &Arc<Shared>,
+        rights: &Rights,
+        command: &str,
+        wish: Wish,
+    ) -> (String, Vec<String>) {
+        let is_confined = rights.mode != Mode::Yolo && wish != Wish::Outside;
+        let room = OptionFuture::from(is_confined.then(|| shared.shell.sandbox.room())).await;
+        let folder = match room {
+            Some(Ok(Some(room))) if room.level() != Level::Namespaces && command.contains(TMP) => {
+                room.temporary_folder().display().to_string()
+            }
+            _ => return (command.into(), Vec::new()),
+        };
+        let (shared, rights, original) = (Arc::clone(shared), rights.clone(), command.to_owned());
+        let note = format!("[This command's {TMP} is {folder}, which is also $TMPDIR.]");
+        let script = task::blocking(move || {
+            let (paths, mut script) = (Paths::of(&shared, &rights), original.clone());
+            // Any other folder's name would need quoting, which depends on where it stands.
+            let is_plain = folder.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
+            for operand in absolute_operands(&original).into_iter().rev().filter(|_| is_plain) {
+                let path = &original[operand.clone()];
+                if path.starts_with(TMP)
+                    && paths.in_temporary(path.as_ref(), Intent::Edit).is_some()
+                {
+                    script.replace_range(operand.start..operand.start + TMP.len(), &folder);
+                }
+            }
+            script
+        });
+        let script = script.await;
+        let notes = Vec::from_iter((script != command).then_some(note));
+        (script, notes)
     }
 
     /// It looks at the file system, so it blocks.

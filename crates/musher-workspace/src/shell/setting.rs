@@ -1,14 +1,14 @@
 //! Decides where a program runs: in which sandbox, and with which view of the files.
 
-use std::{env, sync::Arc};
+use std::{env, path::PathBuf, sync::Arc};
 
-use musher_host::{Access, Confinement, Program, Room, task};
+use musher_host::{Access, Confinement, Level, Program, Room, task};
 use musher_policy::Placement;
 use musher_protocol::{Mode, Rights};
 use tokio_util::sync::CancellationToken;
 
-use super::{access, caches::Caches, hint::Surroundings, site::Site};
-use crate::{git::Guard, secrets::variables, workspace::Shared};
+use super::{access, caches::Caches, hint::Surroundings, site::Site, stand_ins};
+use crate::{git::Guard, secrets::variables, undo::Outside, workspace::Shared};
 
 /// A sandboxed git cannot remove objects, so its housekeeping would only double them.
 const GIT_SETTINGS: [(&str, &str); 2] = [("gc.auto", "0"), ("maintenance.auto", "false")];
@@ -35,20 +35,27 @@ pub(crate) struct Setting {
     pub(crate) program: Program,
     pub(crate) placement: Placement,
     pub(crate) surroundings: Option<Surroundings>,
+    /// The paths in its writable folders that a mount keeps it from changing.
+    pub(crate) read_only: Vec<PathBuf>,
     pub(crate) aftermath: Aftermath,
 }
 
 /// What is to be done about a program's changes.
 #[derive(Default)]
-pub(crate) struct Aftermath(Option<Guard>);
+pub(crate) struct Aftermath {
+    guard: Option<Guard>,
+    outside: Option<Arc<Outside>>,
+}
 
 impl Aftermath {
     /// Makes the program's git work so far the repository's, and gives notes for the model. The
     /// last call has `is_over`, and comes once all of its processes have gone.
     pub(crate) async fn settle(&self, is_over: bool) -> Vec<String> {
-        match &self.0 {
-            Some(guard) => Box::pin(guard.settle(is_over)).await,
-            None => Vec::new(),
+        let Some(guard) = &self.guard else { return Vec::new() };
+        let carry = Box::pin(guard.settle(is_over));
+        match &self.outside {
+            Some(outside) => Box::pin(outside.settle(is_over, carry)).await,
+            None => carry.await,
         }
     }
 }
@@ -78,7 +85,8 @@ impl Setting {
     ) -> Result<Self, String> {
         let unconfined = async |placement| {
             let program = in_workspace(shared, program.clone(), rights).await?;
-            Ok(Self { program, placement, surroundings: None, aftermath: Aftermath::default() })
+            let (surroundings, read_only, aftermath) = Default::default();
+            Ok(Self { program, placement, surroundings, read_only, aftermath })
         };
         if rights.mode == Mode::Yolo || wish == Wish::Outside {
             return unconfined(Placement::Outside).await;
@@ -88,22 +96,30 @@ impl Setting {
         let caches = shared.shell.caches(shared, room).await?;
         let has_network = wish == Wish::Network || shared.settings.sandbox.network;
         let uses_git = program.mentions("git");
-        let (confinement, guard) =
+        let (confinement, aftermath) =
             confine(shared, &site, room, caches, rights, wish, uses_git).await?;
         let Some(confinement) = confinement else {
-            Aftermath(guard).settle(true).await;
+            aftermath.settle(true).await;
             return unconfined(Placement::NoSandbox).await;
         };
         let surroundings = Surroundings { level: room.level(), mode: rights.mode, has_network };
         let more = if confinement.covers_a_file() { &GIT_SETTINGS_FOR_COVERS[..] } else { &[] };
-        let program = site.inside(program).confined(confinement);
+        let identity = shared.shell.guards.identity();
+        let identity = Vec::from_iter(identity.iter().map(|(key, value)| (&**key, &**value)));
+        let read_only = confinement.read_only_paths().into();
+        let mut program = site.inside(program).confined(confinement);
+        if aftermath.outside.is_some() {
+            // The overlay above the workspace is a file system of its own.
+            program = program.env("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1");
+        }
         let variables = caches.variables.iter().filter(|_| rights.mode != Mode::ReadOnly);
         let program = variables.fold(program, |program, (name, value)| program.env(name, value));
         Ok(Self {
-            program: with_git_settings(program, &[&GIT_SETTINGS, more].concat()),
+            program: with_git_settings(program, &[&GIT_SETTINGS, more, &identity].concat()),
             placement: Placement::Sandboxed,
             surroundings: Some(surroundings),
-            aftermath: Aftermath(guard),
+            read_only,
+            aftermath,
         })
     }
 }
@@ -127,7 +143,7 @@ async fn confine(
     rights: &Rights,
     wish: Wish,
     uses_git: bool,
-) -> Result<(Option<Confinement>, Option<Guard>), String> {
+) -> Result<(Option<Confinement>, Aftermath), String> {
     let (session, held) = (Arc::clone(shared), rights.clone());
     let own = site.is_worktree().then(|| site.repository.clone());
     let survey = move || {
@@ -136,7 +152,11 @@ async fn confine(
     };
     let (access, repository) = task::blocking(survey).await?;
     let has_network = wish == Wish::Network || shared.settings.sandbox.network;
-    let (mut access, mut guard) = (Access { has_network, view: site.view.clone(), ..access }, None);
+    let mut access = Access { has_network, view: site.view.clone(), ..access };
+    let mut aftermath = Aftermath::default();
+    if room.level() == Level::Namespaces {
+        stand_ins::add(&mut access, &shared.settings.layers_dir).map_err(|it| it.to_string())?;
+    }
     if rights.mode == Mode::ReadOnly {
         access.view.read_only.extend_from_slice(&caches.binds);
     } else {
@@ -148,13 +168,21 @@ async fn confine(
         if rights.mode == Mode::ReadOnly || wish == Wish::Server {
             access.protected.push(common);
         } else {
-            match guard.insert(shared.shell.guards.begin(repository, room).await?).overlay() {
+            let top = repository.root.clone();
+            let guard = aftermath.guard.insert(shared.shell.guards.begin(repository, room).await?);
+            let is_in_subfolder = !site.is_worktree() && !rights.workspace.join(".git").exists();
+            if uses_git && is_in_subfolder && guard.overlay().is_some() {
+                aftermath.outside =
+                    shared.undo.guards.outside(&top, &shared.settings.layers_dir, room).await;
+                access.view.overlays.extend(aftermath.outside.iter().map(|it| it.overlay()));
+            }
+            match guard.overlay() {
                 Some(overlay) => access.view.overlays.push(overlay),
                 None => access.writable.push(common),
             }
         }
     }
-    Ok((room.confine(access).await, guard))
+    Ok((room.confine(access).await, aftermath))
 }
 
 /// Adds `settings` to those that the environment has.

@@ -12,7 +12,10 @@ mod spans;
 mod tests;
 mod turns;
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use musher_policy::{Placement, Policy};
 use musher_protocol::{AgentId, Mode};
@@ -20,9 +23,13 @@ use musher_snapshots::Snapshots;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use guard::Outside;
+
 use crate::{
     WorkspaceSettings,
     git::Git,
+    network::Network,
+    shell::CUT_OFF,
     tool::{Call, ToolResult},
 };
 
@@ -52,7 +59,11 @@ pub(crate) struct Watched {
 }
 
 impl Undo {
-    pub(crate) fn new(settings: &WorkspaceSettings, policy: &Policy) -> Self {
+    pub(crate) fn new(
+        settings: &WorkspaceSettings,
+        policy: &Policy,
+        network: &Arc<Network>,
+    ) -> Self {
         let context = Arc::new(Context {
             snapshots: Snapshots {
                 home: settings.snapshots_dir.clone(),
@@ -70,7 +81,13 @@ impl Undo {
             closed: CancellationToken::new(),
         });
         let spans = spans::Spans::new(&context);
-        Self { guards: guard::Guards::new(&context, policy, spans.book()), spans, context }
+        let guards = guard::Guards::new(
+            Arc::clone(&context),
+            policy.clone(),
+            Arc::clone(network),
+            spans.book(),
+        );
+        Self { context, spans, guards }
     }
 
     /// Call it once `agent` has no process left.
@@ -88,13 +105,26 @@ impl Undo {
 }
 
 impl Call {
-    /// Call it once a command is allowed, and before it starts.
-    pub(crate) async fn watch_command(&self, placement: Placement) -> ToolResult<Watched> {
+    /// Call it once a command is allowed, and before it starts. Mounts keep it from changing the
+    /// paths `read_only`.
+    pub(crate) async fn watch_command(
+        &self,
+        placement: Placement,
+        read_only: Vec<PathBuf>,
+    ) -> ToolResult<Watched> {
         if self.rights.mode == Mode::ReadOnly {
             return Ok(Watched { _span: None, _guard: None });
         }
         let Undo { context, spans, guards } = &self.shared.undo;
-        let guard = guards.admit(self, placement).await?;
+        let (root, agent) = (&self.rights.workspace, self.agent);
+        let admit = async {
+            if placement == Placement::Sandboxed {
+                return guards.admit(root, agent, Some(self.serial), read_only).await.map(Some);
+            }
+            guards.catch_up(root, agent).await;
+            Ok(None)
+        };
+        let guard = self.signals.cancel.run_until_cancelled(admit).await.ok_or(CUT_OFF)??;
         let is_recorded = self.rights.workspace == context.snapshots.workspace;
         Ok(Watched { _span: is_recorded.then(|| spans.of_command()), _guard: guard })
     }

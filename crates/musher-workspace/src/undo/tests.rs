@@ -2,13 +2,14 @@
 
 use std::fs;
 
+use musher_host::Level;
 use musher_protocol::{Action, Mode, ToolOutcome, ToolRequest};
 use serde_json::json;
 
 use crate::{
     Signals,
     request::{Undoable, Warnings},
-    testing::{Agent, Project},
+    testing::{Agent, Project, needs_namespaces},
 };
 
 const IDENTITY: &str = "export GIT_CONFIG_GLOBAL=/dev/null GIT_{AUTHOR,COMMITTER}_{NAME,EMAIL}=t";
@@ -87,13 +88,13 @@ async fn what_the_person_changes_or_approves_stands() {
     project.put("a/.envrc", "by hand");
     assert_eq!(run(&agent, "true").await, "[No output]");
 
-    agent.ok("bash", json!({ "command": "sleep 600", "background": true })).await;
     let edit = json!({ "path": "b/.envrc", "content": "approved" });
     let outside =
         json!({ "command": script(&project, "echo outside > .envrc"), "unsandboxed": true });
-    for (tool, arguments) in [("write", edit), ("bash", outside)] {
+    for (tool, arguments) in [("bash", outside), ("write", edit)] {
         agent.approve(tool, arguments.clone()).await;
         agent.ok(tool, arguments).await;
+        agent.ok("bash", json!({ "command": "sleep 600", "background": true })).await;
     }
     let yolo = project.agent().in_mode(Mode::Yolo);
     yolo.ok("write", json!({ "path": "c/.envrc", "content": "yolo" })).await;
@@ -115,6 +116,42 @@ async fn what_a_job_plants_between_calls_is_taken_back_and_both_are_told() {
     let warnings = project.toolbox.run(Warnings { known: 0 }, Signals::default()).await;
     assert!(warnings[0].contains("Taken back: .envrc."), "{warnings:?}");
     assert!(agent.ok("glob", json!({ "pattern": "go" })).await.contains("Taken back: .envrc."));
+    project.toolbox.close().await;
+    assert!(!project.path(".envrc").exists());
+}
+
+#[tokio::test]
+async fn the_person_may_edit_what_a_running_job_cannot_write() {
+    needs_namespaces!();
+    let project = with_branches(".");
+    project.put(".envrc", "old");
+    let agent = project.agent();
+    agent.ok("bash", json!({ "command": "sleep 600", "background": true })).await;
+    person(&project, "echo edited > .envrc; echo new > .husky/x; mv .husky/x .husky/pre-commit");
+    assert_eq!(run(&agent, "true").await, "[No output]");
+    project.toolbox.close().await;
+    assert_eq!([project.text(".envrc"), project.text(".husky/pre-commit")], ["edited\n", "new\n"]);
+}
+
+#[tokio::test]
+async fn a_hard_link_is_no_way_round_a_read_only_mount() {
+    let project = with_branches(".");
+    let agent = project.agent();
+    run(&agent, &(script(&project, "ln .husky/pre-commit alias") + " # git")).await;
+    assert!(run(&agent, "echo planted > alias; rm alias").await.contains("Taken back: .husky/"));
+    assert_eq!(project.text(".husky/pre-commit"), "main\n");
+}
+
+#[tokio::test]
+async fn a_job_gains_nothing_from_an_approved_command_outside_the_sandbox() {
+    let project = Project::new();
+    let mut agent = project.agent();
+    person(&project, "mkfifo go gone");
+    let command = script(&project, "read < go; echo planted > .envrc; echo > gone; sleep 600");
+    agent.ok("bash", json!({ "command": command, "background": true })).await;
+    let outside = json!({ "command": "echo > go; read < gone", "unsandboxed": true });
+    agent.approve("bash", outside.clone()).await;
+    agent.ok("bash", outside).await;
     project.toolbox.close().await;
     assert!(!project.path(".envrc").exists());
 }
@@ -191,6 +228,58 @@ async fn a_clone_keeps_its_files_unless_it_is_of_an_agents_own_commits() {
 
     let own = "git init -q own; cd own; echo x > .nvimrc; git add -A; git commit -qm x; rm .nvimrc; git clone -q . ../copy";
     assert!(run(&agent, &script(&project, own)).await.contains("Taken back: copy/.nvimrc."));
+}
+
+#[tokio::test]
+async fn a_repository_cannot_pass_for_a_clone_but_the_persons_own_is_trusted() {
+    let (project, origin) = (Project::new(), with_branches("."));
+    let agent = project.agent();
+    for (top, from) in [("a", "https://example.com/a".into()), ("b", origin.path(""))] {
+        let forge = format!(
+            "git init -q {top}; cd {top}; echo x > .nvimrc; git add -A; git commit -qm x
+             sed -i 's|\\t.*|\\tclone: from {}|' .git/logs/HEAD",
+            from.display()
+        );
+        let said = run(&agent, &script(&project, &forge)).await;
+        assert!(said.contains(&format!("Taken back: {top}/.nvimrc.")), "{said}");
+    }
+    person(&project, &format!("cp -r {:?} own", origin.path("")));
+    assert_eq!(run(&agent, "git -C own checkout -q other").await, "[No output]");
+}
+
+#[tokio::test]
+async fn from_a_subfolder_git_changes_the_whole_work_tree_and_nothing_else_does() {
+    needs_namespaces!();
+    let project = Project::with_settings(|settings| settings.workspace.push("app"));
+    person(
+        &project,
+        "git init -qb main; mkdir app lib; echo main | tee app/a lib/a > lib/gone; git add -A
+         git commit -qm main; git checkout -qb other; git rm -q lib/gone; mkdir docs
+         echo other | tee app/a lib/a > docs/new; chmod +x docs/new; git add -A; git commit -qm other
+         git checkout -q main; echo unsaved > lib/a; echo notes > notes",
+    );
+    let mut agent = project.agent();
+    agent.rights.workspace.push("app");
+    for (command, status) in [
+        ("git stash -qu", "## main\n"),
+        ("git checkout -q other", "## other\n"),
+        ("git checkout -qb fix; echo fix > a; git commit -qam fix", "## fix\n"),
+        ("git checkout -q main", "## main\n"),
+        ("git stash pop -q", "## main\n M lib/a\n?? notes\n"),
+    ] {
+        assert_eq!(run(&agent, command).await, "[No output]", "{command}");
+        assert_eq!(person(&project, "git status -sb"), status, "{command}");
+    }
+    for command in [
+        "git reset -q --hard; git clean -qf ..",
+        "echo own | tee ../lib/gone > ../own; git add ../lib/gone ../own; git commit -qm own",
+    ] {
+        assert!(run(&agent, command).await.contains("[Not kept: "), "{command}");
+    }
+    assert_eq!(
+        person(&project, "cat lib/a lib/gone notes; ls"),
+        "unsaved\nmain\nnotes\napp\nlib\nnotes\n"
+    );
 }
 
 #[tokio::test]

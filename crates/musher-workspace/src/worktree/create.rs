@@ -277,7 +277,7 @@ impl Creation<'_> {
             return Ok(false);
         };
         let rights = Rights { workspace: branch.checkout.workspace(), ..self.rights.clone() };
-        let result = shell::set_up(self.shared, command, &rights, self.cancel).await;
+        let result = shell::set_up(self.shared, branch.agent, command, &rights, self.cancel).await;
         result
             .map(|()| true)
             .map_err(|cause| format!("worktree.setup (`{command}`) failed: {cause}"))

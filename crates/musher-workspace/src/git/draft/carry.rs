@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use futures_util::future::OptionFuture;
 use musher_host::task;
 
 use super::{Change, Draft, swap::Content};
@@ -32,6 +33,13 @@ struct Share<'a> {
     changes: Vec<&'a Change>,
 }
 
+/// What a command has made of the index.
+enum Index<'a> {
+    Unchanged,
+    Forged,
+    Sound(&'a Change, Content, Entries),
+}
+
 impl<'a> Share<'a> {
     fn with_role(&self, role: Role) -> impl Iterator<Item = &'a Change> {
         self.changes.iter().copied().filter(move |change| change.place.role == role)
@@ -53,8 +61,16 @@ impl Draft {
             change.place.role == Role::Refused
                 || change.found.as_ref().is_some_and(|found| !found.is_file())
         };
+        let (locks, changes): (Vec<_>, Vec<_>) =
+            changes.iter().partition(|it| it.place.role == Role::Lock);
+        // A stale lock that the command removed would keep its other changes out.
+        for lock in
+            locks.into_iter().filter(|it| it.found.is_none() && !self.is_contested(&it.path))
+        {
+            let _ = fs::remove_file(self.common().join(&lock.path));
+        }
         let (refused, mut changes): (Vec<_>, Vec<_>) =
-            changes.iter().filter(|it| it.place.role != Role::Litter).partition(is_refused);
+            changes.into_iter().filter(|it| it.place.role != Role::Litter).partition(is_refused);
         notes.refused.extend(refused.iter().map(|change| change.path.display().to_string()));
         changes.sort_by_key(|change| change.found.is_some());
 
@@ -62,10 +78,27 @@ impl Draft {
             let changes = changes.iter().copied().filter(|it| it.place.git_dir == *git_dir);
             let share = self.share(git, git_dir, changes.collect()).map_err(about(git_dir))?;
             self.carry_settings(&share, notes).await?;
-            self.carry_objects(&share, notes).await?;
-            if self.carry_refs(&share, notes).await? {
+            let has_refs = share.with_role(Role::Ref).next().is_some();
+            let objects_and_index = async {
+                self.carry_objects(&share, notes).await?;
+                self.checked_index(&share).await
+            };
+            let before = has_refs.then(|| Tips::read(&share.git, &share.common));
+            let (index, before) = tokio::join!(objects_and_index, OptionFuture::from(before));
+            let index = index?;
+            let are_refs_sound = match before {
+                Some(before) => self.carry_refs(&share, before, notes).await?,
+                None => true,
+            };
+            if are_refs_sound {
                 self.carry_state(&share, notes).await?;
-                self.carry_index(&share, notes).await?;
+                match index {
+                    Index::Unchanged => {}
+                    Index::Forged => notes.refused.push("an index that git did not write".into()),
+                    Index::Sound(change, content, entries) => {
+                        self.carry_index(&share, change, &content, &entries, notes).await?
+                    }
+                }
             }
         }
         Ok(())
@@ -100,11 +133,9 @@ impl Draft {
         for change in share.written(Role::Settings) {
             let Some(mut content) = self.content(change)? else { continue };
             let real = Content::at(&self.common().join(&change.path)).map(|it| it.bytes);
-            let (kept, refused) =
-                settings::sift(&share.git, &share.common, real.as_deref(), Some(&content.bytes))
-                    .await?;
-            notes.refused.extend(refused);
-            content.bytes = kept;
+            let later = Some(&content.bytes[..]);
+            content.bytes = notes
+                .take(settings::sift(&share.git, &share.common, real.as_deref(), later).await?);
             if real.as_ref() != Some(&content.bytes) && !self.swap(change, Some(&content)).await? {
                 notes.lines.push(contested("git's settings"));
             }
@@ -136,12 +167,13 @@ impl Draft {
     }
 
     /// Tells whether the refs were sound, so that what goes with them can follow.
-    async fn carry_refs(&mut self, share: &Share<'_>, notes: &mut Notes) -> Result<bool, String> {
-        if share.with_role(Role::Ref).next().is_none() {
-            return Ok(true);
-        }
+    async fn carry_refs(
+        &mut self,
+        share: &Share<'_>,
+        before: Result<Tips, String>,
+        notes: &mut Notes,
+    ) -> Result<bool, String> {
         let Share { git, common, .. } = share;
-        let before = Tips::read(git, common).await;
         // Refs that were packed lose their own files, which is safe only if the pack comes back.
         let is_pack_lost = share
             .with_role(Role::Ref)
@@ -200,17 +232,26 @@ impl Draft {
         Ok(())
     }
 
-    async fn carry_index(&mut self, share: &Share<'_>, notes: &mut Notes) -> Result<(), String> {
-        let Some(change) = share.written(Role::Index).next() else { return Ok(()) };
-        let Some(content) = self.content(change)? else { return Ok(()) };
-        let entries = self.entries(&share.git, &content).await;
-        let Some(entries) = entries.ok().filter(|entries| !entries.has_stray_path()) else {
-            notes.refused.push("an index that git did not write".into());
-            return Ok(());
-        };
+    async fn checked_index<'a>(&self, share: &Share<'a>) -> Result<Index<'a>, String> {
+        let Some(change) = share.written(Role::Index).next() else { return Ok(Index::Unchanged) };
+        let Some(content) = self.content(change)? else { return Ok(Index::Unchanged) };
+        Ok(match self.entries(&share.git, &content).await {
+            Ok(entries) if !entries.has_stray_path() => Index::Sound(change, content, entries),
+            _ => Index::Forged,
+        })
+    }
+
+    async fn carry_index(
+        &mut self,
+        share: &Share<'_>,
+        change: &Change,
+        content: &Content,
+        entries: &Entries,
+        notes: &mut Notes,
+    ) -> Result<(), String> {
         let (is_own, real) =
             (change.place.git_dir.as_os_str().is_empty(), self.common().join(&change.path));
-        if !self.swap(change, Some(&content)).await? {
+        if !self.swap(change, Some(content)).await? {
             // An editor's `git status` is enough to rewrite the index, so both changes are kept.
             match self.earlier_index().filter(|_| is_own) {
                 Some(earlier) => {

@@ -4,10 +4,9 @@ mod carry;
 mod swap;
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::HashMap,
     fs::{self, File, Metadata},
     io,
-    os::unix::fs::FileTypeExt,
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -16,7 +15,10 @@ use musher_host::{Overlay, Scratch, task};
 use serde::{Deserialize, Serialize};
 
 use super::{Git, Notes, Repository, role::Place};
-use crate::tree::{self, Stamp, stamp};
+use crate::{
+    overlay::{self, is_opaque},
+    tree::{Stamp, stamp},
+};
 
 const PREFIX: &str = "draft-";
 const ORIGIN: &str = "origin.json";
@@ -84,8 +86,10 @@ impl Draft {
         is_over: bool,
         notes: &mut Notes,
     ) -> Result<(), String> {
-        let (own, repository) = (self.own(), self.origin.repository.clone());
-        let mut found = task::blocking(move || survey(&own, &repository)).await;
+        let (own, common) = (self.own(), self.common().to_owned());
+        // No object is ever removed, and there may be very many.
+        let survey = move || overlay::changes(&own, &common, |path| path.starts_with("objects"));
+        let mut found = task::blocking(survey).await;
         let is_lock = |path: &PathBuf| path.extension().is_some_and(|ending| ending == "lock");
         let is_busy = found.iter().any(|(path, found)| found.is_some() && is_lock(path));
         if found.get(Path::new("HEAD")).is_some_and(Option::is_none) || self.is_emptied() {
@@ -102,11 +106,13 @@ impl Draft {
             self.carried
                 .extend(changes.into_iter().map(|it| (it.path, it.found.as_ref().map(stamp))));
         }
-        if is_over {
-            let folder = self.scratch.path().to_owned();
-            let _ = task::blocking(move || musher_host::remove_all(&folder)).await;
-        }
         Ok(())
+    }
+
+    /// Marks a settled draft as finished, and gives the folder that is left to remove.
+    pub(super) fn finish(self) -> Scratch {
+        let _ = fs::remove_file(self.scratch.path().join(ORIGIN));
+        self.scratch
     }
 
     fn change(&self, (path, found): (PathBuf, Option<Metadata>)) -> Change {
@@ -131,29 +137,4 @@ impl Draft {
     fn own(&self) -> PathBuf {
         Overlay::changes_in(self.scratch.path())
     }
-}
-
-/// The files in `own`, and as `None` the real ones that it hides.
-fn survey(own: &Path, repository: &Repository) -> BTreeMap<PathBuf, Option<Metadata>> {
-    let mut files = BTreeMap::new();
-    for (path, found) in tree::walk(own) {
-        // No object is ever removed, and there may be very many.
-        if (!found.is_dir() || is_opaque(&own.join(&path))) && !path.starts_with("objects") {
-            let real = repository.common.join(&path);
-            let hidden = tree::walk(&real).filter(|(_, found)| !found.is_dir());
-            files.extend(hidden.map(|(inner, _)| (path.join(inner), None)));
-        }
-        let is_written = !found.is_dir() && !found.file_type().is_char_device();
-        let real = repository.common.join(&path).symlink_metadata();
-        if is_written || real.is_ok_and(|real| !real.is_dir()) {
-            files.insert(path, is_written.then_some(found));
-        }
-    }
-    files
-}
-
-/// Whether a folder of an overlay replaces the real one, instead of adding to it.
-fn is_opaque(folder: &Path) -> bool {
-    let mut value = [0];
-    rustix::fs::lgetxattr(folder, "user.overlay.opaque", &mut value).is_ok() && value == *b"y"
 }

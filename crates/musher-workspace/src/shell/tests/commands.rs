@@ -87,3 +87,16 @@ async fn a_huge_line_gives_its_head_its_tail_and_a_way_to_more() {
     let more = agent.ok("job_output", with(job_in(&text), "offset", 8192)).await;
     assert!(more.contains("\n5000\n") && more.contains("offset: 32768)"));
 }
+
+#[tokio::test]
+async fn commands_and_file_tools_share_one_tmp_in_any_sandbox() {
+    is_rerun_with(&[("MUSHER_SANDBOX", "landlock")]).await;
+    let project = Project::new();
+    let (agent, name) = (project.agent(), format!("/tmp/test-{}", std::process::id()));
+    agent.ok("write", json!({"path": format!("{name}.sh"), "content": "echo ran"})).await;
+    let script = format!("mkdir {name}; bash {name}.sh >{name}/log; echo {name} >named");
+    agent.ok("bash", command(&script)).await;
+    assert!(agent.ok("read", json!({"path": format!("{name}/log")})).await.contains("ran"));
+    assert_eq!(project.text("named").trim_end(), name);
+    assert!(!Path::new(&name).exists());
+}

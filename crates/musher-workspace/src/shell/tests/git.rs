@@ -208,3 +208,38 @@ async fn the_script_that_a_hook_links_to_cannot_be_changed() {
     agent.approve("edit", json!({"path": "check", "old_string": "true", "new_string": "x"})).await;
     assert_eq!(project.text("check"), "true\n");
 }
+
+#[tokio::test]
+async fn chores_in_git_directories_need_no_approval() {
+    let project = repository().await;
+    look(&project, "touch .git/index.lock junk").await;
+    let agent = project.agent();
+    for script in [
+        "rm -f .git/index.lock; echo junk >>.git/info/exclude; echo new >a; git commit -qam second",
+        "git clone -q . copy",
+        "rm -rf copy/.git; mv copy/a b; git add b",
+    ] {
+        assert_eq!(agent.ok("bash", command(script)).await, "[No output]", "{script}");
+    }
+    assert_eq!(look(&project, "git commit -qm third; git status -s; ls -A copy").await, "");
+}
+
+#[tokio::test]
+async fn an_author_that_a_command_sets_holds_only_for_commands() {
+    let project = repository().await;
+    let (agent, before) = (project.agent(), look(&project, GUARDED).await);
+    agent
+        .ok("bash", command("git config user.name Agent; git config user.email a@example.com"))
+        .await;
+    agent.ok("bash", command("git commit -qm second --allow-empty")).await;
+    assert_eq!(look(&project, "git log --format='%an %ae'").await, "Agent a@example.com\na a@b");
+    assert_eq!(look(&project, GUARDED).await, before);
+}
+
+#[tokio::test]
+async fn an_object_that_is_overwritten_in_place_comes_back() {
+    let project = repository().await;
+    project.put("spoil.sh", "for it in .git/objects/??/*; do chmod u+w $it; echo junk >$it; done");
+    project.agent().output("bash", command("bash spoil.sh")).await;
+    assert_eq!(look(&project, "git fsck; git show HEAD:a").await, "old");
+}

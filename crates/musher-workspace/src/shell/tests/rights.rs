@@ -64,7 +64,8 @@ async fn without_a_sandbox_auto_asks_and_read_only_refuses() {
     let project = Project::new();
     let mut agent = project.agent();
     let cancel = CancellationToken::new();
-    let refusal = set_up(&project.toolbox.shared, "touch x", &agent.rights, &cancel).await;
+    let refusal =
+        set_up(&project.toolbox.shared, agent.id, "touch x", &agent.rights, &cancel).await;
     assert!(refusal.unwrap_err().contains("no sandbox"));
     agent.clone().in_mode(Mode::ReadOnly).error("bash", command("touch x")).await;
     agent.approve("bash", command("touch x")).await;
@@ -157,4 +158,20 @@ async fn a_command_finds_the_users_cache_and_changes_only_the_projects_layer() {
         session.close().await;
     }
     assert_eq!(fs::read(users).unwrap(), b"theirs\n");
+}
+
+#[tokio::test]
+async fn build_tools_find_empty_settings_in_the_place_of_those_with_a_password() {
+    needs_namespaces!();
+    let home = tempfile::tempdir().unwrap();
+    if !is_rerun_with(&[("HOME", home.path().to_str().unwrap())]).await {
+        return;
+    }
+    let project = Project::new();
+    let plant =
+        "cd; mkdir .m2 .gradle; echo signing.password=made-up-value >.gradle/gradle.properties
+        echo '<settings><password>made-up-value</password></settings>' >.m2/settings.xml";
+    as_user(&project.path(""), plant).await;
+    project.put("build.sh", "cat ~/.m2/settings.xml ~/.gradle/gradle.properties");
+    assert_eq!(project.agent().ok("bash", command("bash build.sh")).await, "<settings/>");
 }

@@ -1,16 +1,19 @@
 //! Which commits no agent made, so that git may put their files in protected paths.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     fs,
     path::{Path, PathBuf},
 };
 
+use musher_host::is_temporary;
 use musher_snapshots::{Baseline, Snapshots};
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
+use super::Means;
 use crate::{
+    files::open,
     git::{self, Git, OWN_REFS, Repository},
     undo::{Context, turns::wait_for},
 };
@@ -23,10 +26,14 @@ const MAX_REPOSITORIES: usize = 256;
 /// What is read of a new clone's refs and log.
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
-/// By the path of their top from the session's folder, the repositories that were there before the
-/// session's first sandboxed command, with the commits that their refs named then.
 #[derive(Default)]
-pub(super) struct History(BTreeMap<String, Vec<String>>);
+pub(super) struct History {
+    /// By the path of their top from the session's folder, the repositories that no sandboxed command
+    /// made, with the commits that their refs named before one could change them.
+    users: BTreeMap<String, Vec<String>>,
+    /// The tops of the others.
+    made: BTreeSet<PathBuf>,
+}
 
 /// One repository's trusted commits.
 pub(super) struct Commits {
@@ -38,44 +45,82 @@ pub(super) struct Commits {
 impl History {
     pub(super) fn stored(snapshots: &Snapshots) -> Self {
         let text = fs::read(snapshots.session_dir().join(FILE)).unwrap_or_default();
-        Self(serde_json::from_slice(&text).unwrap_or_default())
+        Self { users: serde_json::from_slice(&text).unwrap_or_default(), made: BTreeSet::new() }
     }
 
     /// Notes the refs, unless the session has done so before, in this process or an earlier one.
     pub(super) fn of_session(context: &Context, baseline: &Baseline) -> Result<Self, String> {
-        let Context { snapshots, .. } = context;
-        let path = snapshots.session_dir().join(FILE);
-        if path.exists() {
-            return Ok(Self::stored(snapshots));
+        let mut history = Self::stored(&context.snapshots);
+        if !context.snapshots.session_dir().join(FILE).exists() {
+            history.note_new(context, baseline);
+            history.store(&context.snapshots)?;
         }
-        let nested = baseline.work_trees().take(MAX_REPOSITORIES);
-        let exclusion = format!("--exclude={OWN_REFS}/*");
-        let note = |top: &Path| {
-            let folder = snapshots.workspace.join(top);
-            let git = Repository::around(&folder).map(|_| context.git_in(&folder))?;
-            let tips = wait_for(git.args(["rev-list", "--no-walk", &exclusion, "--all"]).text());
-            Some((key(snapshots, top), tips.unwrap_or_default().lines().map(Into::into).collect()))
-        };
-        let history = Self([Path::new("")].into_iter().chain(nested).filter_map(note).collect());
-        let write = || {
-            let draft = tempfile::NamedTempFile::new_in(snapshots.session_dir())?;
-            serde_json::to_writer(std::io::BufWriter::new(&draft), &history.0)?;
-            draft.persist(&path).map(drop).map_err(std::io::Error::from)
-        };
-        write().map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+        history.note_made(baseline);
         Ok(history)
     }
 
-    /// Whether the repository whose top is `top` was there before the session.
+    /// Trusts the repositories that have appeared in the session's folder while no command ran.
+    pub(super) fn adopt(&mut self, context: &Context, baseline: &Baseline) {
+        if baseline.snapshots.workspace == context.snapshots.workspace
+            && self.note_new(context, baseline)
+        {
+            // Without the note, a later process only trusts less.
+            let _ = self.store(&context.snapshots);
+        }
+    }
+
+    /// Takes the repositories that are not known for the work of sandboxed commands.
+    pub(super) fn note_made(&mut self, baseline: &Baseline) {
+        let (workspace, mut made) = (&baseline.snapshots.workspace, BTreeSet::new());
+        made.extend(workspace.join(".git").exists().then(PathBuf::new));
+        made.extend(baseline.work_trees().map(PathBuf::from));
+        made.retain(|top| !self.knows(top));
+        self.made = made;
+    }
+
+    /// Tells whether there were any.
+    fn note_new(&mut self, context: &Context, baseline: &Baseline) -> bool {
+        let (snapshots, known) = (&context.snapshots, self.users.len());
+        let exclusion = format!("--exclude={OWN_REFS}/*");
+        for top in [Path::new("")].into_iter().chain(baseline.work_trees().take(MAX_REPOSITORIES)) {
+            let (key, folder) = (key(snapshots, top), snapshots.workspace.join(top));
+            let is_new = !self.users.contains_key(&key) && !self.made.contains(top);
+            if is_new && Repository::around(&folder).is_some() {
+                let list =
+                    context.git_in(&folder).args(["rev-list", "--no-walk", &exclusion, "--all"]);
+                let tips = wait_for(list.text()).unwrap_or_default();
+                self.users.insert(key, tips.lines().map(Into::into).collect());
+            }
+        }
+        self.users.len() > known
+    }
+
+    fn store(&self, snapshots: &Snapshots) -> Result<(), String> {
+        let path = snapshots.session_dir().join(FILE);
+        let write = || {
+            let draft = tempfile::NamedTempFile::new_in(snapshots.session_dir())?;
+            serde_json::to_writer(std::io::BufWriter::new(&draft), &self.users)?;
+            draft.persist(&path).map(drop).map_err(std::io::Error::from)
+        };
+        write().map_err(|error| format!("cannot write {}: {error}", path.display()))
+    }
+
+    /// Whether the repository whose top is `top` is the user's.
     pub(super) fn knows(&self, top: &Path) -> bool {
-        self.0.contains_key(&*top.to_string_lossy())
+        self.users.contains_key(&*top.to_string_lossy())
+    }
+
+    /// The trusted commits of the repository whose top is above the session's folder.
+    pub(super) fn above(mut self) -> Vec<String> {
+        self.users.remove(ABOVE).unwrap_or_default()
     }
 
     /// For the repository at `top` in `root`, which is the session's folder or a worktree of it.
-    pub(super) fn commits(&self, context: &Context, root: &Path, top: &Path) -> Option<Commits> {
-        let (folder, tips) = match self.0.get(&key(&context.snapshots, top)) {
+    pub(super) fn commits(&self, means: &Means, root: &Path, top: &Path) -> Option<Commits> {
+        let context = &means.context;
+        let (folder, tips) = match self.users.get(&key(&context.snapshots, top)) {
             Some(tips) => (context.snapshots.workspace.join(top), tips.clone()),
-            None => (root.join(top), cloned_tips(root, &root.join(top))?),
+            None => (root.join(top), cloned_tips(means, &root.join(top))?),
         };
         (!tips.is_empty()).then(|| Commits { git: context.git_in(&folder), tips })
     }
@@ -86,24 +131,44 @@ fn key(snapshots: &Snapshots, top: &Path) -> String {
     if is_above { ABOVE.into() } else { top.to_string_lossy().into() }
 }
 
-/// What `git clone` brought to `top`, unless it came from where commands can commit. A clone packs
-/// its refs, while a later commit or push leaves a loose one.
-fn cloned_tips(root: &Path, top: &Path) -> Option<Vec<String>> {
+/// What `git clone` brought to `top`. A clone packs its refs, while a later commit or push leaves a
+/// loose one. A command can forge all that, so the origin must bear it out: a folder that no command
+/// can write must hold the commits, and a host must be one that the user let a command reach.
+fn cloned_tips(means: &Means, top: &Path) -> Option<Vec<String>> {
     let git_dir = Repository::at(top)?.own;
-    let read = |name| {
-        let path = git_dir.join(name);
-        let is_plain = path.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_FILE_BYTES);
-        is_plain.then(|| fs::read_to_string(path).ok()).flatten().unwrap_or_default()
-    };
-    let (log, refs) = (read("logs/HEAD"), read("packed-refs"));
+    let read = |name| String::from_utf8(open::read(&git_dir.join(name), MAX_FILE_BYTES).ok()?).ok();
+    let (log, refs) = (read("logs/HEAD")?, read("packed-refs").unwrap_or_default());
     let (change, origin) = log.lines().next()?.split_once("\tclone: from ")?;
-    let origin = Path::new(origin.trim_start_matches("file://"));
-    if origin.is_absolute() && origin.canonicalize().ok()?.starts_with(root) {
-        return None;
-    }
     let remote = refs.lines().filter_map(|line| Some(line.split_once(" refs/remotes/")?.0));
     let is_id = |id: &&str| id.bytes().all(|byte| byte.is_ascii_hexdigit());
-    Some(change.split(' ').nth(1).into_iter().chain(remote).filter(is_id).map(Into::into).collect())
+    let tips = Vec::from_iter(change.split(' ').nth(1).into_iter().chain(remote).filter(is_id));
+
+    let folder = Path::new(origin.trim_start_matches("file://"));
+    if !folder.is_absolute() {
+        return means
+            .network
+            .has_reached(origin)
+            .then(|| tips.into_iter().map(Into::into).collect());
+    }
+    let (folder, snapshots) = (folder.canonicalize().ok()?, &means.context.snapshots);
+    let mut closed = snapshots.excluded.iter().chain([&snapshots.workspace]);
+    if is_temporary(&folder) || closed.any(|place| folder.starts_with(place)) {
+        return None;
+    }
+    let list = ["rev-list", "--no-walk", "--ignore-missing", "--stdin"];
+    let held = means.context.git_in(&folder).args(list).input(tips.join("\n") + "\n").text();
+    Some(wait_for(held).ok()?.lines().map(Into::into).collect())
+}
+
+/// The trusted commits, among `tips` and their ancestors, on which `HEAD` builds.
+pub(super) fn bases(git: &Git, tips: &[String]) -> Vec<String> {
+    let input: String = tips.iter().map(|tip| format!("^{tip}\n")).collect();
+    let list = git.args(["rev-list", "--ignore-missing", "--boundary", "HEAD", "--stdin"]);
+    match wait_for(list.input(input).text()) {
+        Ok(own) if own.is_empty() => vec!["HEAD".into()],
+        Ok(own) => own.lines().filter_map(|line| line.strip_prefix('-')).map(Into::into).collect(),
+        Err(_) => Vec::new(),
+    }
 }
 
 impl Commits {
@@ -121,10 +186,8 @@ impl Commits {
 
     /// Those of `paths` that the checkout would hold, but for the commits that are not trusted.
     pub(super) fn checked_out(&self, paths: &[&Path]) -> HashSet<PathBuf> {
-        let input: String = self.tips.iter().map(|tip| format!("^{tip}\n")).collect();
-        let list = self.git.args(["rev-list", "--ignore-missing", "--boundary", "HEAD", "--stdin"]);
-        let own = wait_for(list.input(input).text()).unwrap_or_default();
-        let base = own.lines().find_map(|line| line.strip_prefix('-')).unwrap_or("HEAD");
+        let bases = bases(&self.git, &self.tips);
+        let base = bases.first().map_or("HEAD", String::as_str);
         let list = self.git.args(["ls-tree", "-r", "-z", "--name-only", base, "--"]).args(paths);
         git::fields(&wait_for(list.bytes()).unwrap_or_default()).map(git::path).collect()
     }
@@ -135,14 +198,18 @@ impl Commits {
 pub(super) struct Blobs(HashSet<String>);
 
 impl Blobs {
-    /// Whether git could have written `content` from one of them. Only line ends may differ: an
-    /// agent can write the attributes that choose git's other conversions.
+    /// Whether git could have written `content` from one of them.
     pub(super) fn hold(&self, content: &[u8]) -> bool {
-        let with_lf = str::from_utf8(content).map(|text| text.replace("\r\n", "\n"));
-        [content].into_iter().chain(with_lf.as_ref().map(String::as_bytes)).any(|content| {
-            self.0.contains(&id::<Sha1>(content)) || self.0.contains(&id::<Sha256>(content))
-        })
+        ids_of(content).iter().any(|id| self.0.contains(id))
     }
+}
+
+/// The blobs from which git could have written `content`. Only line ends may differ: an agent can
+/// write the attributes that choose git's other conversions.
+pub(super) fn ids_of(content: &[u8]) -> Vec<String> {
+    let with_lf = str::from_utf8(content).map(|text| text.replace("\r\n", "\n"));
+    let forms = [content].into_iter().chain(with_lf.as_ref().map(String::as_bytes));
+    forms.flat_map(|content| [id::<Sha1>(content), id::<Sha256>(content)]).collect()
 }
 
 fn id<Hash: Digest>(content: &[u8]) -> String {

@@ -4,8 +4,10 @@
 //! command and while jobs run. What changes while none runs is accepted.
 
 mod history;
+mod outside;
 mod protection;
 mod review;
+mod shield;
 mod verdicts;
 
 use std::{
@@ -16,14 +18,15 @@ use std::{
 
 use futures_util::future::join_all;
 use musher_host::task::{Task, blocking};
-use musher_policy::{Placement, Policy};
+use musher_policy::Policy;
 use musher_protocol::{Action, AgentId, Mode, Seq, ToolOutcome, lock};
 
-pub(super) use review::Command;
+pub(crate) use outside::Outside;
+pub(crate) use review::Command;
 use review::{Guard, Role};
 
 use super::{Context, spans::Book};
-use crate::{shell::CUT_OFF, tool::Call};
+use crate::{network::Network, tool::Call};
 
 /// Stands for the call of an undo. No record has it.
 const UNDO: Seq = Seq::MAX;
@@ -37,7 +40,9 @@ pub(crate) struct Guards {
 struct Means {
     context: Arc<Context>,
     policy: Policy,
+    network: Arc<Network>,
     book: Arc<Book>,
+    outside: outside::Memory,
 }
 
 struct Post {
@@ -53,8 +58,6 @@ enum Concern {
     None,
     /// It writes the files that its result names.
     Edit,
-    /// It writes files that its result does not name.
-    Merge,
     /// It reports on a job.
     Job,
 }
@@ -65,14 +68,19 @@ impl Concern {
             Action::Call { name, .. } if name == "write" || name == "edit" => Self::Edit,
             Action::Call { name, .. } if name.starts_with("job_") => Self::Job,
             Action::Call { .. } | Action::Verify(_) => Self::None,
-            Action::Merge(..) => Self::Merge,
+            Action::Merge(..) => Self::Edit,
         }
     }
 }
 
 impl Guards {
-    pub(super) fn new(context: &Arc<Context>, policy: &Policy, book: Arc<Book>) -> Self {
-        let means = Means { context: Arc::clone(context), policy: policy.clone(), book };
+    pub(super) fn new(
+        context: Arc<Context>,
+        policy: Policy,
+        network: Arc<Network>,
+        book: Arc<Book>,
+    ) -> Self {
+        let means = Means { context, policy, network, book, outside: Default::default() };
         Self { means: Arc::new(means), by_root: Mutex::default() }
     }
 
@@ -101,13 +109,8 @@ impl Guards {
         let _visit = guard.visit(call.serial);
         // Without one of these, the policy lets no tool write a protected path.
         let is_allowed = call.rights.mode == Mode::Yolo || !call.rights.approved.is_empty();
-        let role = match concern {
-            Concern::Edit if is_allowed => Some(Role::Editing),
-            Concern::Merge if is_allowed => Some(Role::Merging),
-            _ => None,
-        };
-        if let Some(role) = role {
-            guard.begin(call.serial, role).await;
+        if concern == Concern::Edit && is_allowed {
+            guard.begin(call.serial, Role::Editing).await;
         }
         let mut outcome = work(action).await;
         if let ToolOutcome::Done(output) = &mut outcome {
@@ -122,31 +125,30 @@ impl Guards {
         outcome
     }
 
-    /// Readies the guard for a command that is about to start.
-    pub(super) async fn admit(
+    /// Readies the guard for a sandboxed command of `agent` that is about to start in `root`, for
+    /// the call `serial`. Mounts keep it from changing the paths `read_only`.
+    pub(crate) async fn admit(
         &self,
-        call: &Call,
-        placement: Placement,
-    ) -> Result<Option<Command>, String> {
-        let guard = self.of(&call.rights.workspace, call.agent);
-        if placement != Placement::Sandboxed {
-            guard.begin(call.serial, Role::Outside).await;
-            return Ok(None);
-        }
-        match call.signals.cancel.run_until_cancelled(guard.admit(call.agent, call.serial)).await {
-            Some(Ok(command)) => Ok(Some(command)),
-            Some(Err(cause)) => Err(format!(
-                "The command did not start, since protected paths cannot be guarded: {cause}."
-            )),
-            None => Err(CUT_OFF.into()),
-        }
+        root: &Path,
+        agent: AgentId,
+        serial: Option<Seq>,
+        read_only: Vec<PathBuf>,
+    ) -> Result<Command, String> {
+        self.of(root, agent).admit(agent, serial, read_only).await.map_err(|cause| {
+            format!("The command did not start, since protected paths cannot be guarded: {cause}.")
+        })
+    }
+
+    /// Reviews the sandboxed commands so far, so that later changes are not taken for theirs.
+    pub(crate) async fn catch_up(&self, root: &Path, agent: AgentId) {
+        self.of(root, agent).catch_up().await;
     }
 
     /// Does `work` for the person, whose changes to the session's folder stand.
     pub(super) async fn excuse<T>(&self, work: impl Future<Output = T>) -> T {
         let guard = self.of(&self.means.context.snapshots.workspace, AgentId::ROOT);
         let _visit = guard.visit(UNDO);
-        guard.begin(UNDO, Role::Merging).await;
+        guard.begin(UNDO, Role::Undoing).await;
         let outcome = work.await;
         guard.end(UNDO, &[]);
         guard.catch_up().await;
@@ -159,7 +161,7 @@ impl Guards {
         blocking(move || review::recover(&means, &means.context.snapshots.workspace)).await;
     }
 
-    pub(super) async fn release(&self, agent: AgentId) {
+    pub(crate) async fn release(&self, agent: AgentId) {
         let mut left = Vec::new();
         lock(&self.by_root).retain(|root, post| {
             let was_there = post.agents.remove(&agent);

@@ -3,12 +3,15 @@
 use std::{
     collections::{BTreeSet, HashMap},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use musher_protocol::{AgentId, Seq, lock};
-use musher_snapshots::{Baseline, Snapshots};
+use musher_snapshots::{Baseline, Change, Snapshots};
 use tokio::{
     sync::Notify,
     time::{Instant, timeout},
@@ -18,6 +21,7 @@ use super::{
     Means,
     history::History,
     protection::Rules,
+    shield::Shield,
     verdicts::{Judge, Memory},
 };
 use crate::undo::turns::Turns;
@@ -47,9 +51,15 @@ struct Kept {
 struct Activity {
     /// The calls in progress.
     calls: HashMap<Seq, Option<Role>>,
-    /// The agents whose sandboxed commands have run since the last review, and how many still do.
-    suspects: HashMap<AgentId, usize>,
+    /// The sandboxed commands that have run since the last review.
+    suspects: Vec<Arc<Suspect>>,
     notes: HashMap<AgentId, Vec<String>>,
+}
+
+struct Suspect {
+    agent: AgentId,
+    shield: Shield,
+    has_ended: AtomicBool,
 }
 
 /// What a call in progress means for a review.
@@ -57,15 +67,13 @@ struct Activity {
 pub(super) enum Role {
     /// It has started a sandboxed command.
     Sandboxed,
-    /// It has started a command outside the sandbox, whose changes stand.
-    Outside,
     /// It may write protected paths. Reviews wait until it says which.
     Editing,
     /// It has written these.
     Edited(Vec<PathBuf>),
-    /// It may write protected paths, and will not say which. Reviews wait for it.
-    Merging,
-    Merged,
+    /// The person's undo. Reviews wait for it, and then accept every change.
+    Undoing,
+    Undone,
 }
 
 /// A call in progress.
@@ -81,11 +89,11 @@ impl Drop for Visit<'_> {
 }
 
 /// A sandboxed command, for as long as any of its processes runs.
-pub(in crate::undo) struct Command(Arc<Guard>, AgentId);
+pub(crate) struct Command(Arc<Guard>, Arc<Suspect>);
 
 impl Drop for Command {
     fn drop(&mut self) {
-        lock(&self.0.activity).suspects.entry(self.1).and_modify(|running| *running -= 1);
+        self.1.has_ended.store(true, Ordering::Release);
         self.0.has_news.notify_one();
     }
 }
@@ -134,7 +142,7 @@ impl Guard {
             Role::Editing => {
                 *role = Role::Edited(written.iter().map(|it| self.root.join(it)).collect())
             }
-            Role::Merging => *role = Role::Merged,
+            Role::Undoing => *role = Role::Undone,
             _ => {}
         }
         true
@@ -143,7 +151,8 @@ impl Guard {
     pub(super) async fn admit(
         self: &Arc<Self>,
         agent: AgentId,
-        serial: Seq,
+        serial: Option<Seq>,
+        read_only: Vec<PathBuf>,
     ) -> Result<Command, String> {
         let guard = Arc::clone(self);
         let admit = move |kept: &mut Option<Kept>| {
@@ -151,19 +160,22 @@ impl Guard {
             guard.review(kept)?;
             let baseline = match kept {
                 Some(Kept { baseline, .. }) if is_due => baseline,
-                Some(Kept { baseline, rules, .. }) => {
+                Some(Kept { baseline, rules, memory }) => {
                     baseline
                         .accept(rules.update(&guard.means))
                         .map_err(|error| error.to_string())?;
+                    memory.history.adopt(&guard.means.context, baseline);
                     baseline
                 }
                 None => &mut kept.insert(guard.start()?).baseline,
             };
             baseline.pulse(true).map_err(|error| error.to_string())?;
+            let (shield, has_ended) = (Shield::of(read_only), AtomicBool::new(false));
+            let suspect = Arc::new(Suspect { agent, shield, has_ended });
             let mut activity = lock(&guard.activity);
-            activity.set(serial, Role::Sandboxed);
-            *activity.suspects.entry(agent).or_default() += 1;
-            Ok(Command(Arc::clone(&guard), agent))
+            serial.inspect(|serial| activity.set(*serial, Role::Sandboxed));
+            activity.suspects.push(Arc::clone(&suspect));
+            Ok(Command(Arc::clone(&guard), suspect))
         };
         self.kept.try_run(admit).await
     }
@@ -235,44 +247,48 @@ impl Guard {
         let activity = lock(&self.activity);
         if activity.suspects.is_empty()
             || activity.has(&Role::Editing)
-            || activity.has(&Role::Merging)
+            || activity.has(&Role::Undoing)
         {
             return Ok(());
         }
         let (suspects, is_in_call) = (activity.suspects.clone(), activity.has(&Role::Sandboxed));
-        let is_excused = activity.has(&Role::Merged) || activity.has(&Role::Outside) && !is_in_call;
+        let ended =
+            Vec::from_iter(suspects.iter().filter(|it| it.has_ended.load(Ordering::Acquire)));
+        let is_excused = activity.has(&Role::Undone);
         let edited = activity.calls.values().flatten().flat_map(|role| match role {
             Role::Edited(paths) => &paths[..],
             _ => &[],
         });
-        let edited: BTreeSet<_> =
+        let mut edited: BTreeSet<_> =
             edited.filter_map(|it| Some(it.strip_prefix(&self.root).ok()?.into())).collect();
         drop(activity);
 
         let mut notes = Vec::new();
-        let judge =
-            Judge { means: &self.means, root: &self.root, edited, memory, notes: &mut notes };
-        let reviewed = if is_excused {
-            baseline.accept(Vec::new())
-        } else {
-            baseline.review(|changes, aside| judge.decide(changes, aside))
+        let decide = |changes: &[Change], aside: &Path| {
+            let is_shielded = |path: &Path| suspects.iter().all(|it| it.shield.covers(path));
+            let others = changes.iter().filter(|it| !it.has_other_names);
+            let others = others.filter(|change| is_shielded(&self.root.join(&change.path)));
+            edited.extend(others.map(|change| change.path.clone()));
+            Judge { means: &self.means, root: &self.root, edited, memory, notes: &mut notes }
+                .decide(changes, aside)
         };
+        let reviewed =
+            if is_excused { baseline.accept(Vec::new()) } else { baseline.review(decide) };
         reviewed.map_err(|error| error.to_string())?;
+        memory.history.note_made(baseline);
 
         let mut activity = lock(&self.activity);
-        for (agent, running) in suspects {
-            if !notes.is_empty() {
-                let waiting = activity.notes.entry(agent).or_default();
-                waiting.extend(notes.iter().take(MAX_NOTES - waiting.len()).cloned());
-            }
-            if running == 0 {
-                activity.suspects.remove(&agent);
-            }
+        let agents = suspects.iter().map(|it| it.agent).filter(|_| !notes.is_empty());
+        for agent in BTreeSet::from_iter(agents) {
+            let waiting = activity.notes.entry(agent).or_default();
+            waiting.extend(notes.iter().take(MAX_NOTES - waiting.len()).cloned());
         }
+        activity.suspects.retain(|it| !ended.iter().any(|ended| Arc::ptr_eq(ended, it)));
         drop(activity);
         for note in notes.iter().filter(|_| !is_in_call) {
             self.means.context.warn(format!(
-                "while a background job ran, every change counted as the job's. {note}"
+                "a background job may have made this change. If you made it, stop the job and \
+                 copy it back. {note}"
             ));
         }
         self.pulse(kept.as_ref())

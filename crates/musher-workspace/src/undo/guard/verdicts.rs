@@ -10,7 +10,7 @@ use musher_snapshots::{Change, Content, GitPart, Verdict};
 
 use super::{Means, history::History};
 use crate::{
-    git::{self, Repository},
+    git::{self, Repository, Sifted},
     tree::list,
     undo::turns::wait_for,
 };
@@ -22,7 +22,7 @@ const SETTINGS: [&str; 3] = [".musher", ".claude/settings.json", ".claude/settin
 
 /// What one review leaves to the next.
 pub(super) struct Memory {
-    history: History,
+    pub(super) history: History,
     /// What commands have been allowed to replace, and may bring back, as `git stash pop` does.
     earlier: HashSet<(PathBuf, Content)>,
 }
@@ -36,7 +36,7 @@ impl Memory {
 pub(super) struct Judge<'a> {
     pub(super) means: &'a Means,
     pub(super) root: &'a Path,
-    /// What tools have written with the person's approval.
+    /// What tools have written with the person's approval, and what no command could write.
     pub(super) edited: BTreeSet<PathBuf>,
     pub(super) memory: &'a mut Memory,
     pub(super) notes: &'a mut Vec<String>,
@@ -49,7 +49,7 @@ impl Judge<'_> {
         let committed = self.committed(changes);
         let (mut verdicts, mut refused) = (Vec::new(), Vec::new());
         for change in changes {
-            let Change { path, part, before, after } = change;
+            let Change { path, part, before, after, .. } = change;
             let mut named = vec![path.display().to_string()];
             let origin = self.origin(change, changes);
             let is_known = |after: &Content| {
@@ -139,7 +139,7 @@ impl Judge<'_> {
                 .push((change.path.strip_prefix(top).unwrap_or(top), change));
         }
         for (top, changes) in by_top {
-            let commits = self.memory.history.commits(&self.means.context, self.root, top);
+            let commits = self.memory.history.commits(self.means, self.root, top);
             let paths: Vec<_> = changes.iter().map(|(path, _)| *path).collect();
             let blobs = commits.as_ref().map(|it| it.blobs(&paths)).unwrap_or_default();
             let has_removals = changes.iter().any(|(_, change)| change.after.is_none());
@@ -211,10 +211,12 @@ impl Judge<'_> {
             });
         let (git, file) = (self.means.context.git_in(self.root), self.root.join(&change.path));
         match wait_for(git::sift(&git, file.parent().unwrap_or(&file), earlier, later)) {
-            Ok((_, refused)) if refused.is_empty() => Verdict::Accept,
-            Ok((kept, refused)) => {
-                *named =
-                    refused.iter().map(|it| format!("{it} in {}", change.path.display())).collect();
+            Ok(Sifted { refused, identity, .. }) if refused.is_empty() && identity.is_empty() => {
+                Verdict::Accept
+            }
+            Ok(Sifted { kept, refused, identity }) => {
+                let refused = refused.iter().chain(identity.keys());
+                *named = refused.map(|it| format!("{it} in {}", change.path.display())).collect();
                 Verdict::Rewrite(kept)
             }
             Err(_) => Verdict::Reject,

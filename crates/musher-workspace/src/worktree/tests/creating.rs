@@ -149,6 +149,13 @@ fn with_setup(command: &str) -> Repo {
 }
 
 #[tokio::test]
+async fn the_setup_leaves_no_protected_file_behind() {
+    let repo = with_setup("touch made .envrc");
+    assert_eq!(sh(&repo.create(1).await.path, "ls -A"), ".git\nlockfile\nmade");
+    repo.toolbox.close().await;
+}
+
+#[tokio::test]
 async fn what_the_setup_makes_is_there_but_is_not_the_childs_work() {
     let repo = with_setup("echo 1 >> lockfile; touch made");
     let worktree = repo.create(1).await;

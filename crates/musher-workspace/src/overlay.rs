@@ -1,0 +1,38 @@
+//! Reading what a command changed in an overlay.
+
+use std::{
+    collections::BTreeMap,
+    fs::Metadata,
+    os::unix::fs::FileTypeExt,
+    path::{Path, PathBuf},
+};
+
+use crate::tree;
+
+/// The files in an overlay's `upper` folder, and as `None` those of `lower` that it hides. The
+/// hidden files in folders that `is_permanent` are not listed.
+pub(crate) fn changes(
+    upper: &Path,
+    lower: &Path,
+    is_permanent: impl Fn(&Path) -> bool,
+) -> BTreeMap<PathBuf, Option<Metadata>> {
+    let mut files = BTreeMap::new();
+    for (path, found) in tree::walk(upper) {
+        let real = lower.join(&path);
+        if (!found.is_dir() || is_opaque(&upper.join(&path))) && !is_permanent(&path) {
+            let hidden = tree::walk(&real).filter(|(_, found)| !found.is_dir());
+            files.extend(hidden.map(|(inner, _)| (path.join(inner), None)));
+        }
+        let is_written = !found.is_dir() && !found.file_type().is_char_device();
+        if is_written || real.symlink_metadata().is_ok_and(|real| !real.is_dir()) {
+            files.insert(path, is_written.then_some(found));
+        }
+    }
+    files
+}
+
+/// Whether a folder of an overlay replaces the real one, instead of adding to it.
+pub(crate) fn is_opaque(folder: &Path) -> bool {
+    let mut value = [0];
+    rustix::fs::lgetxattr(folder, "user.overlay.opaque", &mut value).is_ok() && value == *b"y"
+}
