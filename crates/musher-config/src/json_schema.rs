@@ -1,39 +1,44 @@
 //! The configuration's keys as a JSON Schema, for editors. Musher itself never reads it.
 
-use musher_protocol::{Limits, Mode};
+use musher_protocol::keys::{Key, Shape};
 use serde_json::{Map, Value, json};
 
-use crate::schema::{CONFIGURATION, Shape};
+use crate::shape::{ROOT, keys_of};
 
 /// The schema of `config.toml`. It admits a little more than Musher does, such as any rule's text.
 pub fn json_schema() -> Value {
-    let mut schema = json!({
+    json!({
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Musher's config.toml",
         "type": "object",
         "additionalProperties": false,
-        "properties": of(CONFIGURATION)["properties"],
-    });
-    let limits = &mut schema["properties"]["limits"]["properties"];
-    for (name, default) in json!(Limits::default()).as_object().into_iter().flatten() {
-        if !default.is_null() {
-            limits[name]["default"] = default.clone();
-        }
+        "properties": of(ROOT)["properties"],
+    })
+}
+
+fn property(key: &Key) -> (String, Value) {
+    let (mut schema, default) = (of(key.shape), (key.default)());
+    schema["description"] = key.doc.into();
+    if !default.is_null() {
+        schema["default"] = default;
     }
-    schema
+    (key.name.into(), schema)
 }
 
 fn of(shape: Shape) -> Value {
     let text = |pattern: &str| json!({ "type": "string", "pattern": pattern });
     match shape {
-        Shape::Table(keys) => {
-            let keys: Map<_, _> =
-                keys.iter().map(|&(key, shape)| (key.into(), of(shape))).collect();
+        Shape::Table(_) => {
+            let keys: Map<_, _> = keys_of(shape).into_iter().map(property).collect();
             json!({ "type": "object", "additionalProperties": false, "properties": keys })
         }
+        Shape::Flattened(_) | Shape::Internal => false.into(),
+        Shape::Entries(keys) => {
+            json!({ "type": "object", "additionalProperties": of(Shape::Table(keys)) })
+        }
         Shape::Named(&each) => json!({ "type": "object", "additionalProperties": of(each) }),
-        Shape::Records(&each, required) => {
-            let mut each = of(each);
+        Shape::Records(keys, required) => {
+            let mut each = of(Shape::Table(keys));
             each["required"] = json!(required);
             json!({ "type": "array", "items": each })
         }
@@ -53,8 +58,7 @@ fn of(shape: Shape) -> Value {
             json!({ "type": ["string", "array"], "items": { "type": "string" }, "minItems": 1 })
         }
         Shape::Json => json!({ "type": ["object", "string"] }),
-        Shape::OneOf(names) => json!({ "enum": names }),
-        Shape::ModeName => json!({ "enum": Mode::ALL.map(Mode::name) }),
+        Shape::OneOf(names) => json!({ "enum": names() }),
         Shape::Url => text(r"^https?://[^/\s]\S*$"),
         Shape::Host => text(r"^[^/@\s]+$"),
         Shape::VariableName => text("^[A-Za-z_][A-Za-z0-9_]*$"),

@@ -5,39 +5,19 @@ use std::{
     slice,
 };
 
-use musher_protocol::{
-    Abilities, Api, Endpoint, KeySource, MediaKind, Price, Sampling, text::suggest,
-};
-use serde::Deserialize;
+use musher_protocol::{Abilities, Api, Endpoint, KeySource, Price, text::suggest};
 
 use crate::{
     ConfigError, Env,
     catalogue::{Catalogue, Facts},
+    keys::{ModelTable, ProviderTable},
     layer::{Setting, dotted},
     presets::{OPENAI_CHAT_MODEL, PRESETS, Preset},
-    providers::{Billing, Provider, ProviderTable},
+    providers::{Billing, Provider},
 };
 
-const DEFAULT_CONCURRENT_REQUESTS: usize = 32;
 /// Aliases that one name may pass through.
 const MAX_ALIAS_STEPS: usize = 16;
-
-/// A `[providers.NAME.models.NAME]` table.
-#[derive(Debug, Clone, Default, Deserialize)]
-pub(crate) struct ModelTable {
-    context_window: Option<u64>,
-    output_limit: Option<u64>,
-    inputs: Option<Vec<MediaKind>>,
-    reasons: Option<bool>,
-    takes_sampling: Option<bool>,
-    input_price: Option<f64>,
-    output_price: Option<f64>,
-    cache_read_price: Option<f64>,
-    cache_write_price: Option<f64>,
-    #[serde(flatten)]
-    sampling: Sampling,
-    fallback: Option<Vec<String>>,
-}
 
 impl ModelTable {
     /// `listed`, with each fact that this table gives in its place.
@@ -129,8 +109,7 @@ impl Models {
                 dialect: provider.dialect(),
                 base_url: provider.base_url()?,
                 key: provider.key()?,
-                max_concurrent_requests: (provider.table.max_concurrent_requests)
-                    .unwrap_or(DEFAULT_CONCURRENT_REQUESTS),
+                max_concurrent_requests: provider.table.max_concurrent_requests,
                 sampling: table.sampling,
                 abilities,
                 price: price.or_else(|| self.unlisted_price(&provider, model)),

@@ -1,37 +1,15 @@
 //! One provider: its table laid over its preset.
 
-use std::collections::BTreeMap;
-
 use musher_protocol::{Api, Dialect, KeySource, OAuthSettings, Secret};
-use serde::Deserialize;
 use url::{Host, Url};
 
-use crate::{Env, catalogue::maker_of, models::ModelTable, presets::Preset, schema::is_url};
-
-/// A `[providers.NAME]` table.
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct ProviderTable {
-    api: Option<Api>,
-    dialect: Option<Dialect>,
-    base_url: Option<String>,
-    api_key_env: Option<String>,
-    api_key_command: Option<String>,
-    oauth: Option<OAuthTable>,
-    pub(crate) max_concurrent_requests: Option<usize>,
-    pub(crate) models: BTreeMap<String, ModelTable>,
-}
-
-/// An `oauth` table, which may be incomplete.
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct OAuthTable {
-    client_id: Option<String>,
-    token_url: Option<String>,
-    device_url: Option<String>,
-    authorize_url: Option<String>,
-    scopes: Vec<String>,
-}
+use crate::{
+    Env,
+    catalogue::maker_of,
+    keys::{OAuthTable, ProviderTable},
+    presets::Preset,
+    shape::is_url,
+};
 
 impl OAuthTable {
     pub(crate) fn settings(&self) -> Result<OAuthSettings, String> {

@@ -6,21 +6,22 @@ use std::{
 };
 
 use musher_protocol::{
-    Endpoint, Extensions, Guarded, Limits, Mode, Permissions, SandboxSettings, WorktreeSettings,
-    text::printable,
+    Endpoint, Extensions, Guarded, Limits, McpServer, McpTransport, Mode, Permissions,
+    SandboxSettings, WorktreeSettings, mcp_server_name, text::printable,
 };
 use toml::Value;
 
 use crate::{
     CatalogueEntry, ConfigError, Env, Home, ProviderEntry, Trust,
-    catalogue::{self, Catalogue},
+    catalogue::Catalogue,
     claude,
-    extensions::{Sources, language_servers},
-    layer::{self, Setting},
+    extensions::{self, Sources, language_servers},
+    layer::Setting,
     logins,
-    merged::{Merged, permissions},
+    merged::Merged,
     models::Models,
     presets::{self, PRESETS},
+    reader,
 };
 
 /// Variables besides provider keys that may hold a credential of Musher's.
@@ -80,53 +81,49 @@ impl Settings {
     ) -> Result<Self, ConfigError> {
         let trust = Trust::inspect(home, cwd)?;
         let project = trust.root.clone();
-        let mut user = layer::read_file(&home.config_file())?;
+        let mut user = reader::read_file(&home.config_file())?;
         let base_urls = Vec::from_iter(presets::base_urls_in(env));
         let mut invocation = from_environment_and_flags(env, overrides)?;
-        let mut admitted = trust.admit(&Merged::of(&[&user.settings, &invocation])?);
+        let mut admitted = trust.admit(&Merged::of(&[&user.settings, &invocation]));
         expand_paths(&mut user.settings, env, &project)?;
         expand_paths(&mut admitted.settings, env, &project)?;
         expand_paths(&mut invocation, env, cwd)?;
 
         let layers = [&user.settings[..], &admitted.settings, &invocation];
-        let mut merged = Merged::of(&[layers[0], layers[1], &base_urls, layers[2]])?;
+        let merged = Merged::of(&[layers[0], layers[1], &base_urls, layers[2]]);
+        let mut config = merged.config()?;
         let mut warnings = [user.warnings, admitted.warnings].concat();
         let settings: Vec<_> = layers.into_iter().flatten().collect();
-        let sources = Sources {
-            settings: settings.clone(),
-            env,
-            home,
-            project: &project,
-            cwd,
-            trust: &trust,
-        };
-        let extensions = sources.build(&mut warnings)?;
+        let sources = Sources { merged: &merged, env, home, cwd, trust: &trust };
+        let extensions = extensions::build(&config, &settings, &sources, &mut warnings)?;
 
         for preset in &PRESETS {
-            merged.providers.entry(preset.name.into()).or_default();
+            config.providers.entry(preset.name.into()).or_default();
         }
         let mut warn = |error: &ConfigError| warnings.push(error.to_string());
         let models = Models {
-            default: merged.model,
-            fallback: merged.fallback,
-            aliases: merged.aliases,
-            tables: merged.providers,
+            default: config.model,
+            fallback: config.fallback,
+            aliases: config.aliases,
+            tables: config.providers,
             logins: logins::read(home).inspect_err(&mut warn).unwrap_or_default(),
             catalogue: Catalogue::read(home).inspect_err(&mut warn).unwrap_or_default(),
             env: env.clone(),
         };
         warnings.extend(models.fallback_warnings());
+        // A layer's rules stay apart from the others', so that its exceptions cannot reach them.
+        let permissions = |layer| Merged::of(&[layer]).config().map(|config| config.permissions);
         let mut rules: Vec<_> = layers.into_iter().map(permissions).collect::<Result<_, _>>()?;
         rules.extend(claude::rules(env, cwd, &mut warnings));
         Ok(Self {
-            mode: merged.mode,
-            limits: merged.limits,
+            mode: config.mode,
+            limits: config.limits,
             permissions: rules,
             restrictions: Permissions { allow: Vec::new(), ..permissions(&invocation)? },
-            sandbox: merged.sandbox,
-            worktree: merged.worktree,
+            sandbox: config.sandbox,
+            worktree: config.worktree,
             extensions,
-            catalogue_url: merged.catalogue_url.unwrap_or_else(|| catalogue::DEFAULT_URL.into()),
+            catalogue_url: config.catalogue_url,
             project,
             chosen_providers: models.chosen_providers(&settings),
             warnings: warnings.iter().map(|warning| printable(warning).into()).collect(),
@@ -134,6 +131,24 @@ impl Settings {
             trust,
             home: home.clone(),
         })
+    }
+
+    /// Adds a server of the client's, under the nearest name that its tools can carry. A configured
+    /// server of that name stays.
+    pub fn add_mcp_server(&mut self, name: &str, transport: McpTransport) {
+        let name = mcp_server_name(name);
+        let name = if name.is_empty() { "editor".into() } else { name };
+        let known = &mut self.extensions.mcp_servers;
+        match known.binary_search_by(|server| server.name.cmp(&name)) {
+            Ok(index) if known[index].transport == transport => {}
+            Ok(_) => self.warnings.push(format!(
+                "the editor's MCP server {name} is left out: another has that name; rename one"
+            )),
+            Err(index) => {
+                let timeout_s = McpServer::DEFAULT_TIMEOUT_S;
+                known.insert(index, McpServer { name, transport, timeout_s });
+            }
+        }
     }
 
     /// Whether `musher trust` had allowed exactly this claim when the settings were read.
@@ -203,7 +218,7 @@ fn from_environment_and_flags(env: &Env, flags: &Overrides) -> Result<Vec<Settin
     let model = |name: &str| Setting::new(&["model"], name);
     let mut settings = Vec::from_iter(env.get("MUSHER_MODEL").map(model));
     for flag in &flags.set {
-        settings.extend(layer::read_flag(flag)?);
+        settings.extend(reader::read_flag(flag)?);
     }
     settings.extend(flags.model.as_deref().map(model));
     settings.extend(flags.mode.map(|mode| Setting::new(&["mode"], mode.name())));

@@ -6,17 +6,21 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use musher_protocol::{Mode, text::printable};
+use musher_protocol::{
+    keys::{Shape, Untrusted},
+    text::printable,
+};
 use toml::Value;
 
 use crate::{
     ConfigError, Home,
-    extensions::mcp_json,
     files::{digest, is_absent, write_private},
-    layer::{self, Layer, Setting, dotted},
+    layer::{Layer, Setting, dotted},
+    mcp_json,
     merged::Merged,
     project::Project,
-    schema::number,
+    reader,
+    shape::{declaration, number},
 };
 
 /// Holds the fingerprint of the settings, then the digest of each claim, one on a line.
@@ -55,7 +59,7 @@ impl Trust {
     /// Reads the project that `cwd` is in, which may have no settings at all.
     pub fn inspect(home: &Home, cwd: &Path) -> Result<Self, ConfigError> {
         let project = Project::find(home, cwd)?;
-        let own = project.file.as_deref().map(layer::read_file).transpose()?;
+        let own = project.file.as_deref().map(reader::read_file).transpose()?;
         let foreign = SERVER_FILES.map(|name| mcp_json::read(&project.root.join(name)));
         let (mut settings, mut problems) = (Vec::new(), Vec::new());
         for layer in foreign.into_iter().chain(own) {
@@ -157,30 +161,27 @@ fn fingerprint(settings: &[Setting]) -> String {
     digest(settings.iter().map(exact).collect::<String>())
 }
 
-/// Whether a stranger may set this. A key that is not listed here needs trust.
+/// Whether an untrusted project may have this setting.
 fn only_narrows(setting: &Setting, own: &Merged) -> bool {
-    let value = &setting.value;
-    let is_at_most = |bound: f64| number(value).is_some_and(|limit| limit <= bound);
-    match setting.parts()[..] {
-        // An exception among them reaches only the project's own rules.
-        ["permissions", "deny" | "ask"] => true,
-        ["permissions", "allow"]
-        | ["sandbox", "hosts" | "writable" | "pass_env"]
-        | ["worktree", "copy"] => value.as_array().is_some_and(Vec::is_empty),
-        ["sandbox", "network"] | ["lsp"] | ["lsp_servers", _, "enabled"] => {
-            value.as_bool() == Some(false)
+    let (path, value) = (setting.parts(), &setting.value);
+    let Some(key) = declaration(&path) else { return false };
+    let rank = |value: &Value| match (key.shape, value) {
+        (Shape::OneOf(names), Value::String(name)) => {
+            names().iter().position(|it| it == name).map(|index| index as f64)
         }
-        ["mode"] => {
-            Mode::ALL.iter().any(|&mode| mode <= own.mode && value.as_str() == Some(mode.name()))
+        _ => number(value),
+    };
+    let is_at_most = |bound: Option<Value>| bound.is_none_or(|bound| rank(value) <= rank(&bound));
+    match key.untrusted {
+        Untrusted::Never => false,
+        Untrusted::Always => true,
+        Untrusted::Off => {
+            value.as_bool() == Some(false) || value.as_array().is_some_and(Vec::is_empty)
         }
-        // A cap turns the confirmations off, so it must come no later than the first of them.
-        ["limits", "max_cost_usd"] => {
-            is_at_most(own.limits.max_cost_usd.unwrap_or(own.limits.confirm_cost_usd))
+        Untrusted::Lower => is_at_most(own.value(&path)),
+        Untrusted::LowerOr(other) => {
+            let other = [&path[..path.len() - 1], &[other]].concat();
+            is_at_most(own.value(&path).or_else(|| own.value(&other)))
         }
-        // Less of this takes undo away.
-        ["limits", "max_snapshot_mb"] => false,
-        ["limits", name] => Value::try_from(&own.limits)
-            .is_ok_and(|limits| limits.get(name).and_then(number).is_none_or(is_at_most)),
-        _ => false,
     }
 }

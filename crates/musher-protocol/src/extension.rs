@@ -4,6 +4,7 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{Media, OAuthSettings, Secret};
@@ -65,7 +66,8 @@ pub struct Hook {
 }
 
 /// When a [`Hook`] runs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum HookPoint {
     /// Before a tool call, which it can refuse.
     BeforeTool,

@@ -1,68 +1,8 @@
-//! The limits that users set, and the fixed ones on the tree.
+//! The fixed limits on the tree. Those that users set are in [`Limits`](crate::Limits).
 //!
 //! A limit that concerns only one tool or transport stands beside its code.
 
-use serde::{Deserialize, Serialize};
-
 use crate::Millis;
-
-/// The `[limits]` table.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Limits {
-    /// An agent this deep cannot delegate.
-    pub max_depth: u32,
-    /// Sub-agents started per prompt, in the whole tree.
-    pub max_agents: u32,
-    /// Children running at once, per parent. The rest queue.
-    pub max_concurrent_children: u32,
-    /// Replies per agent per task.
-    pub max_turns: u32,
-    /// Tokens per prompt, in the whole tree.
-    pub max_total_tokens: Option<u64>,
-    /// Cost per prompt, in the whole tree.
-    pub max_cost_usd: Option<f64>,
-    /// Without `max_cost_usd`: ask each time a prompt has spent this much more.
-    pub confirm_cost_usd: f64,
-    /// A sub-agent's working time. Time queued, suspended or waiting for a person is not counted.
-    pub agent_timeout_s: f64,
-    /// How long a model stream may send no bytes.
-    pub stream_idle_s: f64,
-    /// How long a model stream may send bytes but no content.
-    pub stream_progress_s: f64,
-    /// Further attempts at one model request.
-    pub max_retries: u32,
-    /// When a running command becomes a background job.
-    pub background_after_s: f64,
-    /// From TERM to KILL.
-    pub stop_grace_s: f64,
-    /// How long a person has to answer.
-    pub approval_timeout_s: f64,
-    /// The most that a snapshot for undo copies. With 0, none is taken.
-    pub max_snapshot_mb: u32,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            max_depth: 3,
-            max_agents: 200,
-            max_concurrent_children: 16,
-            max_turns: 200,
-            max_total_tokens: None,
-            max_cost_usd: None,
-            confirm_cost_usd: 20.0,
-            agent_timeout_s: 3600.0,
-            stream_idle_s: 300.0,
-            stream_progress_s: 900.0,
-            max_retries: 6,
-            background_after_s: 120.0,
-            stop_grace_s: 2.0,
-            approval_timeout_s: 1800.0,
-            max_snapshot_mb: 512,
-        }
-    }
-}
 
 /// The longest span that any setting or argument can ask for: ten years.
 const MAX_SPAN_MS: Millis = 10 * 365 * 86_400_000;

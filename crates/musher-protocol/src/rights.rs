@@ -146,46 +146,6 @@ pub enum Choice {
     Deny,
 }
 
-/// The `[permissions]` table: rules such as `bash(cargo test *)` or `read(.env)`.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Permissions {
-    /// Run without asking.
-    pub allow: Vec<String>,
-    /// Always ask. Beats `allow`.
-    pub ask: Vec<String>,
-    /// Never run. Beats both.
-    pub deny: Vec<String>,
-    /// Whether the rules on paths bind only the file tools. No key of the configuration sets it.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub spares_commands: bool,
-}
-
-/// The `[sandbox]` table.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct SandboxSettings {
-    /// Whether commands reach the network. The session's own loopback always works.
-    pub network: bool,
-    /// Paths that commands may write besides the workspace, a temporary folder and build caches.
-    pub writable: Vec<PathBuf>,
-    /// Hosts that commands and `fetch` reach unasked, besides the package managers' own. Each is
-    /// `NAME`, `*.NAME` or an address, with or without `:PORT`.
-    pub hosts: Vec<String>,
-    /// Secret environment variables that commands may have.
-    pub pass_env: Vec<String>,
-}
-
-/// The `[worktree]` table.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct WorktreeSettings {
-    /// Ignored paths to bring along, such as `node_modules`.
-    pub copy: Vec<PathBuf>,
-    /// A command that readies a new worktree.
-    pub setup: Option<String>,
-}
-
 /// The places and names that no agent may reach, whatever the rules say.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Guarded {

@@ -2,7 +2,10 @@
 
 use musher_protocol::Price;
 
-use super::{Catalogue, Facts, rows};
+use super::{
+    lookup::{Catalogue, fits, rows},
+    row::Facts,
+};
 use crate::presets::PRESETS;
 
 /// How the names of models start that only their maker serves, and that maker. `#` is a digit.
@@ -19,7 +22,7 @@ const FAMILIES: [(&str, &str); 5] = [
 pub(crate) fn maker_of(model: &str) -> Option<(&'static str, &str)> {
     let after_prefixes = model.match_indices(['/', '.']).map(|(at, _)| &model[at + 1..]);
     [model].into_iter().chain(after_prefixes).find_map(|name| {
-        let starts = |start| name.get(..str::len(start)).is_some_and(|it| super::fits(it, start));
+        let starts = |start| name.get(..str::len(start)).is_some_and(|it| fits(it, start));
         FAMILIES.iter().find(|(start, _)| starts(start)).map(|&(_, maker)| (maker, name))
     })
 }

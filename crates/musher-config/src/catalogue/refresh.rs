@@ -8,10 +8,14 @@ use musher_protocol::{
 };
 use serde_json::{Value, value::RawValue};
 
-use super::{Facts, row::MEDIA, seal};
+use super::{
+    lookup::seal,
+    row::{Facts, MEDIA},
+};
 use crate::{
     ConfigError, Home,
     files::{MAX_FILE_BYTES, decode, write_private},
+    keys::Config,
     presets::PRESETS,
 };
 
@@ -30,7 +34,7 @@ pub fn refresh_catalogue(
         ConfigError::new(format!(
             "{source} {cause}, so the catalogue is unchanged; `catalogue_url` must name a file in \
              the format of {}",
-            super::DEFAULT_URL
+            Config::default().catalogue_url
         ))
     };
     let text = decode(downloaded);

@@ -1,60 +1,34 @@
 //! The `[[hooks]]` tables.
 
 use musher_protocol::{
-    BUILTIN_TOOLS, Hook, HookPoint, MCP_PREFIX,
-    text::{headline, matches_wildcard, printable, suggest},
+    BUILTIN_TOOLS, Hook, MCP_PREFIX,
+    text::{headline, matches_wildcard, suggest},
 };
-use serde::Deserialize;
 
-use super::is_name_character;
-use crate::{ConfigError, layer::Setting, merged::bad};
-
-const DEFAULT_TIMEOUT_S: f64 = 60.0;
-
-#[derive(Deserialize)]
-struct HookTable {
-    #[serde(with = "HookPointName")]
-    on: HookPoint,
-    #[serde(default)]
-    tools: Vec<String>,
-    command: String,
-    timeout_s: Option<f64>,
-}
-
-#[derive(Deserialize)]
-#[serde(remote = "HookPoint", rename_all = "snake_case")]
-enum HookPointName {
-    BeforeTool,
-    AfterTool,
-    AgentEnd,
-}
+use super::tools::is_name_character;
+use crate::{ConfigError, keys::Config, layer::Setting};
 
 /// The hooks of every layer, in order, with their tools as patterns in lower case.
-pub(super) fn build(settings: &[&Setting]) -> Result<Vec<Hook>, ConfigError> {
-    let entries = settings.iter().filter_map(|setting| setting.entry());
-    let custom = entries.filter(|entry| entry[0] == "tools").map(|entry| &*entry[1]);
-    let mut known: Vec<&str> = custom.chain(BUILTIN_TOOLS).collect();
+pub(super) fn build(config: &Config, settings: &[&Setting]) -> Result<Vec<Hook>, ConfigError> {
+    let mut known: Vec<_> = config.tools.keys().map(String::as_str).chain(BUILTIN_TOOLS).collect();
     known.sort_unstable();
     known.dedup();
 
+    // Each `[[hooks]]` table is one setting.
+    let origins = settings.iter().filter(|it| it.key == ["hooks"]).map(|it| &it.origin);
     let mut hooks = Vec::new();
-    for setting in settings.iter().filter(|setting| setting.key == ["hooks"]) {
-        let tables: Vec<HookTable> = setting.value.clone().try_into().map_err(bad)?;
-        for HookTable { on, tools, command, timeout_s } in tables {
-            let names = tools.iter().flat_map(|names| names.split('|')).map(str::trim);
-            let tools = names.map(|name| {
-                pattern(name, &known).ok_or_else(|| {
-                    ConfigError::new(format!("{}: {}", setting.origin, unknown(name, &known)))
-                })
-            });
-            let timeout_s = timeout_s.unwrap_or(DEFAULT_TIMEOUT_S);
-            hooks.push(Hook {
-                point: on,
-                tools: tools.collect::<Result<_, _>>()?,
-                command,
-                timeout_s,
-            });
-        }
+    for (table, origin) in config.hooks.iter().zip(origins) {
+        let names = table.tools.iter().flat_map(|names| names.split('|')).map(str::trim);
+        let tools = names.map(|name| {
+            pattern(name, &known)
+                .ok_or_else(|| ConfigError::new(format!("{origin}: {}", unknown(name, &known))))
+        });
+        hooks.push(Hook {
+            point: table.on.expect("the reader requires `on`"),
+            tools: tools.collect::<Result<_, _>>()?,
+            command: table.command.clone(),
+            timeout_s: table.timeout_s,
+        });
     }
     Ok(hooks)
 }
@@ -77,11 +51,10 @@ fn pattern(name: &str, known: &[&str]) -> Option<String> {
 }
 
 fn unknown(name: &str, known: &[&str]) -> String {
-    let text = format!(
+    format!(
         "a hook is for `{}`, which is no tool. {} Any text is written `*`, an MCP tool \
          `mcp__SERVER__TOOL`, and a custom tool that is not always defined `tool(NAME)`.",
         headline(name, 60),
         suggest(name, known)
-    );
-    printable(&text).into()
+    )
 }

@@ -1,30 +1,30 @@
 //! The language servers: each `[lsp_servers.NAME]` table, then the presets that are installed.
 
 use std::{
-    collections::BTreeMap,
     env, fs,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
 use musher_protocol::LanguageServer;
-use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    Sources,
     servers::{command_line, environment},
+    sources::Sources,
     variables::Scope,
 };
-use crate::{Env, layer::Origin};
+use crate::{
+    Env,
+    keys::{Config, LspServerTable},
+    layer::Origin,
+};
 
 /// What `musher trust` shows and grants, also in a project that has no settings.
 pub(crate) const CLAIM: &str =
     "language servers may run this project's code, such as build scripts and plugins";
 
 const TABLE: &str = "lsp_servers";
-const DEFAULT_TIMEOUT_S: f64 = 30.0;
-const DEFAULT_EDIT_WAIT_S: f64 = 5.0;
 
 /// A server that needs no settings.
 struct Preset {
@@ -64,48 +64,37 @@ impl Preset {
     }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ServerTable {
-    command: Option<String>,
-    args: Vec<toml::Value>,
-    env: BTreeMap<String, toml::Value>,
-    extensions: Option<Vec<String>>,
-    initialization_options: Option<Value>,
-    settings: Value,
-    runs_project_code: Option<bool>,
-    timeout_s: Option<f64>,
-    edit_wait_s: Option<f64>,
+/// The configured servers, then the installed presets.
+pub(super) fn build(
+    config: &Config,
+    sources: &Sources,
+    warnings: &mut Vec<String>,
+) -> Vec<LanguageServer> {
+    if !config.lsp {
+        return Vec::new();
+    }
+    let build = |name: &str, table: &_, scope: &Scope| sources.language_server(name, table, scope);
+    let enabled = config.lsp_servers.iter().filter(|(_, table)| table.enabled);
+    let mut servers = sources.entries(TABLE, enabled, build, warnings);
+    let (scope, usual) = (sources.scope(&Origin::default()), LspServerTable::default());
+    for &(name, _) in PRESETS {
+        let is_configured = sources.merged.definitions.contains_key(&[TABLE, name]);
+        if !is_configured && config.lsp_servers.get(name).unwrap_or(&usual).enabled {
+            servers.extend(build(name, &usual, &scope));
+        }
+    }
+    servers.into_iter().flatten().collect()
 }
 
 impl Sources<'_> {
-    pub(super) fn language_servers(&self, warnings: &mut Vec<String>) -> Vec<LanguageServer> {
-        if self.is_off(&["lsp"]) {
-            return Vec::new();
-        }
-        let build = |name: &str, table, scope: &Scope| self.language_server(name, table, scope);
-        let mut servers: Vec<_> =
-            self.entries(TABLE, build, warnings).into_iter().flatten().collect();
-        let scope = self.scope(&Origin::default());
-        for (name, _) in PRESETS {
-            let is_configured = self.settings.iter().any(|setting| {
-                matches!(&setting.key[..], [table, it, key, ..]
-                    if table == TABLE && it == name && key != "enabled")
-            });
-            if !is_configured && !self.is_off(&[TABLE, name, "enabled"]) {
-                servers.extend(build(name, ServerTable::default(), &scope).ok().flatten());
-            }
-        }
-        servers
-    }
-
     /// `None` for a preset's own program that is not installed.
     fn language_server(
         &self,
         name: &str,
-        table: ServerTable,
+        table: &LspServerTable,
         scope: &Scope,
     ) -> Result<Option<LanguageServer>, String> {
+        let table = table.clone();
         let preset = PRESETS.iter().find(|(it, _)| *it == name).map(|(_, preset)| preset);
         let command = table.command.as_deref().or(preset.map(|preset| preset.command));
         let command = command.ok_or("it has no command; add one")?;
@@ -127,7 +116,7 @@ impl Sources<'_> {
         let by_default = preset.is_none_or(|it| it.runs_project_code || !is_as_preset);
         // A program in the project, as in its `node_modules/.bin`, is that project's code.
         let runs_project_code = table.runs_project_code.unwrap_or(by_default)
-            || path.canonicalize().is_ok_and(|real| real.starts_with(self.project));
+            || path.canonicalize().is_ok_and(|real| real.starts_with(scope.project));
         let is_trusted = self.trust.trusts(CLAIM) || self.trust.has_granted(&[TABLE, name]);
         let options = table.initialization_options.or(preset.map(|it| it.options.into()));
         Ok(Some(LanguageServer {
@@ -139,8 +128,8 @@ impl Sources<'_> {
             settings: json_of("settings", table.settings)?,
             runs_project_code,
             needs_trust: runs_project_code && !is_trusted,
-            timeout_s: table.timeout_s.unwrap_or(DEFAULT_TIMEOUT_S),
-            edit_wait_s: table.edit_wait_s.unwrap_or(DEFAULT_EDIT_WAIT_S),
+            timeout_s: table.timeout_s,
+            edit_wait_s: table.edit_wait_s,
         }))
     }
 }

@@ -3,25 +3,19 @@
 use std::{collections::BTreeMap, path::Path};
 
 use musher_protocol::{McpServer, McpTransport, Secret, mcp_server_name};
-use serde::Deserialize;
-use toml::Value;
+use serde_json::Value;
 
 use super::variables::Scope;
-use crate::{providers::OAuthTable, schema::is_url};
+use crate::{
+    keys::{McpServerTable, OAuthTable},
+    shape::is_url,
+};
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct ServerTable {
-    command: Option<String>,
-    args: Vec<Value>,
-    env: BTreeMap<String, Value>,
-    url: Option<String>,
-    headers: BTreeMap<String, Value>,
-    oauth: Option<OAuthTable>,
-    timeout_s: Option<f64>,
-}
-
-pub(super) fn build(name: &str, table: ServerTable, scope: &Scope) -> Result<McpServer, String> {
+pub(super) fn build(
+    name: &str,
+    table: &McpServerTable,
+    scope: &Scope,
+) -> Result<McpServer, String> {
     if name.is_empty() || name != mcp_server_name(name) {
         return Err("a name has only letters, digits, `-` and single `_` inside; rename it".into());
     }
@@ -31,11 +25,10 @@ pub(super) fn build(name: &str, table: ServerTable, scope: &Scope) -> Result<Mcp
         (Some(_), Some(_)) => return Err("it has both a command and a url; keep one".into()),
         (None, None) => return Err("it has no command and no url; add one".into()),
     };
-    let timeout_s = table.timeout_s.unwrap_or(McpServer::DEFAULT_TIMEOUT_S);
-    Ok(McpServer { name: name.into(), transport, timeout_s })
+    Ok(McpServer { name: name.into(), transport, timeout_s: table.timeout_s })
 }
 
-impl ServerTable {
+impl McpServerTable {
     fn stdio(&self, command: &str, scope: &Scope) -> Result<McpTransport, String> {
         if !self.headers.is_empty() || self.oauth.is_some() {
             return Err("headers and oauth go with a url, not a command; remove them".into());

@@ -1,33 +1,20 @@
 //! A `[tools.NAME]` table.
 
 use musher_protocol::{BUILTIN_TOOLS, CustomTool, MCP_PREFIX};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{is_name_character, variables::Scope};
+use super::variables::Scope;
+use crate::keys::{ToolCommand, ToolTable};
 
-const DEFAULT_TIMEOUT_S: f64 = 120.0;
 /// The shortest limit among the vendors.
 const MAX_NAME_BYTES: usize = 64;
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct ToolTable {
-    command: Option<Command>,
-    description: Option<String>,
-    parameters: Option<Value>,
-    read_only: bool,
-    timeout_s: Option<f64>,
+/// The characters that every vendor allows in a tool's name.
+pub(super) fn is_name_character(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_' || c == '-'
 }
 
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Command {
-    Shell(String),
-    Words(Vec<String>),
-}
-
-pub(super) fn build(name: &str, table: ToolTable, scope: &Scope) -> Result<CustomTool, String> {
+pub(super) fn build(name: &str, table: &ToolTable, scope: &Scope) -> Result<CustomTool, String> {
     let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic());
     if !starts_well || name.len() > MAX_NAME_BYTES || !name.chars().all(is_name_character) {
         return Err(format!(
@@ -39,9 +26,10 @@ pub(super) fn build(name: &str, table: ToolTable, scope: &Scope) -> Result<Custo
     if BUILTIN_TOOLS.contains(&&*lowercase) || lowercase.starts_with(MCP_PREFIX) {
         return Err("Musher uses that name; rename it".into());
     }
+    let table = table.clone();
     let command = match table.command.ok_or("it has no command; add one")? {
-        Command::Shell(line) => vec!["/bin/sh".into(), "-c".into(), line],
-        Command::Words(mut words) => {
+        ToolCommand::Shell(line) => vec!["/bin/sh".into(), "-c".into(), line],
+        ToolCommand::Words(mut words) => {
             if let Some(program) = words.first_mut() {
                 *program = scope.program(program)?;
             }
@@ -54,7 +42,7 @@ pub(super) fn build(name: &str, table: ToolTable, scope: &Scope) -> Result<Custo
         command,
         parameters: schema_of(table.parameters.unwrap_or(json!({})))?,
         is_read_only: table.read_only,
-        timeout_s: table.timeout_s.unwrap_or(DEFAULT_TIMEOUT_S),
+        timeout_s: table.timeout_s,
     })
 }
 

@@ -14,12 +14,11 @@ use musher_protocol::{
 };
 use serde_json::{Map, Value, value::RawValue};
 
-use super::left_out;
 use crate::{
     files::{Lines, read_text},
     json::plain_json,
-    layer::{Layer, Origin, Setting, dotted},
-    schema::SERVER,
+    layer::{Layer, Origin, Setting, dotted, left_out},
+    shape,
 };
 
 /// Keys that have no bearing on how a server runs here.
@@ -111,10 +110,13 @@ fn convert(entry: &RawValue, entry_key: [&str; 2], origin: &Origin) -> Result<La
                 continue;
             }
         };
-        let shape = SERVER.of_key(key)?;
-        let value = toml::Value::try_from(value).ok().filter(|value| shape.admits(value));
-        let value = value.ok_or_else(|| format!("`{key}` must be {}", shape.wanted()))?;
-        let setting = Setting::new(&[entry_key[0], entry_key[1], key], value);
+        let path = [entry_key[0], entry_key[1], key];
+        let Some(declared) = shape::declaration(&path) else { continue };
+        let value = toml::Value::try_from(value)
+            .map_err(|_| format!("`{key}` has a null or too large a number; remove it"))?;
+        let value = shape::check(declared.shape, value)
+            .map_err(|wanted| format!("`{key}` must be {wanted}"))?;
+        let setting = Setting::new(&path, value);
         if setting.has_invalid_text() {
             return Err(format!("`{key}` is not valid text; save the file as UTF-8"));
         }

@@ -1,0 +1,50 @@
+//! Where each server and tool was defined, and what its text may refer to.
+
+use std::path::Path;
+
+use super::variables::Scope;
+use crate::{
+    Env, Home, Trust,
+    layer::{Origin, left_out},
+    merged::Merged,
+};
+
+pub(crate) struct Sources<'a> {
+    pub(crate) merged: &'a Merged<'a>,
+    pub(crate) env: &'a Env,
+    pub(crate) home: &'a Home,
+    pub(crate) cwd: &'a Path,
+    pub(crate) trust: &'a Trust,
+}
+
+impl Sources<'_> {
+    /// Builds the `tables` under the key `kind`, and warns of each that fails.
+    pub(super) fn entries<'t, Table: 't, T>(
+        &self,
+        kind: &str,
+        tables: impl Iterator<Item = (&'t String, &'t Table)>,
+        build: impl Fn(&str, &Table, &Scope) -> Result<T, String>,
+        warnings: &mut Vec<String>,
+    ) -> Vec<T> {
+        let mut built = Vec::new();
+        for (name, table) in tables {
+            // Switching on a server that only some projects have is no mistake.
+            let Some(origin) = self.merged.definitions.get(&[kind, name]) else { continue };
+            match build(name, table, &self.scope(origin)) {
+                Ok(extension) => built.push(extension),
+                Err(cause) => warnings.push(left_out(origin, &[kind, name], &cause)),
+            }
+        }
+        built
+    }
+
+    /// The user's own `./tool` must never be a cloned repository's.
+    pub(super) fn scope(&self, origin: &Origin) -> Scope<'_> {
+        let base = match &origin.file {
+            Some(file) if **file == self.home.config_file() => self.home.config_dir(),
+            Some(_) => self.trust.root.clone(),
+            None => self.cwd.into(),
+        };
+        Scope { env: self.env, project: &self.trust.root, base }
+    }
+}

@@ -1,0 +1,214 @@
+//! The keys of `config.toml`. The tables that other crates read are in `musher-protocol`'s
+//! `settings.rs`.
+//!
+//! To add a key, add it to its table and run `cargo run -- reference docs`.
+
+use std::collections::BTreeMap;
+
+use musher_protocol::{
+    Api, Dialect, HookPoint, Limits, McpServer, MediaKind, Mode, Permissions, Sampling,
+    SandboxSettings, WorktreeSettings,
+    keys::{COUNT, Merge::*, Shape, Shape::*, TOKENS, Untrusted::*, variants},
+    limits::MAX_CHECK_S,
+    table,
+};
+use serde::Deserialize;
+use serde_json::Value;
+
+const TIMEOUT: Shape = Between(0.001, MAX_CHECK_S);
+
+table! {
+    /// The whole file.
+    pub(crate) struct Config {
+        /// The default model: `PROVIDER/MODEL` or an alias. If unset, your API keys choose one.
+        model: Option<String> => Text;
+        /// How much agents may do without approval.
+        mode: Mode = Mode::Auto => OneOf(variants::<Mode>), untrusted: Lower;
+        /// Short names for models, such as `fast = "groq/openai/gpt-oss-120b"`.
+        aliases: BTreeMap<String, String> => Named(&Text);
+        /// Models to try, in order, when a model fails.
+        fallback: Vec<String> => List(&Text);
+        /// What `musher models --refresh` downloads.
+        catalogue_url: String = "https://models.dev/api.json".into() => Url;
+        /// Use the installed language servers.
+        lsp: bool = true => Flag, untrusted: Off;
+        /// Limits on agents, cost and time. Names that end in `_s` are in seconds.
+        limits: Limits => Table(Limits::KEYS);
+        /// Rules such as `bash(cargo test *)` or `read(.env)`.
+        permissions: Permissions => Table(Permissions::KEYS);
+        /// What sandboxed commands can reach.
+        sandbox: SandboxSettings => Table(SandboxSettings::KEYS);
+        /// How a sub-agent's own copy of the project is prepared.
+        worktree: WorktreeSettings => Table(WorktreeSettings::KEYS);
+        /// A model server, or changes to a preset.
+        providers: BTreeMap<String, ProviderTable> => Named(&Table(ProviderTable::KEYS));
+        /// An MCP server. Agents call its tools as `mcp__NAME__TOOL`.
+        mcp_servers: BTreeMap<String, McpServerTable> => Entries(McpServerTable::KEYS);
+        /// A language server, or changes to a preset.
+        lsp_servers: BTreeMap<String, LspServerTable> => Entries(LspServerTable::KEYS);
+        /// A program that agents can call as a tool.
+        tools: BTreeMap<String, ToolTable> => Entries(ToolTable::KEYS);
+        /// A command that runs before or after tool calls, or when an agent ends.
+        hooks: Vec<HookTable> => Records(HookTable::KEYS, &["on", "command"]), merge: Append;
+    }
+}
+
+table! {
+    /// A `[providers.NAME]` table.
+    pub(crate) struct ProviderTable {
+        /// The URL before the API's own path.
+        base_url: Option<String> => Url;
+        /// The wire format. Default: from the preset or the host, else `openai-chat`.
+        api: Option<Api> => OneOf(variants::<Api>);
+        /// Whose quirks and model catalogue apply. Default: from the host or the preset.
+        dialect: Option<Dialect> => OneOf(variants::<Dialect>);
+        /// The environment variable that holds the API key.
+        api_key_env: Option<String> => VariableName, merge: Exclusive;
+        /// A shell command that prints the API key.
+        api_key_command: Option<String> => Text, merge: Exclusive;
+        /// How `musher login NAME` signs in.
+        oauth: Option<OAuthTable> => Table(OAuthTable::KEYS), merge: Exclusive;
+        /// Requests at once from one process. The rest wait in a queue.
+        max_concurrent_requests: usize = 32 => COUNT;
+        /// A model's settings, and facts that override the catalogue. Quote a name that has a dot
+        /// or a slash.
+        models: BTreeMap<String, ModelTable> => Named(&Table(ModelTable::KEYS));
+    }
+}
+
+table! {
+    /// An `oauth` table, which may be incomplete.
+    pub(crate) struct OAuthTable {
+        /// The id under which you registered Musher. Required.
+        client_id: Option<String> => Text;
+        /// The token endpoint. Required.
+        token_url: Option<String> => Url;
+        /// The endpoint for the device code flow.
+        device_url: Option<String> => Url;
+        /// The endpoint for the browser flow with PKCE. Required without `device_url`.
+        authorize_url: Option<String> => Url;
+        /// The scopes to ask for.
+        scopes: Vec<String> => List(&Text);
+    }
+}
+
+table! {
+    /// A `[providers.NAME.models.NAME]` table.
+    pub(crate) struct ModelTable {
+        /// Input and output tokens together.
+        context_window: Option<u64> => TOKENS;
+        /// The most tokens that the model can write in one reply.
+        output_limit: Option<u64> => TOKENS;
+        /// What the model accepts besides text.
+        inputs: Option<Vec<MediaKind>> => List(&OneOf(variants::<MediaKind>));
+        /// Whether the model accepts `reasoning_effort`.
+        reasons: Option<bool> => Flag;
+        /// Whether the model accepts `temperature`, `top_p` and `top_k`.
+        takes_sampling: Option<bool> => Flag;
+        /// USD per million input tokens.
+        input_price: Option<f64> => ZeroOrMore;
+        /// USD per million output tokens.
+        output_price: Option<f64> => ZeroOrMore;
+        /// USD per million tokens read from the prompt cache. Default: `input_price`.
+        cache_read_price: Option<f64> => ZeroOrMore;
+        /// USD per million tokens written to the prompt cache. Default: `input_price`.
+        cache_write_price: Option<f64> => ZeroOrMore;
+        /// An agent's own settings override these.
+        #[serde(flatten)]
+        sampling: Sampling => Flattened(Sampling::KEYS);
+        /// Replaces the top-level `fallback` for this model.
+        fallback: Option<Vec<String>> => List(&Text);
+    }
+}
+
+table! {
+    /// An `[mcp_servers.NAME]` table.
+    pub(crate) struct McpServerTable {
+        /// A program that speaks MCP on standard input and output. It runs without a shell.
+        command: Option<String> => Text, merge: Redefine;
+        /// The program's arguments.
+        args: Vec<Value> => List(&Word);
+        /// Environment variables for the program.
+        env: BTreeMap<String, Value> => Named(&Word);
+        /// A streamable HTTP server, in place of `command`.
+        // It is checked once its variables are filled in.
+        url: Option<String> => Text, merge: Redefine;
+        /// HTTP headers for `url`.
+        headers: BTreeMap<String, Value> => Named(&Word);
+        /// How `musher login NAME` signs in.
+        oauth: Option<OAuthTable> => Table(OAuthTable::KEYS);
+        /// Time to answer one call.
+        timeout_s: f64 = McpServer::DEFAULT_TIMEOUT_S => TIMEOUT;
+        /// `false` turns the server off, even if a project defines it.
+        enabled: bool = true => Flag, merge: Switch;
+    }
+}
+
+table! {
+    /// An `[lsp_servers.NAME]` table.
+    pub(crate) struct LspServerTable {
+        /// A program that speaks LSP on standard input and output. It runs without a shell.
+        command: Option<String> => Text, merge: Redefine;
+        /// The program's arguments.
+        args: Vec<Value> => List(&Word);
+        /// Environment variables for the program.
+        env: BTreeMap<String, Value> => Named(&Word);
+        /// The file extensions that it serves, such as `["py"]`.
+        extensions: Option<Vec<String>> => List(&Text);
+        /// The server's `initializationOptions`.
+        initialization_options: Option<Value> => Json;
+        /// The server's configuration.
+        settings: Value => Json;
+        /// `false` lets the server start in an untrusted project, unless its program is inside it.
+        runs_project_code: Option<bool> => Flag;
+        /// Time to start, and to answer one request.
+        timeout_s: f64 = 30.0 => Between(0.001, 240.0);
+        /// How long an edit waits for new errors. 0 turns that check off.
+        edit_wait_s: f64 = 5.0 => Between(0.0, 60.0);
+        /// `false` turns the server off.
+        enabled: bool = true => Flag, merge: Switch, untrusted: Off;
+    }
+}
+
+table! {
+    /// A `[tools.NAME]` table.
+    pub(crate) struct ToolTable {
+        /// A program and its arguments, or a line for `/bin/sh`. It reads the call's arguments as
+        /// JSON from standard input. Required.
+        command: Option<ToolCommand> => Command, merge: Redefine;
+        /// What the model is told about the tool. Required.
+        description: Option<String> => Text;
+        /// A JSON Schema for the arguments.
+        parameters: Option<Value> => Json;
+        /// The tool changes nothing, so read-only agents may call it.
+        read_only: bool = false => Flag;
+        /// How long it may run.
+        timeout_s: f64 = 120.0 => TIMEOUT;
+        /// `false` turns the tool off.
+        enabled: bool = true => Flag, merge: Switch;
+    }
+}
+
+/// A custom tool's `command`.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum ToolCommand {
+    /// A line for the shell.
+    Shell(String),
+    /// A program and its arguments.
+    Words(Vec<String>),
+}
+
+table! {
+    /// A `[[hooks]]` table.
+    pub(crate) struct HookTable {
+        /// When the hook runs. Required.
+        on: Option<HookPoint> => OneOf(variants::<HookPoint>);
+        /// The tools that it runs for, with `*` as a wildcard. Default: all.
+        tools: Vec<String> => List(&Text);
+        /// A shell command. Required.
+        command: String => Text;
+        /// How long it may run.
+        timeout_s: f64 = 60.0 => TIMEOUT;
+    }
+}
