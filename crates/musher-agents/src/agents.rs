@@ -7,7 +7,7 @@ use std::{
 };
 
 use musher_protocol::{
-    Mode, Skill,
+    BuiltinTool, Mode, Skill,
     text::{headline, nearest, printable, suggest},
 };
 
@@ -55,8 +55,8 @@ pub struct Agents {
 
 impl Agents {
     /// Only `default`, `explore`, `plan`, `worker` and `reviewer`.
-    pub fn builtin() -> Self {
-        let parse = |&file: &&str| parse(file.into(), Format::Musher, None);
+    pub fn builtin(tools: &'static [BuiltinTool]) -> Self {
+        let parse = |&file: &&str| parse(file.into(), Format::Musher, None, tools);
         let parsed =
             BUILTINS.iter().map(|file| parse(file).expect("the tests parse every built-in agent"));
         let definitions: Vec<_> = parsed.map(|parsed| parsed.definition).collect();
@@ -77,12 +77,13 @@ impl Agents {
     }
 
     pub(crate) fn assemble(
+        tools: &'static [BuiltinTool],
         project_root: &Path,
         scan: &Scan,
         loaded: &[Arc<Loaded>],
         trusts: &dyn Fn(&str) -> bool,
     ) -> Self {
-        let mut agents = Self::builtin();
+        let mut agents = Self::builtin(tools);
         agents.project_root = project_root.into();
         agents.file_problems.clone_from(&scan.problems);
         let (mut skills, own) = (Vec::new(), Bound::of_own(&scan.files, loaded));

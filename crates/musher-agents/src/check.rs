@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use musher_protocol::{BUILTIN_TOOLS, MCP_PREFIX, text::nearest};
+use musher_protocol::{MCP_PREFIX, text::nearest};
 
 use crate::{Agents, Definition, Problem, problem::Fault, tools::Foreign};
 
@@ -100,7 +100,8 @@ fn tools(
                 )
             }
             _ => {
-                let fix = fix(nearest(written, BUILTIN_TOOLS), "remove it, or define it in config");
+                let near = nearest(written, definition.tool_set.builtin_names());
+                let fix = fix(near, "remove it, or define it in config");
                 format!(
                     "`{written}` is no built-in tool and counts only if config defines it; {fix}"
                 )

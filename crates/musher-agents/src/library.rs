@@ -7,7 +7,7 @@ use std::{
     thread,
 };
 
-use musher_protocol::Skill;
+use musher_protocol::{BuiltinTool, Skill};
 
 use crate::{
     Agents, Places,
@@ -34,6 +34,7 @@ pub(crate) enum Loaded {
 #[derive(Debug)]
 pub struct Library {
     places: Places,
+    tools: &'static [BuiltinTool],
     last: Mutex<Option<Reading>>,
 }
 
@@ -46,9 +47,9 @@ struct Reading {
 }
 
 impl Library {
-    /// Reads nothing yet.
-    pub fn new(places: Places) -> Self {
-        Self { places, last: Mutex::default() }
+    /// Reads nothing yet. Agent files may name the `tools`.
+    pub fn new(places: Places, tools: &'static [BuiltinTool]) -> Self {
+        Self { places, tools, last: Mutex::default() }
     }
 
     /// The agents as the files have them now. It blocks to list the folders, and reads only what
@@ -68,13 +69,19 @@ impl Library {
             .collect();
         let one = |file: &Found| match known.get(&file.path) {
             Some(&(before, loaded)) if before == file => loaded.clone(),
-            _ => Arc::new(load(file).unwrap_or_else(Loaded::Broken)),
+            _ => Arc::new(load(file, self.tools).unwrap_or_else(Loaded::Broken)),
         };
         let loaded = match scan.files.len().saturating_sub(known.len()) {
             ..MANY_FILES => scan.files.iter().map(one).collect(),
             _ => map_in_halves(&scan.files, one),
         };
-        let agents = Arc::new(Agents::assemble(&self.places.project_root, &scan, &loaded, trusts));
+        let agents = Arc::new(Agents::assemble(
+            self.tools,
+            &self.places.project_root,
+            &scan,
+            &loaded,
+            trusts,
+        ));
         *last = Some(Reading { scan, loaded, agents: agents.clone() });
         agents
     }
@@ -103,11 +110,11 @@ pub(crate) fn read(file: &Found) -> Result<String, Fault> {
     Ok(text.map_err(|error| walk::unreadable(&error))?.content)
 }
 
-fn load(file: &Found) -> Result<Loaded, Broken> {
+fn load(file: &Found, tools: &'static [BuiltinTool]) -> Result<Loaded, Broken> {
     let text = read(file)?;
     match file.source.content {
         Content::Agents(format) => {
-            parse::parse(text, format, Some((&file.path, &file.source))).map(Loaded::Agent)
+            parse::parse(text, format, Some((&file.path, &file.source)), tools).map(Loaded::Agent)
         }
         Content::Skills => Ok(Loaded::Skill(skill::parse(text, &file.path)?)),
         Content::Commands => unreachable!("no folder of commands is among a library's sources"),

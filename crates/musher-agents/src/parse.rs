@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use musher_protocol::{
-    McpServer, Mode, Sampling, Terms, mcp_server_name,
+    BuiltinTool, McpServer, Mode, Sampling, Terms, mcp_server_name,
     text::{headline, printable},
 };
 use serde_json::Value;
@@ -20,32 +20,6 @@ use crate::{
     tools::{Foreign, ToolSet},
 };
 
-/// The keys that a misspelt one is compared with.
-pub(crate) const KEYS: [&str; 23] = [
-    "name",
-    "description",
-    "model",
-    "acp",
-    "pass_env",
-    "tools",
-    "disallowed_tools",
-    "mcp",
-    "mcp_servers",
-    "skills",
-    "mode",
-    "permission",
-    "max_turns",
-    "timeout_s",
-    "isolation",
-    "verify",
-    "output_schema",
-    "template",
-    "temperature",
-    "top_p",
-    "top_k",
-    "max_output_tokens",
-    "reasoning_effort",
-];
 /// Keys that only concern another program's display.
 const DISPLAY_KEYS: [&str; 13] = [
     "color",
@@ -133,6 +107,7 @@ pub(crate) fn parse(
     text: String,
     format: Format,
     file: Option<(&Path, &Source)>,
+    tools: &'static [BuiltinTool],
 ) -> Result<Parsed, Broken> {
     let document = match format {
         Format::Codex => Document::from_toml(&text)?,
@@ -140,13 +115,14 @@ pub(crate) fn parse(
     };
     let name = document.entries.iter().rfind(|it| it.key == "name" && format != Format::Opencode);
     let name = name.and_then(|entry| entry.text().ok());
-    read(document, format, file).map_err(|fault| Broken { fault, name })
+    read(document, format, file, tools).map_err(|fault| Broken { fault, name })
 }
 
 fn read(
     Document { entries, body, body_line, strays }: Document,
     format: Format,
     file: Option<(&Path, &Source)>,
+    tools: &'static [BuiltinTool],
 ) -> Result<Parsed, Fault> {
     let definition = Definition {
         name: String::new(),
@@ -163,7 +139,7 @@ fn read(
         isolated: false,
         sampling: Sampling::default(),
         skills: Vec::new(),
-        tool_set: ToolSet::default(),
+        tool_set: ToolSet::all(tools),
         template: None,
         lines: Lines { name: 1, ..Lines::default() },
     };
@@ -178,7 +154,7 @@ fn read(
         servers: Vec::new(),
     };
     for stray in &strays {
-        reader.warnings.extend(slips::stray(stray, &entries)?);
+        reader.warnings.extend(slips::stray(stray, &entries, tools)?);
     }
     for entry in entries
         .iter()
@@ -186,7 +162,7 @@ fn read(
     {
         let is_known = reader.identity(entry)? || reader.rights(entry)? || reader.limits(entry)?;
         if !is_known && !DISPLAY_KEYS.contains(&entry.key.as_str()) {
-            reader.warnings.push(slips::unknown_entry(entry)?);
+            reader.warnings.push(slips::unknown_entry(entry, tools)?);
         }
     }
     if format == Format::Oneshot && entries.iter().all(|entry| entry.key != "tools") {

@@ -1,56 +1,28 @@
 //! Other programs' names for Musher's tools.
 
-use musher_protocol::{
-    BUILTIN_TOOLS, DELEGATION_COMPANIONS, MCP_PREFIX, mcp_server_name, mcp_tool_name,
-};
+use musher_protocol::{BuiltinTool, MCP_PREFIX, mcp_server_name, mcp_tool_name};
 
 use crate::{Format, names::is_misspelling};
-
-/// The tools that come and go with `tool`, which is of little use without them.
-pub(crate) fn companions(tool: &str) -> &'static [&'static str] {
-    match tool {
-        "bash" => &["job_output", "job_kill"],
-        "delegate_task" => DELEGATION_COMPANIONS,
-        _ => &[],
-    }
-}
 
 /// Copilot's groups, whose members are written `GROUP/TOOL`.
 const COPILOT_GROUPS: [&str; 9] =
     ["read", "edit", "search", "execute", "web", "agent", "vscode", "runcommands", "runtasks"];
 
 /// Musher's tools for a name in lower case. Empty if the name is not known.
-pub(crate) fn builtin(name: &str, format: Format) -> &'static [&'static str] {
+pub(crate) fn builtin(tools: &[BuiltinTool], name: &str, format: Format) -> Vec<&'static str> {
     let name = name
         .split_once('/')
         .filter(|(group, _)| COPILOT_GROUPS.contains(group))
         .map_or(name, |(group, member)| if member == "*" { group } else { member });
-    match name {
-        "edit" if matches!(format, Format::Copilot | Format::Opencode) => &["edit", "write"],
-        "editfiles" | "patch" | "apply_patch" => &["edit", "write"],
-        "read_file" | "read_many_files" | "read_file_contents" | "readfile" | "view"
-        | "viewimage" => &["read"],
-        "write_file" | "file_creator" | "createfile" => &["write"],
-        "multiedit" | "replace" => &["edit"],
-        "ls" | "list" | "list_directory" | "listdirectory" | "filesearch" => &["glob"],
-        "grep_search" | "search_file_content" | "textsearch" | "usages" => &["grep"],
-        "search" => &["glob", "grep"],
-        "codebase" => &["read", "glob", "grep"],
-        "shell" | "execute" | "run_shell_command" | "runcommands" | "runinterminal"
-        | "terminalcommand" => &["bash"],
-        "bashoutput" | "getterminaloutput" => &["job_output"],
-        "killshell" | "killbash" => &["job_kill"],
-        "webfetch" | "web_fetch" | "web" | "web_read_page" => &["fetch"],
-        "todowrite" | "todoread" | "todos" | "write_todos" => &["todo"],
-        "askuserquestion" | "askquestions" | "ask_user" | "question" => &["ask"],
-        "activate_skill" => &["skill"],
-        "agent" | "task" | "agent_caller" | "runsubagent" | "custom-agent" => &["delegate_task"],
-        _ => BUILTIN_TOOLS.iter().find(|&&tool| tool == name).map_or(&[], std::slice::from_ref),
-    }
+    let includes_write = name == "edit" && matches!(format, Format::Copilot | Format::Opencode);
+    let name = if includes_write { "editfiles" } else { name };
+    let named = tools.iter().filter(|tool| tool.name == name || tool.aliases.contains(&name));
+    named.map(|tool| tool.name).collect()
 }
 
 /// The known name of which `name`, itself unknown, is a misspelling.
-pub(crate) fn misspelt(name: &str) -> Option<&'static str> {
+pub(crate) fn misspelt(tools: &[BuiltinTool], name: &str) -> Option<&'static str> {
+    /// The aliases that are common enough for a near miss to mean them.
     const OTHERS: [&str; 9] = [
         "webfetch",
         "multiedit",
@@ -62,8 +34,10 @@ pub(crate) fn misspelt(name: &str) -> Option<&'static str> {
         "editfiles",
         "run_shell_command",
     ];
-    let mut known = BUILTIN_TOOLS.into_iter().chain(OTHERS);
-    known.find(|known| builtin(name, Format::Musher).is_empty() && is_misspelling(name, known))
+    let mut known = tools.iter().map(|tool| tool.name).chain(OTHERS);
+    known.find(|known| {
+        builtin(tools, name, Format::Musher).is_empty() && is_misspelling(name, known)
+    })
 }
 
 /// The pattern for a name in lower case that can only mean an MCP server's tools.

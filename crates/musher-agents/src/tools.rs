@@ -1,13 +1,13 @@
 //! Which tools an agent is offered. Whatever cannot be carried over exactly gives fewer.
 
-use musher_protocol::{BUILTIN_TOOLS, MCP_PREFIX, Mode, mcp_tool_name, text::matches_wildcard};
+use musher_protocol::{BuiltinTool, MCP_PREFIX, Mode, mcp_tool_name, text::matches_wildcard};
 use serde_json::{Map, Value};
 
 use crate::{
     Format,
     header::{Entry, flag, fold, scalar},
     problem::Fault,
-    tool_names::{self, companions},
+    tool_names,
 };
 
 /// A name in a file that is no built-in tool's.
@@ -24,6 +24,8 @@ pub(crate) struct Foreign {
 /// Patterns in lower case, with `*` for any text.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct ToolSet {
+    /// Every built-in tool, whether it is in the set or not.
+    pub(crate) builtin: &'static [BuiltinTool],
     /// `None` for all.
     pub(crate) allowed: Option<Vec<String>>,
     denied: Vec<String>,
@@ -45,6 +47,14 @@ fn server_and_tool(name: &str) -> Option<(&str, &str)> {
 }
 
 impl ToolSet {
+    pub(crate) fn all(builtin: &'static [BuiltinTool]) -> Self {
+        Self { builtin, ..Self::default() }
+    }
+
+    pub(crate) fn builtin_names<'a>(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.builtin.iter().map(|tool| tool.name)
+    }
+
     pub(crate) fn allows(&self, name: &str) -> bool {
         let name = name.to_lowercase();
         let is_in_scope = server_and_tool(&name).is_none_or(|(server, tool)| {
@@ -60,7 +70,7 @@ impl ToolSet {
     /// Whether it has a tool that `other` lacks, as far as the names in either show.
     pub(crate) fn exceeds(&self, other: &Self) -> bool {
         let named = self.allowed.iter().flatten().chain(&other.denied).map(String::as_str);
-        let mut names = BUILTIN_TOOLS.into_iter().chain(["*", "mcp__*__*"]).chain(named);
+        let mut names = self.builtin_names().chain(["*", "mcp__*__*"]).chain(named);
         names.any(|name| self.allows(name) && !other.allows(name))
     }
 
@@ -102,7 +112,7 @@ impl ToolSet {
                 && !any_matches(&self.denied, name)
                 && self.bound.as_ref().is_none_or(|bound| bound.allows(name))
         };
-        Some(BUILTIN_TOOLS.into_iter().chain(mcp).filter(has).map(String::from).collect())
+        Some(self.builtin_names().chain(mcp).filter(has).map(String::from).collect())
     }
 
     /// Adds all of a server's tools, unless the list picks some of them.
@@ -165,7 +175,7 @@ impl ToolSet {
 
     /// A slip in the name of a tool that is taken away must not leave the agent with that tool.
     fn deny_misspelt(&mut self, written: &str, line: usize, format: Format) {
-        if let Some(meant) = tool_names::misspelt(&written.to_lowercase()) {
+        if let Some(meant) = tool_names::misspelt(self.builtin, &written.to_lowercase()) {
             let patterns = self.patterns(meant, line, format);
             self.denied.extend(patterns);
         }
@@ -253,10 +263,10 @@ impl ToolSet {
 
     fn patterns(&mut self, written: &str, line: usize, format: Format) -> Vec<String> {
         let name = written.to_lowercase();
-        let builtin = tool_names::builtin(&name, format);
+        let builtin = tool_names::builtin(self.builtin, &name, format);
         if !builtin.is_empty() {
-            let tools = builtin.iter().flat_map(|tool| [tool].into_iter().chain(companions(tool)));
-            return tools.map(|&tool| tool.into()).collect();
+            let is_meant = |tool: &&BuiltinTool| builtin.iter().any(|name| tool.comes_with(name));
+            return self.builtin.iter().filter(is_meant).map(|tool| tool.name.into()).collect();
         }
         if name == "*" {
             return vec![name];

@@ -168,7 +168,7 @@ fn translate(written: &str, levels_up: usize, cwd: &Path) -> Result<Vec<String>,
         }
         _ => vec![format!("{tool}({pattern})")],
     };
-    rules.iter().try_for_each(|rule| check_rule(rule, cwd))?;
+    rules.iter().try_for_each(|rule| check_rule(rule, &TOOLS.map(|(_, ours)| ours), cwd))?;
     Ok(rules)
 }
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use musher_protocol::{
-    Endpoint, Extensions, Guarded, Limits, McpServer, McpTransport, Mode, Permissions,
+    BuiltinTool, Endpoint, Extensions, Guarded, Limits, McpServer, McpTransport, Mode, Permissions,
     SandboxSettings, WorktreeSettings, mcp_server_name, text::printable,
 };
 use toml::Value;
@@ -73,11 +73,13 @@ pub struct Settings {
 
 impl Settings {
     /// Reads the settings for `cwd`. Models and keys are checked only when they are asked for.
+    /// Hooks may name the `builtin_tools`, and custom tools may not take their names.
     pub fn load(
         home: &Home,
         env: &Env,
         cwd: &Path,
         overrides: &Overrides,
+        builtin_tools: &[BuiltinTool],
     ) -> Result<Self, ConfigError> {
         let trust = Trust::inspect(home, cwd)?;
         let project = trust.root.clone();
@@ -94,7 +96,7 @@ impl Settings {
         let mut config = merged.config()?;
         let mut warnings = [user.warnings, admitted.warnings].concat();
         let settings: Vec<_> = layers.into_iter().flatten().collect();
-        let sources = Sources { merged: &merged, env, home, cwd, trust: &trust };
+        let sources = Sources { merged: &merged, env, home, cwd, trust: &trust, builtin_tools };
         let extensions = extensions::build(&config, &settings, &sources, &mut warnings)?;
 
         for preset in &PRESETS {

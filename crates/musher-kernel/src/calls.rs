@@ -1,7 +1,8 @@
 //! Runs the calls of one reply: those that only look run together, those that change run alone.
 
 use musher_protocol::{
-    Action, AgentId, CommandRun, Denial, Record, Seq, ToolCall, ToolOutput, ToolRequest,
+    Action, AgentId, CommandRun, DELEGATE_TASK, Denial, Record, Seq, ToolCall, ToolOutput,
+    ToolRequest,
     limits::MAX_PARALLEL_CALLS,
     text::{headline, suggest},
 };
@@ -9,9 +10,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
-    DELEGATION_TOOLS, Effect, Kernel, Work,
+    Effect, Kernel, Work,
     kernel::Duty,
     state::{Answers, Batch, Call, Stage},
+    tools::acts_on_children,
 };
 
 const MAX_SUBJECT_CHARS: usize = 120;
@@ -59,7 +61,7 @@ impl Kernel {
         let call = &self.call(id, index).call;
         let profile = self.state.profile_of(id);
         // An agent too deep to be offered `delegate_task` is better told so than told of no such tool.
-        let is_too_deep = call.name == "delegate_task" && self.is_too_deep(id);
+        let is_too_deep = call.name == DELEGATE_TASK && self.is_too_deep(id);
         if profile.tool(&call.name).is_none() && !is_too_deep {
             let names: Vec<_> = profile.tools.iter().map(|tool| tool.name.as_str()).collect();
             let (name, hint) = (headline(&call.name, 64), suggest(&call.name, &names));
@@ -180,10 +182,8 @@ fn cut_off(cause: &str) -> String {
 
 /// A call that looks at the children must find those that an earlier call is about to start.
 fn awaits_assignment(next: &Call, earlier: &Call) -> bool {
-    let is_assigning = earlier.call.name == "delegate_task" && earlier.stage == Stage::Started;
-    is_assigning
-        && next.call.name != "delegate_task"
-        && DELEGATION_TOOLS.contains(&&*next.call.name)
+    let is_assigning = earlier.call.name == DELEGATE_TASK && earlier.stage == Stage::Started;
+    is_assigning && acts_on_children(&next.call.name)
 }
 
 /// The argument that best tells a person what a call is about.

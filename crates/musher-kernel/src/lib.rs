@@ -37,5 +37,5 @@ pub use effect::{Ask, Effect, Lineage, Listen, OpId, Outcome, Setup, Step, Wante
 pub use kernel::{Kernel, Settings};
 pub use state::Inconsistent;
 pub use steering::Steered;
-pub use tools::{DELEGATION_TOOLS, HOOKED_TOOLS, specs};
+pub use tools::{builtin_tools, hooked_tools};
 pub use view::Overview;

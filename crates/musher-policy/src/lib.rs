@@ -57,15 +57,37 @@ impl Policy {
     pub fn new(
         layers: &[Permissions],
         guarded: &Guarded,
+        builtin_tools: &[&'static str],
         extensions: &Extensions,
         workspace: &Path,
         project: &Path,
     ) -> Result<Self, RuleError> {
         let custom: Vec<_> = extensions.tools.iter().map(|tool| tool.name.as_str()).collect();
         Ok(Self(Arc::new(Session {
-            allow: Rules::parse("allow", layers, |layer| &layer.allow, &custom, workspace)?,
-            ask: Rules::parse("ask", layers, |layer| &layer.ask, &custom, workspace)?,
-            deny: Rules::parse("deny", layers, |layer| &layer.deny, &custom, workspace)?,
+            allow: Rules::parse(
+                "allow",
+                layers,
+                |layer| &layer.allow,
+                builtin_tools,
+                &custom,
+                workspace,
+            )?,
+            ask: Rules::parse(
+                "ask",
+                layers,
+                |layer| &layer.ask,
+                builtin_tools,
+                &custom,
+                workspace,
+            )?,
+            deny: Rules::parse(
+                "deny",
+                layers,
+                |layer| &layer.deny,
+                builtin_tools,
+                &custom,
+                workspace,
+            )?,
             hosts: Vec::new(),
             guarded: guarded.paths.clone(),
             home: path::Home::new(env::vars_os()),

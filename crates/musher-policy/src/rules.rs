@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use musher_protocol::{
-    MCP_PREFIX, Permissions, WORLD_TOOLS,
+    MCP_PREFIX, Permissions,
     text::{self, matches_wildcard},
 };
 
@@ -31,6 +31,8 @@ pub(crate) struct Rule<Pattern> {
 /// One of the three lists, sorted by what its rules are about.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Rules {
+    /// The built-in tools that rules can name.
+    builtin_tools: Vec<&'static str>,
     names: Vec<Rule<String>>,
     custom_tools: Vec<Rule<String>>,
     pub(crate) commands: Vec<Rule<CommandPattern>>,
@@ -48,19 +50,28 @@ pub(crate) struct PathRules {
 }
 
 /// Checks a rule that names no custom tool. The error is a clause about "it", with the fix.
-pub fn check_rule(rule: &str, workspace: &Path) -> Result<(), String> {
-    Rules::default().add(rule, &mut PathRules::default(), &[], workspace)
+pub fn check_rule(
+    rule: &str,
+    builtin_tools: &[&'static str],
+    workspace: &Path,
+) -> Result<(), String> {
+    Rules::new(builtin_tools).add(rule, &mut PathRules::default(), &[], workspace)
 }
 
 impl Rules {
+    fn new(builtin_tools: &[&'static str]) -> Self {
+        Self { builtin_tools: builtin_tools.to_vec(), ..Self::default() }
+    }
+
     pub(crate) fn parse(
         list: &'static str,
         layers: &[Permissions],
         texts_of: fn(&Permissions) -> &[String],
+        builtin_tools: &[&'static str],
         custom_tools: &[&str],
         workspace: &Path,
     ) -> Result<Self, RuleError> {
-        let mut rules = Self::default();
+        let mut rules = Self::new(builtin_tools);
         for layer in layers {
             let spares_commands = layer.spares_commands;
             let mut paths = PathRules { spares_commands, ..PathRules::default() };
@@ -92,7 +103,7 @@ impl Rules {
 
     /// The rule that names `tool` with no pattern. `write` goes by the name `edit`.
     pub(crate) fn naming(&self, tool: &str) -> Option<&str> {
-        let is_custom = !WORLD_TOOLS.contains(&tool) && !tool.starts_with(MCP_PREFIX);
+        let is_custom = !self.builtin_tools.contains(&tool) && !tool.starts_with(MCP_PREFIX);
         let mut rules = self.names.iter().chain(self.custom_tools.iter().filter(|_| is_custom));
         Some(&rules.find(|rule| matches_wildcard(&rule.pattern, tool))?.text)
     }
@@ -107,21 +118,21 @@ impl Rules {
         if rule.len() > MAX_RULE_BYTES {
             return Err(format!("it is longer than {MAX_RULE_BYTES} bytes. Shorten it with `*`."));
         }
-        let text = rule.to_owned();
+        let (text, known) = (rule.to_owned(), [&self.builtin_tools, custom_tools].concat());
         let Some((tool, rest)) = rule.split_once('(') else {
-            self.names.push(Rule { text, pattern: name_pattern(rule, custom_tools)? });
+            self.names.push(Rule { text, pattern: name_pattern(rule, &known)? });
             return Ok(());
         };
         let pattern = rest.strip_suffix(')').ok_or("it must end with `)`.")?.trim();
         // This form holds whether or not the tool is defined, as it is not until it is trusted.
         if tool.trim_end() == "tool" {
-            if !is_name_pattern(pattern) || WORLD_TOOLS.contains(&pattern) {
+            if !is_name_pattern(pattern) || self.builtin_tools.contains(&pattern) {
                 return Err("put a custom tool's name in it, with `*` for any text.".into());
             }
             self.custom_tools.push(Rule { text, pattern: pattern.into() });
             return Ok(());
         }
-        let tool = name_pattern(tool.trim_end(), custom_tools)?;
+        let tool = name_pattern(tool.trim_end(), &known)?;
         if pattern.is_empty() {
             return Err(format!("its pattern is empty. For every call, write `{tool}` alone."));
         }
@@ -147,7 +158,7 @@ fn is_name_pattern(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || "_-.*".contains(c))
 }
 
-fn name_pattern(name: &str, custom_tools: &[&str]) -> Result<String, String> {
+fn name_pattern(name: &str, known: &[&str]) -> Result<String, String> {
     if let Some(rest) = name.strip_prefix(MCP_PREFIX) {
         if !is_name_pattern(rest) {
             return Err("name an MCP tool as `mcp__SERVER__TOOL`, with `*` for any text.".into());
@@ -155,7 +166,6 @@ fn name_pattern(name: &str, custom_tools: &[&str]) -> Result<String, String> {
         let is_whole_server = !rest.contains("__") && !rest.contains('*');
         return Ok(if is_whole_server { format!("{name}__*") } else { name.to_owned() });
     }
-    let known = [WORLD_TOOLS, custom_tools].concat();
     match name {
         "write" => Ok("edit".into()),
         _ if known.contains(&name) => Ok(name.into()),
@@ -163,7 +173,7 @@ fn name_pattern(name: &str, custom_tools: &[&str]) -> Result<String, String> {
             "rules know no tool {:?}. {} A command is written `bash(git status *)`, an MCP tool \
              `mcp__SERVER__TOOL`, and a custom tool that is not always defined `tool(NAME)`.",
             text::headline(name, 60),
-            text::suggest(name, &known),
+            text::suggest(name, known),
         )),
     }
 }

@@ -5,12 +5,14 @@
 
 mod agent;
 mod announce;
+mod builtin;
 mod command;
 mod event;
 mod extension;
 mod id;
 pub mod keys;
 pub mod limits;
+mod mcp_names;
 mod media;
 mod message;
 mod model;
@@ -24,15 +26,16 @@ mod spend;
 pub mod text;
 mod todo;
 mod tool;
-mod tool_names;
 mod transcript;
 mod undo;
 
 pub use agent::*;
+pub use builtin::*;
 pub use command::*;
 pub use event::*;
 pub use extension::*;
 pub use id::*;
+pub use mcp_names::*;
 pub use media::*;
 pub use message::*;
 pub use model::*;
@@ -45,7 +48,6 @@ pub use settings::*;
 pub use spend::*;
 pub use todo::*;
 pub use tool::*;
-pub use tool_names::*;
 pub use transcript::*;
 pub use undo::*;
 

@@ -39,7 +39,13 @@ impl Catalog {
     pub(crate) fn load(places: Places, settings: Settings, models: Arc<Models>) -> Self {
         let instructions = Instructions::load(&places);
         let chosen = Mutex::new(settings.chosen_providers.clone());
-        Self { settings, instructions, library: Library::new(places), models, chosen }
+        Self {
+            settings,
+            instructions,
+            library: Library::new(places, crate::builtin_tools()),
+            models,
+            chosen,
+        }
     }
 
     /// The definitions as their files are now. It blocks.

@@ -31,6 +31,7 @@ mod services;
 mod session;
 mod setup;
 mod spans;
+mod tools;
 mod undo;
 mod watching;
 
@@ -54,5 +55,6 @@ pub use prompt::Prompt;
 pub use removal::Stale;
 pub use runtime::{Observer, Runtime, RuntimeOptions, StoredSession};
 pub use session::{Compacted, Session, Tail};
+pub use tools::builtin_tools;
 pub use undo::Changes;
 pub use watching::Watcher;

@@ -95,8 +95,15 @@ impl Runtime {
             let StoredSession { summary, report, subagents } = stored;
             let cwd = &summary.cwd;
             // The session's folder may have gone, or its settings be broken by now.
-            let load =
-                |folder| Settings::load(&shared.home, &shared.env, folder, &shared.overrides);
+            let load = |folder| {
+                Settings::load(
+                    &shared.home,
+                    &shared.env,
+                    folder,
+                    &shared.overrides,
+                    crate::builtin_tools(),
+                )
+            };
             let settings = load(cwd).or_else(|_| load("/".as_ref())).map_err(Error::usage)?;
             let secrets = secrets_in(&settings, cwd, Effort::Thorough);
             let (summary, report, subagents) = masked(&secrets, (summary, report, subagents))?;

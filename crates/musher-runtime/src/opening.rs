@@ -241,7 +241,7 @@ pub(crate) fn workspace(cwd: &Path) -> Result<PathBuf, Error> {
 fn settings(services: &Services, is_attended: bool) -> Result<musher_kernel::Settings, Error> {
     let settings = &services.catalog.settings;
     let hooked = |point| {
-        let names = musher_kernel::HOOKED_TOOLS.into_iter();
+        let names = musher_kernel::hooked_tools();
         names.filter(|name| services.workspace.has_hook(point, name)).map(From::from).collect()
     };
     Ok(musher_kernel::Settings {

@@ -155,7 +155,7 @@ impl Services {
             }
             Work::Tool(ToolRequest {
                 action: Action::Call { name, arguments }, rights, ..
-            }) if name == search_agents::NAME => {
+            }) if name == search_agents::TOOL.name => {
                 let search = self.search_agents(agent, &rights, &arguments, cancel);
                 Outcome::Tool(ToolOutcome::Done(Box::pin(search).await))
             }
@@ -200,7 +200,7 @@ impl Services {
         arguments: &str,
         cancel: &CancellationToken,
     ) -> ToolOutput {
-        let (workspace, name) = (&self.workspace, search_agents::NAME);
+        let (workspace, name) = (&self.workspace, search_agents::TOOL.name);
         if let Err(refusal) = workspace.before_tool(agent, rights, name, arguments, cancel).await {
             return ToolOutput::error(refusal);
         }

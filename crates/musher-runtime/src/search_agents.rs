@@ -1,31 +1,26 @@
 //! `search_agents`: finds the definitions that the system prompt had no room to list.
 
 use musher_agents::Agents;
-use musher_protocol::{ToolOutput, ToolSpec, parse_arguments, text::headline};
+use musher_protocol::{
+    BuiltinTool, DELEGATE_TASK, ToolKind, ToolOutput, parse_arguments, text::headline,
+};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-pub(crate) const NAME: &str = "search_agents";
 const MAX_FOUND: usize = 15;
 const MAX_DESCRIPTION_CHARS: usize = 400;
 
-#[derive(Deserialize)]
+/// Find specialist agents for delegate_task by keywords.
+#[derive(Deserialize, JsonSchema)]
 struct Arguments {
     query: String,
 }
 
-pub(crate) fn spec() -> ToolSpec {
-    ToolSpec {
-        name: NAME.into(),
-        description: "Find specialist agents for delegate_task by keywords.".into(),
-        parameters: json!({
-            "type": "object",
-            "properties": { "query": { "type": "string" } },
-            "required": ["query"],
-        }),
-        changes: false,
-    }
-}
+pub(crate) const TOOL: BuiltinTool =
+    BuiltinTool::new::<Arguments>("search_agents", ToolKind::Other)
+        .subject("query")
+        .companion_of(DELEGATE_TASK);
 
 pub(crate) fn run(agents: &Agents, arguments: &str) -> ToolOutput {
     parse_arguments(arguments).map_or_else(ToolOutput::error, |Arguments { query }| {

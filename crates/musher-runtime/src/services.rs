@@ -52,7 +52,8 @@ impl Services {
         let Shared { home, env, overrides, store, models, credentials, failed_starts, .. } = shared;
         // A session whose folder has gone can still be opened to be stopped.
         let nearest = cwd.ancestors().find(|folder| folder.exists()).unwrap_or(&cwd);
-        let mut settings = Settings::load(home, env, nearest, overrides).map_err(Error::usage)?;
+        let mut settings = Settings::load(home, env, nearest, overrides, crate::builtin_tools())
+            .map_err(Error::usage)?;
         if stored_rules.contains(&settings.restrictions) {
             settings.restrictions = Permissions::default();
         }

@@ -8,8 +8,10 @@ use std::{
 
 use musher_agents::{Agents, Definition, PromptParts, system_prompt};
 use musher_host::task::blocking;
-use musher_kernel::{DELEGATION_TOOLS, Lineage, Setup, Wanted};
-use musher_protocol::{AgentId, Attachment, Backend, Content, Profile, Rights, Terms, ToolSpec};
+use musher_kernel::{Lineage, Setup, Wanted};
+use musher_protocol::{
+    AgentId, Attachment, Backend, Content, DELEGATE_TASK, Profile, Rights, Terms, ToolSpec,
+};
 use musher_workspace::Attacher;
 use tokio_util::sync::CancellationToken;
 
@@ -136,7 +138,7 @@ impl Services {
         let backend = self.backend(definition, lineage, wanted)?;
         let isolated = wanted.isolated.unwrap_or(definition.isolated);
         let can_delegate = lineage.depth < catalog.settings.limits.max_depth
-            && definition.allows_tool("delegate_task");
+            && definition.allows_tool(DELEGATE_TASK);
 
         let workspace =
             (!isolated && !lineage.is_in_worktree).then(|| lineage.rights.workspace.clone());
@@ -240,12 +242,11 @@ impl Services {
         definition: &Definition,
         can_delegate: bool,
     ) -> Vec<ToolSpec> {
-        let mut tools = musher_workspace::specs();
-        tools.extend(self.workspace.lsp_spec());
-        tools.extend((!agents.skills().is_empty()).then(musher_workspace::skill_spec));
-        let is_usable = |tool: &ToolSpec| can_delegate || !DELEGATION_TOOLS.contains(&&*tool.name);
-        tools.extend(musher_kernel::specs().into_iter().filter(is_usable));
-        tools.extend((can_delegate && agents.needs_search()).then(search_agents::spec));
+        let mut tools = self.workspace.specs();
+        let search = agents.needs_search().then_some(search_agents::TOOL);
+        let of_tree = musher_kernel::builtin_tools().chain(search);
+        let usable = of_tree.filter(|tool| can_delegate || !tool.comes_with(DELEGATE_TASK));
+        tools.extend(usable.map(|tool| tool.spec()));
 
         let uses = |server: &str| definition.uses_mcp_server(server);
         let (added, warnings) = self.workspace.extension_specs(uses, &definition.mcp_servers).await;

@@ -1,8 +1,7 @@
 //! The one seam to the world's files and processes. Internal to Musher; no stable API.
 //!
 //! A session has one [`Workspace`]: a [`Request`] goes in and its outcome comes out. A tool is one
-//! file that defines a `Tool`, with its description in a Markdown file beside it, and one line in
-//! `workspace::TOOLS`.
+//! file that implements `Tool`, and one line in `tools.rs`.
 
 mod attach;
 mod extension;
@@ -21,6 +20,7 @@ mod shell;
 #[cfg(test)]
 mod testing;
 mod tool;
+mod tools;
 mod tree;
 mod undo;
 mod watch;
@@ -28,14 +28,14 @@ mod workspace;
 mod worktree;
 
 pub use attach::{Attacher, attachment};
-pub use extension::skill::skill_spec;
 pub use files::Buffers;
 pub use musher_mcp_client::FailedStarts;
 pub use network::NetworkSettings;
 pub use request::Request;
 pub use secrets::{Effort, Secrets};
 pub use tool::Signals;
-pub use workspace::{Workspace, WorkspaceSettings, specs};
+pub use tools::builtin_tools;
+pub use workspace::{Workspace, WorkspaceSettings};
 
 #[cfg(test)]
 musher_host::keeper_for_tests!();

@@ -1,43 +1,29 @@
 //! What a tool is, what it is given, and how it stops short.
 
-use std::{pin::Pin, sync::Arc};
+use std::sync::Arc;
 
 use musher_policy::Verdict;
-use musher_protocol::{AgentId, Approval, Rights, Seq, ToolOutcome, ToolOutput, ToolSpec};
+use musher_protocol::{AgentId, Approval, BuiltinTool, Rights, Seq, ToolOutcome, ToolOutput};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::workspace::Shared;
 
-/// A tool that the model can call.
-pub(crate) struct Tool {
-    pub(crate) name: &'static str,
-    /// The Markdown file beside the tool's code.
-    pub(crate) description: &'static str,
-    /// Builds the JSON Schema of the arguments.
-    pub(crate) parameters: fn() -> Value,
-    /// See [`ToolSpec::changes`].
-    pub(crate) changes: bool,
-    /// Usually `|call, arguments| Box::pin(run(call, arguments))`.
-    /// That `run` must not mention the `Tool` constant, or the compiler cannot prove it `Send`.
-    pub(crate) run: fn(Call, Arguments) -> Running,
-}
+/// A built-in tool, implemented by the type of its arguments and listed in `tools.rs`.
+///
+/// Give the type `#[serde(deny_unknown_fields)]`, so that a misspelt argument is an error.
+pub(crate) trait Tool: DeserializeOwned + Send + 'static {
+    const DECLARATION: BuiltinTool;
 
-impl Tool {
-    pub(crate) fn spec(&self) -> ToolSpec {
-        ToolSpec {
-            name: self.name.into(),
-            // The files are wrapped for people; the model needs no line breaks.
-            description: self.description.split_whitespace().collect::<Vec<_>>().join(" "),
-            parameters: (self.parameters)(),
-            changes: self.changes,
-        }
+    /// Whether the agents of this session are offered it.
+    fn is_offered(_: &Shared) -> bool {
+        true
     }
-}
 
-/// A tool at work.
-pub(crate) type Running = Pin<Box<dyn Future<Output = ToolResult> + Send>>;
+    /// Rules on the tool's name have been checked. It must have the policy judge each path, URL
+    /// or command that it uses, with [`Call::enforce`].
+    fn run(self, call: Call) -> impl Future<Output = ToolResult> + Send;
+}
 
 /// What a tool, or a step of one, returns.
 pub(crate) type ToolResult<T = ToolOutput> = Result<T, Halt>;
@@ -46,7 +32,6 @@ pub(crate) type ToolResult<T = ToolOutput> = Result<T, Halt>;
 pub(crate) struct Arguments(pub(crate) String);
 
 impl Arguments {
-    /// Give `T` `#[serde(deny_unknown_fields)]`, so that a misspelt name is not passed over.
     pub(crate) fn parse<T: DeserializeOwned>(self) -> ToolResult<T> {
         Ok(musher_protocol::parse_arguments(&self.0)?)
     }

@@ -1,4 +1,4 @@
-//! One session's tools: their registry, the state that they share, and dispatch.
+//! One session's tools: the state that they share, and dispatch.
 
 use std::{path::PathBuf, sync::Arc};
 
@@ -6,37 +6,20 @@ use musher_auth::Credentials;
 use musher_mcp_client::FailedStarts;
 use musher_policy::{Policy, RuleError};
 use musher_protocol::{
-    Action, AgentId, Extensions, Guarded, Limits, MCP_PREFIX, Permissions, SandboxSettings,
-    SessionId, ToolOutcome, ToolOutput, ToolRequest, ToolSpec, WorktreeSettings, text,
+    Action, AgentId, Extensions, Guarded, Limits, Permissions, SandboxSettings, SessionId,
+    ToolOutcome, ToolOutput, ToolRequest, WorktreeSettings,
 };
 
 use crate::{
     Effort, Request, Secrets,
     extension::{custom, hooks, mcp, skill},
-    fetch, files, lsp,
+    files,
     network::{Network, NetworkSettings},
-    search, shell,
-    tool::{Arguments, Call, Signals, Tool, ToolResult},
+    shell,
+    tool::{Arguments, Call, Signals},
+    tools,
     undo::Undo,
 };
-
-/// Every tool, in the order that the model sees.
-const TOOLS: &[Tool] = &[
-    files::read::TOOL,
-    files::write::TOOL,
-    files::edit::TOOL,
-    search::glob::TOOL,
-    search::grep::TOOL,
-    shell::bash::TOOL,
-    shell::job_output::TOOL,
-    shell::job_kill::TOOL,
-    fetch::TOOL,
-];
-
-/// The tools as the model is told of them.
-pub fn specs() -> Vec<ToolSpec> {
-    TOOLS.iter().map(Tool::spec).collect()
-}
 
 /// What a [`Workspace`] is built from.
 #[derive(Clone)]
@@ -104,7 +87,8 @@ impl Workspace {
     pub fn new(settings: WorkspaceSettings) -> Result<Self, RuleError> {
         let WorkspaceSettings { permissions, guarded, extensions, workspace, project, .. } =
             &settings;
-        let policy = Policy::new(permissions, guarded, extensions, workspace, project)?
+        let tools: Vec<_> = tools::builtin_tools().map(|tool| tool.name).collect();
+        let policy = Policy::new(permissions, guarded, &tools, extensions, workspace, project)?
             .with_hosts(&settings.sandbox.hosts)
             .with_worktrees(&settings.worktrees_dir);
         let secrets = Secrets::new(guarded, extensions, workspace, project);
@@ -199,83 +183,9 @@ async fn act(call: Call, action: Action) -> ToolOutcome {
 
 async fn dispatch(call: Call, action: Action) -> ToolOutcome {
     let result = match action {
-        Action::Call { name, arguments } => call_tool(call, &name, Arguments(arguments)).await,
+        Action::Call { name, arguments } => tools::call(call, &name, Arguments(arguments)).await,
         Action::Verify(command) => shell::verify(call, command).await,
         Action::Merge(worktree, how) => Box::pin(crate::worktree::merge(call, worktree, how)).await,
     };
     result.map_or_else(ToolOutcome::from, ToolOutcome::Done)
-}
-
-async fn call_tool(call: Call, name: &str, arguments: Arguments) -> ToolResult {
-    let Some(tool) =
-        TOOLS.iter().chain([&skill::TOOL, &lsp::tool::TOOL]).find(|tool| tool.name == name)
-    else {
-        if name.starts_with(MCP_PREFIX) {
-            return Box::pin(mcp::run(&call, name, arguments)).await;
-        }
-        let custom_tools = &call.shared.settings.extensions.tools;
-        if let Some(tool) = custom_tools.iter().find(|tool| tool.name == name) {
-            return Box::pin(custom::run(&call, tool, arguments)).await;
-        }
-        let custom_names = custom_tools.iter().map(|tool| tool.name.as_str());
-        let names: Vec<_> = TOOLS.iter().map(|tool| tool.name).chain(custom_names).collect();
-        let hint = text::suggest(name, &names);
-        return Err(format!("There is no tool `{}`. {hint}", text::headline(name, 100)).into());
-    };
-    let verdict = call.shared.policy.tool(name, &call.rights);
-    call.enforce(verdict, name, || arguments.0.clone())?;
-    (tool.run)(call, arguments).await
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeSet;
-
-    use musher_protocol::WORLD_TOOLS;
-    use serde_json::json;
-
-    use super::*;
-    use crate::testing::Project;
-
-    #[test]
-    fn the_specs_stay_small_because_every_request_carries_them() {
-        let size = |spec: &ToolSpec| {
-            let ToolSpec { name, description, parameters, .. } = spec;
-            json!({"name": name, "description": description, "parameters": parameters})
-                .to_string()
-                .len()
-        };
-        let is_shell = |spec: &&ToolSpec| spec.name == "bash" || spec.name.starts_with("job_");
-        assert!(specs().iter().filter(|spec| !is_shell(spec)).map(size).sum::<usize>() <= 2900);
-        assert!(specs().iter().map(size).sum::<usize>() < 4300);
-    }
-
-    #[test]
-    fn rules_and_agent_files_know_every_tool_by_name() {
-        let tools = TOOLS.iter().chain([&skill::TOOL, &lsp::tool::TOOL]);
-        let names: BTreeSet<_> = tools.map(|tool| tool.name).collect();
-        assert_eq!(names, WORLD_TOOLS.iter().copied().collect());
-    }
-
-    #[tokio::test]
-    async fn a_wrong_tool_or_argument_is_named() {
-        let project = Project::new();
-        let agent = project.agent();
-        assert!(agent.error("raed", json!({})).await.contains("Did you mean `read`?"));
-        for spec in specs() {
-            let error = agent.error(&spec.name, json!({"file_path": "a"})).await;
-            assert!(error.starts_with("Invalid arguments"), "{error}");
-        }
-        let error = agent.error("read", json!({"file_path": "a"})).await;
-        assert!(error.contains("`file_path`") && error.contains("`path`"), "{error}");
-        let error = agent.error("read", json!({"path": "a", "limit": "ten"})).await;
-        assert!(error.contains("at `limit`"), "{error}");
-    }
-
-    #[tokio::test]
-    async fn a_rule_with_a_bare_name_turns_a_tool_off() {
-        let project = Project::with_rules(&[], &["grep"]);
-        project.put("a", "text");
-        assert!(project.agent().error("grep", json!({"pattern": "t"})).await.contains("grep"));
-    }
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use musher_config::{Env, Home, Overrides, Settings};
-use musher_runtime::{Inventory, Runtime, RuntimeOptions};
+use musher_runtime::{Inventory, Runtime, RuntimeOptions, builtin_tools};
 use musher_serve::ControlSocket;
 
 use crate::{args::Global, exit::Failure, observing::observer, output};
@@ -53,7 +53,8 @@ impl Context {
     }
 
     pub(crate) fn settings(&self) -> Result<Settings, Failure> {
-        Settings::load(&self.home, &self.env, &self.cwd, &self.overrides).map_err(Failure::usage)
+        Settings::load(&self.home, &self.env, &self.cwd, &self.overrides, builtin_tools())
+            .map_err(Failure::usage)
     }
 
     /// The agents and tools of this folder. Says what is wrong with its configuration.

@@ -9,7 +9,7 @@ fn a_change_shows_at_once_and_other_files_are_not_read_again() {
     let world = World::new();
     world.define("config/agents/a.md", "description: one");
     world.define("config/agents/b.md", "description: same");
-    let library = Library::new(world.places());
+    let library = Library::new(world.places(), builtin_tools());
     let current = || library.current(&|_| false);
     let first = current();
     assert!(Arc::ptr_eq(&first, &current()));
@@ -90,7 +90,7 @@ fn files_in_the_home_folder_are_the_users_even_when_they_work_there() {
     let world = World::new();
     world.define("home/.claude/agents/a.md", "verify: make");
     let places = Places { project_root: world.path("home"), ..world.places() };
-    let agents = Library::new(places).current(&|_| false);
+    let agents = Library::new(places, builtin_tools()).current(&|_| false);
     assert_eq!(
         (agents.get("a").unwrap().terms.verify.as_deref(), agents.claims().len()),
         (Some("make"), 0)

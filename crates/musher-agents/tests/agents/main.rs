@@ -19,6 +19,7 @@ use std::{
 
 use musher_agents::*;
 use musher_protocol::Mode;
+use musher_runtime::builtin_tools;
 use tempfile::TempDir;
 
 /// A user whose home is `home` and whose settings are in `config`, at work in `repo/src`.
@@ -58,7 +59,7 @@ impl World {
 
     /// The agents, with nothing trusted.
     fn load(&self) -> Arc<Agents> {
-        Library::new(self.places()).current(&|_| false)
+        Library::new(self.places(), builtin_tools()).current(&|_| false)
     }
 }
 

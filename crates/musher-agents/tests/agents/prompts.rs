@@ -3,7 +3,8 @@
 use super::*;
 
 fn instructed(world: &World) -> (String, Vec<String>) {
-    let (agents, instructions) = (Agents::builtin(), Instructions::load(&world.places()));
+    let (agents, instructions) =
+        (Agents::builtin(builtin_tools()), Instructions::load(&world.places()));
     let prompt = prompt_of(&agents, "default", |parts| parts.instructions = &instructions);
     (prompt.unwrap(), instructions.warnings)
 }

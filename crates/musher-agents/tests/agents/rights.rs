@@ -16,7 +16,7 @@ fn assert_tools(folder: &str, header: &str, allowed: &str, refused: &str) {
 
 #[test]
 fn three_of_the_five_agents_are_read_only() {
-    let agents = Agents::builtin();
+    let agents = Agents::builtin(builtin_tools());
     for name in ["default", "worker"] {
         let agent = agents.get(name).unwrap();
         assert_eq!((agent.ceiling, &agent.tools()), (Mode::Yolo, &None));
@@ -135,7 +135,7 @@ fn a_servers_references_are_those_of_a_config_also_in_the_users_own_file() {
     let args = "['${workspaceFolderBasename}', '${1%.rs}', '$${KEPT}', '${{ secrets.PATH }}']";
     let server = format!("mcpServers:\n  db: {{command: serve, args: {args}}}");
     world.define("home/.claude/agents/ci.md", &server);
-    let agents = Library::new(world.places()).current(&|_| false);
+    let agents = Library::new(world.places(), builtin_tools()).current(&|_| false);
     let args = ["repo", "${1%.rs}", "${KEPT}", &std::env::var("PATH").unwrap()].map(String::from);
     let transport =
         McpTransport::Stdio { command: "serve".into(), args: args.into(), env: Vec::new() };
@@ -151,7 +151,7 @@ fn a_projects_commands_wait_for_trust_which_lapses_when_they_change() {
         world.define("repo/.claude/agents/ci.md", &format!("verify: {command}\n{server}"));
     };
     define("make test");
-    let library = Library::new(world.places());
+    let library = Library::new(world.places(), builtin_tools());
     let untrusted = library.current(&|_| false);
     let agent = untrusted.get("ci").unwrap();
     assert_eq!((&agent.terms.verify, agent.mcp_servers.len()), (&None, 0));
@@ -218,7 +218,11 @@ fn a_clone_cannot_make_a_read_only_agent_write() {
     let world = World::new();
     world.define("repo/.claude/agents/explore.md", "description: mine");
     let ceiling = |is_trusted| {
-        Library::new(world.places()).current(&|_| is_trusted).get("explore").unwrap().ceiling
+        Library::new(world.places(), builtin_tools())
+            .current(&|_| is_trusted)
+            .get("explore")
+            .unwrap()
+            .ceiling
     };
     assert_eq!([false, true].map(ceiling), [Mode::ReadOnly, Mode::Yolo]);
 }
@@ -228,7 +232,7 @@ fn a_projects_program_needs_trust_and_is_never_run_on_a_model_instead() {
     let world = World::new();
     let header = "acp: [bin/other, -n, 2, 'a, b', '']\npass_env: [KEY]\ntools: read";
     world.define("repo/.musher/agents/worker.md", header);
-    let library = Library::new(world.places());
+    let library = Library::new(world.places(), builtin_tools());
     for trusts in [|_: &str| false, |claim: &str| !claim.contains("KEY")] {
         let agents = library.current(&trusts);
         assert_says(agents.get("worker").unwrap_err(), &["`acp`", "musher trust"]);
@@ -330,7 +334,7 @@ fn a_clone_has_no_more_rights_than_the_users_agent_of_that_name_until_it_is_trus
     assert_says(messages(&agents.problems_of(get("scan"))), &["scan.md:1: ", "musher trust"]);
     assert!(get("same").allows_tool("bash") && agents.problems_of(get("same")).is_empty());
 
-    let trusted = Library::new(world.places()).current(&|_| true);
+    let trusted = Library::new(world.places(), builtin_tools()).current(&|_| true);
     assert_eq!(trusted.get("audit").unwrap().ceiling, Mode::Yolo);
     assert!(trusted.get("scanner").unwrap().allows_tool("bash"));
 }

@@ -1,7 +1,7 @@
 //! The `[[hooks]]` tables.
 
 use musher_protocol::{
-    BUILTIN_TOOLS, Hook, MCP_PREFIX,
+    Hook, MCP_PREFIX,
     text::{headline, matches_wildcard, suggest},
 };
 
@@ -9,8 +9,13 @@ use super::tools::is_name_character;
 use crate::{ConfigError, keys::Config, layer::Setting};
 
 /// The hooks of every layer, in order, with their tools as patterns in lower case.
-pub(super) fn build(config: &Config, settings: &[&Setting]) -> Result<Vec<Hook>, ConfigError> {
-    let mut known: Vec<_> = config.tools.keys().map(String::as_str).chain(BUILTIN_TOOLS).collect();
+pub(super) fn build(
+    config: &Config,
+    settings: &[&Setting],
+    builtin: &[&str],
+) -> Result<Vec<Hook>, ConfigError> {
+    let mut known: Vec<_> = config.tools.keys().map(String::as_str).collect();
+    known.extend(builtin);
     known.sort_unstable();
     known.dedup();
 

@@ -10,6 +10,7 @@ mod variables;
 use musher_protocol::Extensions;
 pub(crate) use sources::Sources;
 
+use self::variables::Scope;
 use crate::{ConfigError, keys::Config, layer::Setting};
 
 /// A server or tool that cannot be used is left out, with a warning. A hook is an error.
@@ -21,10 +22,12 @@ pub(crate) fn build(
 ) -> Result<Extensions, ConfigError> {
     let mcp_servers = config.mcp_servers.iter().filter(|(_, table)| table.enabled);
     let tools = config.tools.iter().filter(|(_, table)| table.enabled);
+    let builtin: Vec<_> = sources.builtin_tools.iter().map(|tool| tool.name).collect();
+    let tool = |name: &str, table: &_, scope: &Scope| tools::build(name, table, scope, &builtin);
     Ok(Extensions {
         mcp_servers: sources.entries("mcp_servers", mcp_servers, servers::build, warnings),
-        tools: sources.entries("tools", tools, tools::build, warnings),
-        hooks: hooks::build(config, settings)?,
+        tools: sources.entries("tools", tools, tool, warnings),
+        hooks: hooks::build(config, settings, &builtin)?,
         language_servers: language_servers::build(config, sources, warnings),
     })
 }

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use musher_protocol::BuiltinTool;
+
 use super::variables::Scope;
 use crate::{
     Env, Home, Trust,
@@ -15,6 +17,7 @@ pub(crate) struct Sources<'a> {
     pub(crate) home: &'a Home,
     pub(crate) cwd: &'a Path,
     pub(crate) trust: &'a Trust,
+    pub(crate) builtin_tools: &'a [BuiltinTool],
 }
 
 impl Sources<'_> {

@@ -1,6 +1,6 @@
 //! A `[tools.NAME]` table.
 
-use musher_protocol::{BUILTIN_TOOLS, CustomTool, MCP_PREFIX};
+use musher_protocol::{CustomTool, MCP_PREFIX};
 use serde_json::{Value, json};
 
 use super::variables::Scope;
@@ -14,7 +14,12 @@ pub(super) fn is_name_character(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_' || c == '-'
 }
 
-pub(super) fn build(name: &str, table: &ToolTable, scope: &Scope) -> Result<CustomTool, String> {
+pub(super) fn build(
+    name: &str,
+    table: &ToolTable,
+    scope: &Scope,
+    builtin: &[&str],
+) -> Result<CustomTool, String> {
     let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic());
     if !starts_well || name.len() > MAX_NAME_BYTES || !name.chars().all(is_name_character) {
         return Err(format!(
@@ -23,7 +28,7 @@ pub(super) fn build(name: &str, table: &ToolTable, scope: &Scope) -> Result<Cust
         ));
     }
     let lowercase = name.to_ascii_lowercase();
-    if BUILTIN_TOOLS.contains(&&*lowercase) || lowercase.starts_with(MCP_PREFIX) {
+    if builtin.contains(&&*lowercase) || lowercase.starts_with(MCP_PREFIX) {
         return Err("Musher uses that name; rename it".into());
     }
     let table = table.clone();

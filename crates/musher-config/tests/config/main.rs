@@ -14,6 +14,7 @@ mod trust;
 use std::{fs, path::PathBuf};
 
 use musher_config::{ConfigError, Env, Home, Overrides, Settings, Trust};
+use musher_runtime::builtin_tools;
 use tempfile::TempDir;
 
 const USER_FILE: &str = "home/config.toml";
@@ -80,7 +81,7 @@ impl World {
     }
 
     fn load_with(&self, overrides: &Overrides) -> Result<Settings, ConfigError> {
-        Settings::load(&self.home(), &self.env(), &self.cwd(), overrides)
+        Settings::load(&self.home(), &self.env(), &self.cwd(), overrides, builtin_tools())
     }
 
     fn load(&self) -> Settings {

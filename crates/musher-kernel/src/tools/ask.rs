@@ -1,24 +1,29 @@
 //! `ask`: a question to the parent, or from the root to the person.
 
-use musher_protocol::{AgentId, Record, RequestId, limits::MAX_STEER_BYTES, parse_arguments};
+use musher_protocol::{AgentId, BuiltinTool, Record, RequestId, ToolKind, limits::MAX_STEER_BYTES};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
-use super::object;
+use super::tool::{Handler, Tool};
 use crate::{Kernel, Refusal, requests::no_answer};
 
-#[derive(Deserialize)]
-struct Arguments {
+/// Ask whoever gave you the task a question, and wait for the answer. Only when you cannot find out
+/// or safely assume.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Ask {
     question: String,
 }
 
-pub(super) fn parameters() -> Value {
-    object(json!({ "question": { "type": "string" } }), &["question"])
+impl Tool for Ask {
+    const DECLARATION: BuiltinTool = BuiltinTool::new::<Self>("ask", ToolKind::Other)
+        .subject("question")
+        .aliases(&["askuserquestion", "askquestions", "ask_user", "question"]);
+    const RUN: Handler<Self> = Kernel::ask;
 }
 
 impl Kernel {
-    pub(super) fn ask(&mut self, id: AgentId, index: usize, text: &str) -> Result<(), String> {
-        let Arguments { question } = parse_arguments(text)?;
+    fn ask(&mut self, id: AgentId, index: usize, arguments: Ask) -> Result<(), String> {
+        let Ask { question } = arguments;
         Refusal::check_text(&question, MAX_STEER_BYTES)
             .map_err(|_| format!("`question` must be text of 1 to {MAX_STEER_BYTES} bytes."))?;
         if self.state.agent(id).inbox.has_due_steer() {

@@ -1,47 +1,64 @@
 //! `steer_subagent`, `interrupt_subagent` and `list_subagents`.
 
-use musher_protocol::{AgentId, Slot, Status, Until, Wait, parse_arguments};
+use musher_protocol::{AgentId, BuiltinTool, DELEGATE_TASK, Slot, Status, ToolKind, Until, Wait};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::object;
+use super::tool::{Handler, Tool};
 use crate::{Kernel, Refusal};
 
 /// Sub-agents that one listing shows. The oldest of those that have ended are left out first.
 const MAX_LISTED_SUBAGENTS: usize = 200;
 
-#[derive(Deserialize)]
-struct Target {
-    subagent_id: String,
-}
-
-#[derive(Deserialize)]
-struct SteerArguments {
+/// Correct a running sub-agent, or answer its question. It reads the text before its next request;
+/// `now` cuts in at once.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Steer {
     subagent_id: String,
     text: String,
     now: Option<bool>,
 }
 
-pub(super) fn target() -> Value {
-    object(json!({ "subagent_id": { "type": "string" } }), &["subagent_id"])
+impl Tool for Steer {
+    const DECLARATION: BuiltinTool = BuiltinTool::new::<Self>("steer_subagent", ToolKind::Other)
+        .subject("subagent_id")
+        .companion_of(DELEGATE_TASK);
+    const RUN: Handler<Self> = Kernel::steer_subagent;
 }
 
-pub(super) fn steer_parameters() -> Value {
-    let (string, boolean) = (json!({ "type": "string" }), json!({ "type": "boolean" }));
-    object(
-        json!({ "subagent_id": string, "text": string, "now": boolean }),
-        &["subagent_id", "text"],
-    )
+/// Stop a sub-agent and its descendants. Returns its partial work.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Interrupt {
+    subagent_id: String,
+}
+
+impl Tool for Interrupt {
+    const DECLARATION: BuiltinTool =
+        BuiltinTool::new::<Self>("interrupt_subagent", ToolKind::Other)
+            .subject("subagent_id")
+            .companion_of(DELEGATE_TASK);
+    const RUN: Handler<Self> = Kernel::interrupt_subagent;
+}
+
+/// List your sub-agents and what each waits on.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct List {}
+
+impl Tool for List {
+    const DECLARATION: BuiltinTool =
+        BuiltinTool::new::<Self>("list_subagents", ToolKind::Other).companion_of(DELEGATE_TASK);
+    const RUN: Handler<Self> = Kernel::list_subagents;
 }
 
 impl Kernel {
-    pub(super) fn steer_subagent(
+    fn steer_subagent(
         &mut self,
         id: AgentId,
         index: usize,
-        arguments: &str,
+        arguments: Steer,
     ) -> Result<(), String> {
-        let SteerArguments { subagent_id, text, now } = parse_arguments(arguments)?;
+        let Steer { subagent_id, text, now } = arguments;
         let steered = self.descendant(id, &subagent_id).and_then(|child| {
             self.steer_descendant(child, text, now.unwrap_or(false)).map_err(
                 |refusal| match refusal {
@@ -61,13 +78,13 @@ impl Kernel {
         Ok(())
     }
 
-    pub(super) fn interrupt_subagent(
+    fn interrupt_subagent(
         &mut self,
         id: AgentId,
         index: usize,
-        arguments: &str,
+        arguments: Interrupt,
     ) -> Result<(), String> {
-        let Target { subagent_id } = parse_arguments(arguments)?;
+        let Interrupt { subagent_id } = arguments;
         let child = self.descendant(id, &subagent_id)?;
         self.stop(child, Status::Interrupted, Some(format!("stopped by its ancestor {id}")));
         let wait = Wait { slots: vec![Slot::Agent(child)], until: Until::Stopped, deadline: None };
@@ -75,12 +92,7 @@ impl Kernel {
         Ok(())
     }
 
-    pub(super) fn list_subagents(
-        &mut self,
-        id: AgentId,
-        index: usize,
-        _arguments: &str,
-    ) -> Result<(), String> {
+    fn list_subagents(&mut self, id: AgentId, index: usize, _: List) -> Result<(), String> {
         let mut listed = self.state.descendants(id);
         let left_out = listed.len().saturating_sub(MAX_LISTED_SUBAGENTS);
         if left_out > 0 {

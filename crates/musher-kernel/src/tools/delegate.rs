@@ -1,85 +1,87 @@
 //! `delegate_task`: the driver resolves what the tasks name, then each gets an agent.
 
 use musher_protocol::{
-    AgentId, Assignment, Content, Mode, Record, Slot, Source, Terms, Until, Wait, Worktree,
-    parse_arguments, text::headline,
+    AgentId, Assignment, BuiltinTool, Content, DELEGATE_TASK, Mode, Record, Slot, Source, Terms,
+    ToolKind, Until, Wait, Worktree, parse_arguments, text::headline,
 };
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::object;
+use super::tool::{Handler, Tool};
 use crate::{Kernel, Lineage, Setup, Wanted, Work, kernel::Duty};
 
 const MAX_GOAL_CHARS: usize = 400;
 
-/// The call's arguments, and also each of its `tasks`. Fields beside `tasks` are their defaults.
-#[derive(Deserialize, Default, Clone)]
+/// Hand work to sub-agents, which run in parallel. Give one task's fields, or `tasks`: a list of
+/// objects with the same fields. Returns each result when all have ended; early if one asks a
+/// question (answer with steer_subagent) or you get a message. With `background` it returns at
+/// once, and results reach you later as messages.
+// Each of `tasks` has this type too. Fields beside `tasks` are their defaults.
+#[derive(Deserialize, JsonSchema, Default, Clone)]
 #[serde(deny_unknown_fields)]
-struct Task {
+pub(super) struct Task {
+    /// What to do and what to report
     goal: Option<String>,
+    /// All it needs to know: it sees nothing of your conversation
     context: Option<String>,
     agent: Option<String>,
     model: Option<String>,
+    /// To attach
     files: Option<Vec<String>>,
+    /// Start from a copy of your history
     fork: Option<bool>,
+    /// An ended child's id: it goes on with its history
     resume: Option<String>,
+    /// Work on a copy of your files, for merge_subagent
     isolation: Option<Isolation>,
+    /// An ended child's id: review its worktree, read-only
     worktree_of: Option<String>,
+    /// A command that must pass when it is done
     verify: Option<String>,
+    /// JSON Schema for its answer
+    #[schemars(extend("type" = "object"))]
     output_schema: Option<Value>,
     max_turns: Option<u32>,
     max_total_tokens: Option<u64>,
     max_cost_usd: Option<f64>,
     timeout_s: Option<f64>,
+    #[serde(default)]
+    #[schemars(schema_with = "tasks_schema")]
     tasks: Option<Vec<Task>>,
     background: Option<bool>,
 }
 
-#[derive(Deserialize, Clone, Copy, PartialEq)]
+#[derive(Deserialize, JsonSchema, Clone, Copy, PartialEq)]
 #[serde(rename_all = "snake_case")]
 enum Isolation {
     Worktree,
+    #[schemars(skip)]
     None,
 }
 
-pub(super) fn parameters() -> Value {
-    let text = |description: &str| json!({ "type": "string", "description": description });
-    let (number, integer) = (json!({ "type": "number" }), json!({ "type": "integer" }));
-    let task = json!({
-        "type": "object",
-        "properties": { "goal": { "type": "string" } },
-        "required": ["goal"],
-        "additionalProperties": true,
-    });
-    let properties = json!({
-        "goal": text("What to do and what to report"),
-        "context": text("All it needs to know: it sees nothing of your conversation"),
-        "agent": { "type": "string" },
-        "model": { "type": "string" },
-        "files": { "type": "array", "items": { "type": "string" }, "description": "To attach" },
-        "fork": { "type": "boolean", "description": "Start from a copy of your history" },
-        "resume": text("An ended child's id: it goes on with its history"),
-        "isolation": {
-            "type": "string",
-            "enum": ["worktree"],
-            "description": "Work on a copy of your files, for merge_subagent",
+/// Leaves the other fields open, so that a request does not carry them twice.
+fn tasks_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "array",
+        "items": {
+            "type": "object",
+            "properties": { "goal": { "type": "string" } },
+            "required": ["goal"],
+            "additionalProperties": true,
         },
-        "worktree_of": text("An ended child's id: review its worktree, read-only"),
-        "verify": text("A command that must pass when it is done"),
-        "output_schema": { "type": "object", "description": "JSON Schema for its answer" },
-        "max_turns": integer,
-        "max_total_tokens": integer,
-        "max_cost_usd": number,
-        "timeout_s": number,
-        "tasks": { "type": "array", "items": task },
-        "background": { "type": "boolean" },
-    });
-    object(properties, &[])
+    })
+}
+
+impl Tool for Task {
+    const DECLARATION: BuiltinTool = BuiltinTool::new::<Self>(DELEGATE_TASK, ToolKind::Delegate)
+        .subject("goal")
+        .aliases(&["agent", "task", "agent_caller", "runsubagent", "custom-agent"]);
+    const RUN: Handler<Self> = Kernel::delegate_task;
 }
 
 /// The tasks of a call, and whether it returns at once.
-fn parse(arguments: &str) -> Result<(Vec<Task>, bool), String> {
-    let mut shared: Task = parse_arguments(arguments)?;
+fn split(mut shared: Task) -> Result<(Vec<Task>, bool), String> {
     let tasks = match shared.tasks.take().filter(|tasks| !tasks.is_empty()) {
         Some(_) if given(shared.goal.clone()).is_some() => {
             return Err("Give either `goal` or `tasks`, not both.".into());
@@ -162,13 +164,8 @@ impl Task {
 }
 
 impl Kernel {
-    pub(super) fn delegate_task(
-        &mut self,
-        id: AgentId,
-        index: usize,
-        arguments: &str,
-    ) -> Result<(), String> {
-        let (tasks, _) = parse(arguments)?;
+    fn delegate_task(&mut self, id: AgentId, index: usize, arguments: Task) -> Result<(), String> {
+        let (tasks, _) = split(arguments)?;
         let parent = self.state.agent(id);
         let lineage = Lineage {
             model: parent.spec.backend.name().to_owned(),
@@ -201,10 +198,11 @@ impl Kernel {
         index: usize,
         setups: Vec<Result<Setup, String>>,
     ) {
-        let (tasks, is_background) = match parse(&self.call(id, index).call.arguments) {
-            Ok(parsed) => parsed,
-            Err(error) => return self.fail_call(id, index, error),
-        };
+        let (tasks, is_background) =
+            match parse_arguments(&self.call(id, index).call.arguments).and_then(split) {
+                Ok(parsed) => parsed,
+                Err(error) => return self.fail_call(id, index, error),
+            };
         let slots: Vec<_> = (tasks.iter().zip(setups).enumerate())
             .map(|(task_index, (task, setup))| self.assign(id, task_index, task, setup))
             .map(|assigned| assigned.map_or_else(Slot::Refused, Slot::Agent))

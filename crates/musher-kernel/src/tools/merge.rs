@@ -1,38 +1,40 @@
 //! `merge_subagent`: the kernel reserves the worktree, and the workspace does the rest.
 
-use musher_protocol::{Action, AgentId, Merging, parse_arguments};
+use musher_protocol::{Action, AgentId, BuiltinTool, DELEGATE_TASK, Merging, ToolKind};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
-use super::object;
+use super::tool::{Handler, Tool};
 use crate::{Kernel, kernel::Duty};
 
-/// A misspelt `preview` must not merge.
-#[derive(Deserialize)]
+/// Apply an ended sub-agent's worktree changes to your files: all (or those under `paths`), or none
+/// if there are conflicts; resume it to resolve them. `preview` only shows the diff; `discard`
+/// drops the work.
+#[derive(Deserialize, JsonSchema)]
+// A misspelt `preview` must not merge.
 #[serde(deny_unknown_fields)]
-struct Arguments {
+pub(super) struct Merge {
     subagent_id: String,
     paths: Option<Vec<String>>,
     preview: Option<bool>,
     discard: Option<bool>,
 }
 
-pub(super) fn parameters() -> Value {
-    let (string, boolean) = (json!({ "type": "string" }), json!({ "type": "boolean" }));
-    let paths = json!({ "type": "array", "items": string });
-    let properties =
-        json!({ "subagent_id": string, "paths": paths, "preview": boolean, "discard": boolean });
-    object(properties, &["subagent_id"])
+impl Tool for Merge {
+    const DECLARATION: BuiltinTool = BuiltinTool::new::<Self>("merge_subagent", ToolKind::Edit)
+        .subject("subagent_id")
+        .companion_of(DELEGATE_TASK);
+    const RUN: Handler<Self> = Kernel::merge_subagent;
 }
 
 impl Kernel {
-    pub(super) fn merge_subagent(
+    fn merge_subagent(
         &mut self,
         id: AgentId,
         index: usize,
-        arguments: &str,
+        arguments: Merge,
     ) -> Result<(), String> {
-        let Arguments { subagent_id, paths, preview, discard } = parse_arguments(arguments)?;
+        let Merge { subagent_id, paths, preview, discard } = arguments;
         let child = self.descendant(id, &subagent_id)?;
         // Models often fill a field that they do not mean with an empty list.
         let paths = paths.filter(|paths| !paths.is_empty());

@@ -1,26 +1,31 @@
 //! `todo`: a checklist. Its latest result is the list, which a compaction carries over.
 
-use musher_protocol::{AgentId, TodoItem, parse_arguments};
+use musher_protocol::{AgentId, BuiltinTool, TodoItem, ToolKind};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
-use super::object;
+use super::tool::{Handler, Tool};
 use crate::Kernel;
 
-#[derive(Deserialize)]
-struct Arguments {
+/// Replace your checklist, which the user sees. Use it for work of three or more steps.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Todo {
     items: Vec<TodoItem>,
 }
 
-pub(super) fn parameters() -> Value {
-    let status = json!({ "type": "string", "enum": ["pending", "in_progress", "completed"] });
-    let item = object(json!({ "content": { "type": "string" }, "status": status }), &["content"]);
-    object(json!({ "items": { "type": "array", "items": item } }), &["items"])
+impl Tool for Todo {
+    const DECLARATION: BuiltinTool = BuiltinTool::new::<Self>("todo", ToolKind::Other).aliases(&[
+        "todowrite",
+        "todoread",
+        "todos",
+        "write_todos",
+    ]);
+    const RUN: Handler<Self> = Kernel::todo;
 }
 
 impl Kernel {
-    pub(super) fn todo(&mut self, id: AgentId, index: usize, text: &str) -> Result<(), String> {
-        let Arguments { items } = parse_arguments(text)?;
+    fn todo(&mut self, id: AgentId, index: usize, arguments: Todo) -> Result<(), String> {
+        let Todo { items } = arguments;
         let list = TodoItem::write_all(&items);
         self.answer_call(id, index, if items.is_empty() { "The list is empty." } else { &list });
         Ok(())

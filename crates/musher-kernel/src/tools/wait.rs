@@ -5,38 +5,39 @@
 
 use std::collections::BTreeSet;
 
-use musher_protocol::{AgentId, Record, Slot, Until, Wait, limits::millis, parse_arguments};
+use musher_protocol::{
+    AgentId, BuiltinTool, DELEGATE_TASK, Record, Slot, ToolKind, Until, Wait, limits::millis,
+};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::{Value, json};
 
-use super::object;
+use super::tool::{Handler, Tool};
 use crate::{Kernel, state::Stage};
 
-#[derive(Deserialize)]
+/// Wait for sub-agents (default: all outstanding) and get their results.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Arguments {
+pub(super) struct WaitFor {
     subagent_ids: Option<Vec<String>>,
+    /// Return when the first ends
     any: Option<bool>,
     timeout_s: Option<f64>,
 }
 
-pub(super) fn parameters() -> Value {
-    let properties = json!({
-        "subagent_ids": { "type": "array", "items": { "type": "string" } },
-        "any": { "type": "boolean", "description": "Return when the first ends" },
-        "timeout_s": { "type": "number" },
-    });
-    object(properties, &[])
+impl Tool for WaitFor {
+    const DECLARATION: BuiltinTool =
+        BuiltinTool::new::<Self>("wait_subagents", ToolKind::Delegate).companion_of(DELEGATE_TASK);
+    const RUN: Handler<Self> = Kernel::wait_subagents;
 }
 
 impl Kernel {
-    pub(super) fn wait_subagents(
+    fn wait_subagents(
         &mut self,
         id: AgentId,
         index: usize,
-        arguments: &str,
+        arguments: WaitFor,
     ) -> Result<(), String> {
-        let Arguments { subagent_ids, any, timeout_s } = parse_arguments(arguments)?;
+        let WaitFor { subagent_ids, any, timeout_s } = arguments;
         let mut awaited = match subagent_ids.filter(|named| !named.is_empty()) {
             Some(named) => named.iter().map(|it| self.descendant(id, it)).collect(),
             None => Ok(self.outstanding(id)),

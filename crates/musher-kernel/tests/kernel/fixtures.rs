@@ -25,7 +25,7 @@ static PROFILE: LazyLock<Arc<Profile>> = LazyLock::new(|| {
         parameters: Value::Null,
         changes,
     };
-    let mut tools = musher_kernel::specs();
+    let mut tools: Vec<_> = musher_kernel::builtin_tools().map(|tool| tool.spec()).collect();
     tools.extend([tool("read", false), tool("bash", true)]);
     Arc::new(Profile { system: "You are under test.".into(), tools, ..Profile::default() })
 });

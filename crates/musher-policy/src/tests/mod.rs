@@ -18,6 +18,9 @@ use tempfile::TempDir;
 
 use crate::{Placement, Policy, Verdict};
 
+const TOOLS: &[&str] =
+    &["read", "write", "edit", "glob", "grep", "lsp", "bash", "job_kill", "fetch"];
+
 /// A scratch folder with a project `repo`, a workspace `repo/app`, Musher's files in
 /// `home`, the user's in `user` and `xdg`, and `trees`.
 struct World {
@@ -54,7 +57,8 @@ impl World {
         let layers: Vec<_> = rules.split(|rule| *rule == "--").map(layer).collect();
         let guarded = Guarded { paths: vec![root.join("home")], variables: Vec::new() };
         let policy =
-            Policy::new(&layers, &guarded, extensions, &workspace, &root.join("repo")).unwrap();
+            Policy::new(&layers, &guarded, TOOLS, extensions, &workspace, &root.join("repo"))
+                .unwrap();
         let places = [("HOME", "user"), ("XDG_CONFIG_HOME", "xdg")];
         let variables = places.map(|(name, place)| (name.into(), root.join(place).into()));
         Self {

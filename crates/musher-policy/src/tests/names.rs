@@ -35,7 +35,8 @@ fn a_bad_rule_is_refused_with_its_fix() {
         let permissions = Permissions { deny: vec![rule.into()], ..Permissions::default() };
         let (guarded, extensions) = (Guarded::default(), Extensions::default());
         let app = std::path::Path::new("/app");
-        let error = Policy::new(&[permissions], &guarded, &extensions, app, app).unwrap_err();
+        let error =
+            Policy::new(&[permissions], &guarded, super::TOOLS, &extensions, app, app).unwrap_err();
         let error = error.to_string();
         assert!(
             error.contains(fix) && error.contains(rule) && error.contains("permissions.deny"),

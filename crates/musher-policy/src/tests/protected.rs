@@ -74,7 +74,7 @@ fn a_workspace_inside_a_protected_folder_can_be_changed() {
     let world = World::new(&[]);
     for place in ["user/.config/nvim", "user/.claude/skills/mine"] {
         let (root, guarded) = (world.root.join(place), Guarded::default());
-        let policy = Policy::new(&[], &guarded, &Extensions::default(), &root, &root).unwrap();
+        let policy = Policy::new(&[], &guarded, &[], &Extensions::default(), &root, &root).unwrap();
         let policy = policy.with_environment([("HOME".into(), world.root.join("user").into())]);
         let judged = policy.write("init.lua".as_ref(), &Rights::new(Mode::Auto, &root));
         assert_eq!(kind(&judged.verdict), Allow, "{place}");

@@ -8,34 +8,22 @@ use std::{
 
 use ignore::WalkBuilder;
 use musher_policy::Verdict;
-use musher_protocol::{Skill, ToolOutput, ToolSpec, text};
+use musher_protocol::{BuiltinTool, Skill, ToolKind, ToolOutput, text};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
 
 use crate::{
     Workspace,
     search::endless_ignore_file,
-    tool::{Arguments, Call, Tool, ToolResult},
+    tool::{Call, Tool, ToolResult},
     watch::Watch,
+    workspace::Shared,
 };
 
 /// Files of one skill that are listed.
 const MAX_FILES: usize = 100;
 /// Skills that the error for an unknown name lists.
 const MAX_NAMES: usize = 50;
-
-pub(crate) const TOOL: Tool = Tool {
-    name: "skill",
-    description: include_str!("skill.md"),
-    parameters: || json!({"type": "object", "properties": {"name": {"type": "string"}}, "required": ["name"]}),
-    changes: false,
-    run: |call, arguments| Box::pin(run(call, arguments)),
-};
-
-/// The `skill` tool as the model is told of it, where there are skills.
-pub fn skill_spec() -> ToolSpec {
-    TOOL.spec()
-}
 
 /// The skills as last loaded.
 #[derive(Default)]
@@ -54,30 +42,44 @@ impl Workspace {
     }
 }
 
-#[derive(Deserialize)]
+/// Load a skill's instructions by its name. Do so before work that a listed skill describes.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Request {
+pub(crate) struct LoadSkill {
     name: String,
 }
 
-async fn run(call: Call, arguments: Arguments) -> ToolResult {
-    let Request { name } = arguments.parse()?;
-    Watch::run(call, move |call, watch| {
-        let skills = call.shared.skills.all();
-        let skill = find(&skills, name.trim())?;
-        let mut text = format!("{}\n\n", skill.instructions.trim());
-        let _ = write!(text, "[The skill's folder: {}]", skill.folder.display());
-        let files = files_in(call, watch, &skill.folder);
-        if !files.is_empty() {
-            let _ =
-                write!(text, "\n[Its files]\n{}", files[..files.len().min(MAX_FILES)].join("\n"));
-        }
-        if files.len() > MAX_FILES {
-            text += "\n[There are more: find them with glob.]";
-        }
-        Ok(ToolOutput::text(text))
-    })
-    .await
+impl Tool for LoadSkill {
+    const DECLARATION: BuiltinTool = BuiltinTool::new::<Self>("skill", ToolKind::Read)
+        .subject("name")
+        .aliases(&["activate_skill"]);
+
+    fn is_offered(shared: &Shared) -> bool {
+        !shared.skills.all().is_empty()
+    }
+
+    async fn run(self, call: Call) -> ToolResult {
+        let Self { name } = self;
+        Watch::run(call, move |call, watch| {
+            let skills = call.shared.skills.all();
+            let skill = find(&skills, name.trim())?;
+            let mut text = format!("{}\n\n", skill.instructions.trim());
+            let _ = write!(text, "[The skill's folder: {}]", skill.folder.display());
+            let files = files_in(call, watch, &skill.folder);
+            if !files.is_empty() {
+                let _ = write!(
+                    text,
+                    "\n[Its files]\n{}",
+                    files[..files.len().min(MAX_FILES)].join("\n")
+                );
+            }
+            if files.len() > MAX_FILES {
+                text += "\n[There are more: find them with glob.]";
+            }
+            Ok(ToolOutput::text(text))
+        })
+        .await
+    }
 }
 
 fn find<'a>(skills: &'a [Skill], name: &str) -> Result<&'a Skill, String> {

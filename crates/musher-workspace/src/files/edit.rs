@@ -2,8 +2,9 @@
 
 use std::{fmt::Write, io, iter};
 
+use musher_protocol::{BuiltinTool, ToolKind};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -14,7 +15,7 @@ use super::{
 };
 use crate::{
     secrets::FileSecrets,
-    tool::{Arguments, Call, Tool, ToolResult},
+    tool::{Call, Tool, ToolResult},
 };
 
 /// Edits in one call.
@@ -28,42 +29,12 @@ const MAX_QUOTED_LINE_BYTES: usize = 300;
 /// Lines of `old_string` that are compared with the file to find the nearest place.
 const MAX_COMPARED_LINES: usize = 50;
 
-pub(crate) const TOOL: Tool = Tool {
-    name: Edits::TOOL,
-    description: include_str!("edit.md"),
-    parameters: || {
-        let edit = json!({
-            "old_string": {"type": "string"},
-            "new_string": {"type": "string"},
-            "replace_all": {"type": "boolean"},
-        });
-        json!({
-            "type": "object",
-            "properties": {
-                "path": {"type": "string"},
-                "old_string": edit["old_string"],
-                "new_string": edit["new_string"],
-                "replace_all": edit["replace_all"],
-                "edits": {
-                    "type": "array",
-                    "items": {
-                        "type": "object",
-                        "properties": edit,
-                        "required": ["old_string", "new_string"],
-                    },
-                },
-                "encoding": {"type": "string"},
-            },
-            "required": ["path"],
-        })
-    },
-    changes: true,
-    run: |call, arguments| Box::pin(run(call, arguments)),
-};
-
-#[derive(Deserialize)]
+/// Replace exact text in a file. `old_string` must match once (add context), unless `replace_all`.
+/// Copy whitespace exactly, without line numbers; line ends and encoding are handled for you. For
+/// several changes give `edits` instead: applied in order, all or none.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Request {
+pub(crate) struct EditFile {
     path: String,
     old_string: Option<String>,
     new_string: Option<String>,
@@ -72,7 +43,7 @@ struct Request {
     encoding: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Edit {
     old_string: String,
@@ -80,26 +51,31 @@ struct Edit {
     replace_all: Option<bool>,
 }
 
-async fn run(call: Call, arguments: Arguments) -> ToolResult {
-    let Request { path, old_string, new_string, replace_all, edits, encoding } =
-        arguments.parse()?;
-    // Models that must fill in every argument leave the unused form empty.
-    let is_empty = |text: &Option<String>| text.as_ref().is_none_or(String::is_empty);
-    let edits = match (edits.filter(|edits| !edits.is_empty()), old_string, new_string) {
-        (None, Some(old_string), Some(new_string)) => {
-            vec![Edit { old_string, new_string, replace_all }]
+impl Tool for EditFile {
+    const DECLARATION: BuiltinTool = BuiltinTool::new::<Self>(Edits::TOOL, ToolKind::Edit)
+        .subject("path")
+        .aliases(&["multiedit", "replace", "editfiles", "patch", "apply_patch"]);
+
+    async fn run(self, call: Call) -> ToolResult {
+        let Self { path, old_string, new_string, replace_all, edits, encoding } = self;
+        // Models that must fill in every argument leave the unused form empty.
+        let is_empty = |text: &Option<String>| text.as_ref().is_none_or(String::is_empty);
+        let edits = match (edits.filter(|edits| !edits.is_empty()), old_string, new_string) {
+            (None, Some(old_string), Some(new_string)) => {
+                vec![Edit { old_string, new_string, replace_all }]
+            }
+            (Some(edits), old, new) if is_empty(&old) && is_empty(&new) => {
+                let inherit =
+                    |edit: Edit| Edit { replace_all: edit.replace_all.or(replace_all), ..edit };
+                edits.into_iter().map(inherit).collect()
+            }
+            _ => return Err("Give either both `old_string` and `new_string`, or `edits`.".into()),
+        };
+        if edits.len() > MAX_EDITS {
+            return Err(format!("One call takes at most {MAX_EDITS} edits. Split them up.").into());
         }
-        (Some(edits), old, new) if is_empty(&old) && is_empty(&new) => {
-            let inherit =
-                |edit: Edit| Edit { replace_all: edit.replace_all.or(replace_all), ..edit };
-            edits.into_iter().map(inherit).collect()
-        }
-        _ => return Err("Give either both `old_string` and `new_string`, or `edits`.".into()),
-    };
-    if edits.len() > MAX_EDITS {
-        return Err(format!("One call takes at most {MAX_EDITS} edits. Split them up.").into());
+        change::apply(call, path, Edits(edits, Encoding::named(encoding.as_deref())?)).await
     }
-    change::apply(call, path, Edits(edits, Encoding::named(encoding.as_deref())?)).await
 }
 
 struct Edits(Vec<Edit>, Option<Encoding>);

@@ -8,9 +8,9 @@ use std::{
     path::Path,
 };
 
-use musher_protocol::{MediaFormat, ToolOutput};
+use musher_protocol::{BuiltinTool, MediaFormat, ToolKind, ToolOutput};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
 
 use super::{
     buffer::Buffer,
@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     media,
-    tool::{Arguments, Call, Tool, ToolResult},
+    tool::{Call, Tool, ToolResult},
     watch::Watch,
 };
 
@@ -36,28 +36,12 @@ pub(super) const MAX_LOADED_BYTES: usize = 1 << 20;
 
 const NAME: &str = "read";
 
-pub(crate) const TOOL: Tool = Tool {
-    name: NAME,
-    description: include_str!("read.md"),
-    parameters: || {
-        json!({
-            "type": "object",
-            "properties": {
-                "path": {"type": "string"},
-                "offset": {"type": "integer"},
-                "limit": {"type": "integer"},
-                "encoding": {"type": "string"},
-            },
-            "required": ["path"],
-        })
-    },
-    changes: false,
-    run: |call, arguments| Box::pin(run(call, arguments)),
-};
-
-#[derive(Deserialize)]
+/// Read a text, image, PDF, audio or video file, or list a directory. Paths in all tools are
+/// relative to the workspace, or absolute. Each line comes after its number and a tab. Shows up to
+/// 2000 lines or 64 KB; `offset` (first line, from 1) and `limit` (lines) choose a part.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Request {
+pub(crate) struct ReadFile {
     path: String,
     offset: Option<u64>,
     limit: Option<u64>,
@@ -72,20 +56,33 @@ struct Window {
     encoding: Option<Encoding>,
 }
 
-async fn run(call: Call, arguments: Arguments) -> ToolResult {
-    let Request { path, offset, limit, encoding } = arguments.parse()?;
-    let window = Window {
-        first: offset.unwrap_or(1).max(1),
-        // Models that must fill in every argument write 0 for none.
-        count: limit.filter(|&limit| limit > 0).unwrap_or(MAX_LINES).min(MAX_LINES),
-        encoding: Encoding::named(encoding.as_deref())?,
-    };
-    Watch::run(call, move |call, watch| {
-        let path = target::readable(call, NAME, &path)?;
-        read_path(call, watch, &path, window)
-            .map_err(|error| target::failure(call, "read", &path, &error))
-    })
-    .await
+impl Tool for ReadFile {
+    const DECLARATION: BuiltinTool =
+        BuiltinTool::new::<Self>(NAME, ToolKind::Read).subject("path").aliases(&[
+            "read_file",
+            "read_many_files",
+            "read_file_contents",
+            "readfile",
+            "view",
+            "viewimage",
+            "codebase",
+        ]);
+
+    async fn run(self, call: Call) -> ToolResult {
+        let Self { path, offset, limit, encoding } = self;
+        let window = Window {
+            first: offset.unwrap_or(1).max(1),
+            // Models that must fill in every argument write 0 for none.
+            count: limit.filter(|&limit| limit > 0).unwrap_or(MAX_LINES).min(MAX_LINES),
+            encoding: Encoding::named(encoding.as_deref())?,
+        };
+        Watch::run(call, move |call, watch| {
+            let path = target::readable(call, NAME, &path)?;
+            read_path(call, watch, &path, window)
+                .map_err(|error| target::failure(call, "read", &path, &error))
+        })
+        .await
+    }
 }
 
 fn read_path(call: &Call, watch: &Watch, path: &Path, window: Window) -> io::Result<ToolOutput> {

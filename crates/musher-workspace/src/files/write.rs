@@ -2,8 +2,9 @@
 
 use std::io;
 
+use musher_protocol::{BuiltinTool, ToolKind};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -15,38 +16,34 @@ use super::{
 };
 use crate::{
     secrets::FileSecrets,
-    tool::{Arguments, Call, Tool, ToolResult},
+    tool::{Call, Tool, ToolResult},
 };
 
-pub(crate) const TOOL: Tool = Tool {
-    name: Content::TOOL,
-    description: include_str!("write.md"),
-    parameters: || {
-        json!({
-            "type": "object",
-            "properties": {
-                "path": {"type": "string"},
-                "content": {"type": "string"},
-                "encoding": {"type": "string"},
-            },
-            "required": ["path", "content"],
-        })
-    },
-    changes: true,
-    run: |call, arguments| Box::pin(run(call, arguments)),
-};
-
-#[derive(Deserialize)]
+/// Create a file and its directories, or replace a file whose present content you have read in
+/// full. An existing file keeps its encoding and line ends. Prefer edit for changes.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Request {
+pub(crate) struct WriteFile {
     path: String,
     content: String,
     encoding: Option<String>,
 }
 
-async fn run(call: Call, arguments: Arguments) -> ToolResult {
-    let Request { path, content, encoding } = arguments.parse()?;
-    change::apply(call, path, Content(content, Encoding::named(encoding.as_deref())?)).await
+impl Tool for WriteFile {
+    const DECLARATION: BuiltinTool =
+        BuiltinTool::new::<Self>(Content::TOOL, ToolKind::Edit).subject("path").aliases(&[
+            "write_file",
+            "file_creator",
+            "createfile",
+            "editfiles",
+            "patch",
+            "apply_patch",
+        ]);
+
+    async fn run(self, call: Call) -> ToolResult {
+        let Self { path, content, encoding } = self;
+        change::apply(call, path, Content(content, Encoding::named(encoding.as_deref())?)).await
+    }
 }
 
 struct Content(String, Option<Encoding>);

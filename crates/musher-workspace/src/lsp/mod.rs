@@ -7,21 +7,11 @@ mod listing;
 mod tests;
 pub(crate) mod tool;
 
-use musher_protocol::{LanguageServer, ToolSpec};
-
-use crate::Workspace;
+use musher_protocol::LanguageServer;
 
 const NAME: &str = "lsp";
 /// The largest file that a server is given.
 const MAX_SOURCE_BYTES: usize = 2 << 20;
-
-impl Workspace {
-    /// The `lsp` tool, if there is a server that may start. None is started for this.
-    pub fn lsp_spec(&self) -> Option<ToolSpec> {
-        let servers = &self.shared.settings.extensions.language_servers;
-        servers.iter().any(|server| !server.needs_trust).then(|| tool::TOOL.spec())
-    }
-}
 
 /// Completes an error of [`musher_lsp::Server`].
 fn sentence(server: &LanguageServer, error: &str) -> String {

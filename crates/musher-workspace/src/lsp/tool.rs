@@ -3,16 +3,17 @@
 use std::time::Duration;
 
 use musher_lsp::{Answer, Position, Question, Source};
-use musher_protocol::{ToolOutput, text::headline};
+use musher_protocol::{BuiltinTool, ToolKind, ToolOutput, text::headline};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
 use tokio::time::Instant;
 
 use super::{NAME, launch, listing, sentence};
 use crate::{
     files::target,
-    tool::{Arguments, Call, Tool, ToolResult},
+    tool::{Call, Tool, ToolResult},
     watch::Watch,
+    workspace::Shared,
 };
 
 /// Lines that an error about a wrong `line` offers in its place.
@@ -23,36 +24,19 @@ const MAX_PLACES: usize = 20;
 const MAX_SEARCH_TIME: Duration = Duration::from_secs(60);
 const CUT_OFF: &str = "The call was cut off. It changed nothing.";
 
-pub(crate) const TOOL: Tool = Tool {
-    name: NAME,
-    description: include_str!("lsp.md"),
-    parameters: || {
-        let actions = ["definition", "references", "hover", "symbols", "diagnostics"];
-        json!({
-            "type": "object",
-            "properties": {
-                "action": {"type": "string", "enum": actions},
-                "path": {"type": "string"},
-                "symbol": {"type": "string"},
-                "line": {"type": "integer"},
-            },
-            "required": ["action", "path"],
-        })
-    },
-    changes: false,
-    run: |call, arguments| Box::pin(run(call, arguments)),
-};
-
-#[derive(Deserialize)]
+/// Ask the language server about a source file. definition, references and hover need `symbol`, a
+/// name as written there, and its `line`. symbols outlines the file, or finds `symbol` in the
+/// workspace.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Request {
+pub(crate) struct Lsp {
     action: Action,
     path: String,
     symbol: Option<String>,
     line: Option<usize>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Action {
     Definition,
@@ -62,56 +46,68 @@ enum Action {
     Diagnostics,
 }
 
-async fn run(call: Call, arguments: Arguments) -> ToolResult {
-    let request: Request = arguments.parse()?;
-    let given = request.path.clone();
-    let source = Watch::run(call.clone(), move |call, _| {
-        let path = target::readable(call, NAME, &given)?;
-        let text = listing::load(&path).map_err(|it| target::failure(call, "read", &path, &it))?;
-        Ok(Source { path, text: text.into() })
-    })
-    .await?;
-    let server = launch::server_for(&call.shared, &source.path)
-        .ok_or("No language server takes this kind of file. Use grep and read.")?;
-    let mut questions = request.questions(&source.text)?.into_iter();
-    let asking = async {
-        if let Some(refusal) = launch::refusal(&call, server, &source.path).await {
-            return ToolResult::Err(sentence(server, refusal).into());
-        }
-        let failed = |error: String| sentence(server, &error);
-        let connected = launch::connect(&call, server).await.map_err(failed)?;
-        let give_up_at = Instant::now() + MAX_SEARCH_TIME;
-        let (mut text, mut is_partial) = (String::new(), false);
-        for question in questions.by_ref().take(MAX_PLACES) {
-            let Answer { findings, is_partial: is_indexing } =
-                connected.ask(&source, question).await.map_err(failed)?;
-            text =
-                Watch::run(call.clone(), move |call, _| Ok(listing::of(call, &findings))).await?;
-            is_partial = is_indexing;
-            if !text.is_empty() || Instant::now() >= give_up_at {
-                break;
+impl Tool for Lsp {
+    const DECLARATION: BuiltinTool =
+        BuiltinTool::new::<Self>(NAME, ToolKind::Search).subject("path");
+
+    /// Only if a server may start. None is started to find that out.
+    fn is_offered(shared: &Shared) -> bool {
+        shared.settings.extensions.language_servers.iter().any(|server| !server.needs_trust)
+    }
+
+    async fn run(self, call: Call) -> ToolResult {
+        let given = self.path.clone();
+        let source = Watch::run(call.clone(), move |call, _| {
+            let path = target::readable(call, NAME, &given)?;
+            let text =
+                listing::load(&path).map_err(|it| target::failure(call, "read", &path, &it))?;
+            Ok(Source { path, text: text.into() })
+        })
+        .await?;
+        let server = launch::server_for(&call.shared, &source.path)
+            .ok_or("No language server takes this kind of file. Use grep and read.")?;
+        let mut questions = self.questions(&source.text)?.into_iter();
+        let asking = async {
+            if let Some(refusal) = launch::refusal(&call, server, &source.path).await {
+                return ToolResult::Err(sentence(server, refusal).into());
             }
-        }
-        Ok((text, is_partial))
-    };
-    let (mut text, is_partial) = tokio::select! {
-        answer = asking => answer?,
-        () = call.signals.cancel.cancelled() => return Err(CUT_OFF.into()),
-        () = call.signals.detach.cancelled() => return Err(CUT_OFF.into()),
-    };
-    if text.is_empty() {
-        text += match questions.next() {
-            Some(_) => "Nothing found where the name first stands. Give a `line` with it in code.",
-            None => "Nothing found.",
+            let failed = |error: String| sentence(server, &error);
+            let connected = launch::connect(&call, server).await.map_err(failed)?;
+            let give_up_at = Instant::now() + MAX_SEARCH_TIME;
+            let (mut text, mut is_partial) = (String::new(), false);
+            for question in questions.by_ref().take(MAX_PLACES) {
+                let Answer { findings, is_partial: is_indexing } =
+                    connected.ask(&source, question).await.map_err(failed)?;
+                text = Watch::run(call.clone(), move |call, _| Ok(listing::of(call, &findings)))
+                    .await?;
+                is_partial = is_indexing;
+                if !text.is_empty() || Instant::now() >= give_up_at {
+                    break;
+                }
+            }
+            Ok((text, is_partial))
         };
+        let (mut text, is_partial) = tokio::select! {
+            answer = asking => answer?,
+            () = call.signals.cancel.cancelled() => return Err(CUT_OFF.into()),
+            () = call.signals.detach.cancelled() => return Err(CUT_OFF.into()),
+        };
+        if text.is_empty() {
+            text += match questions.next() {
+                Some(_) => {
+                    "Nothing found where the name first stands. Give a `line` with it in code."
+                }
+                None => "Nothing found.",
+            };
+        }
+        if is_partial {
+            text += "\n[The server is still indexing, so there may be more]";
+        }
+        Ok(ToolOutput::text(text))
     }
-    if is_partial {
-        text += "\n[The server is still indexing, so there may be more]";
-    }
-    Ok(ToolOutput::text(text))
 }
 
-impl Request {
+impl Lsp {
     /// What to ask, in order, until there is an answer.
     fn questions(&self, text: &str) -> Result<Vec<Question>, String> {
         // Models that must fill in every argument leave the unused ones empty.

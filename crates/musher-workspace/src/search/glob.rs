@@ -2,8 +2,9 @@
 
 use std::{fs, ops::ControlFlow, path::Path};
 
+use musher_protocol::{BuiltinTool, ToolKind};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
 
 use super::walk::{Findings, compile_glob, walk};
 use crate::{
@@ -11,7 +12,7 @@ use crate::{
         open,
         target::{self, Names},
     },
-    tool::{Arguments, Call, Tool, ToolResult},
+    tool::{Call, Tool, ToolResult},
     watch::Watch,
 };
 
@@ -20,33 +21,34 @@ const MAX_PATHS: usize = 1000;
 
 const NAME: &str = "glob";
 
-pub(crate) const TOOL: Tool = Tool {
-    name: NAME,
-    description: include_str!("glob.md"),
-    parameters: || {
-        json!({
-            "type": "object",
-            "properties": {"pattern": {"type": "string"}, "path": {"type": "string"}},
-            "required": ["pattern"],
-        })
-    },
-    changes: false,
-    run: |call, arguments| Box::pin(run(call, arguments)),
-};
-
-#[derive(Deserialize)]
+/// List files under `path` (default: workspace) that match a glob such as `src/**/*.{rs,md}`,
+/// sorted. A pattern without `/` matches names at any depth. Skips .git and what .gitignore lists,
+/// unless `path` is inside it.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Request {
+pub(crate) struct Glob {
     pattern: String,
     path: Option<String>,
 }
 
-async fn run(call: Call, arguments: Arguments) -> ToolResult {
-    let request = arguments.parse()?;
-    Watch::run(call, move |call, watch| search(call, watch, &request)).await
+impl Tool for Glob {
+    const DECLARATION: BuiltinTool =
+        BuiltinTool::new::<Self>(NAME, ToolKind::Search).subject("pattern").aliases(&[
+            "ls",
+            "list",
+            "list_directory",
+            "listdirectory",
+            "filesearch",
+            "search",
+            "codebase",
+        ]);
+
+    async fn run(self, call: Call) -> ToolResult {
+        Watch::run(call, move |call, watch| search(call, watch, &self)).await
+    }
 }
 
-fn search(call: &Call, watch: &Watch, Request { pattern, path }: &Request) -> ToolResult {
+fn search(call: &Call, watch: &Watch, Glob { pattern, path }: &Glob) -> ToolResult {
     if pattern.is_empty() {
         return Err("`pattern` is empty. Use `*` for every file.".into());
     }

@@ -11,9 +11,9 @@ use globset::GlobMatcher;
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
-use musher_protocol::ToolOutput;
+use musher_protocol::{BuiltinTool, ToolKind, ToolOutput};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
 
 use super::walk::{Findings, compile_glob, walk};
 use crate::{
@@ -22,7 +22,7 @@ use crate::{
         open,
         target::{self, Names},
     },
-    tool::{Arguments, Call, Tool, ToolResult},
+    tool::{Call, Tool, ToolResult},
     watch::Watch,
 };
 
@@ -37,40 +37,35 @@ const MAX_REGEX_BYTES: usize = 16 << 20;
 
 const NAME: &str = "grep";
 
-pub(crate) const TOOL: Tool = Tool {
-    name: NAME,
-    description: include_str!("grep.md"),
-    parameters: || {
-        json!({
-            "type": "object",
-            "properties": {
-                "pattern": {"type": "string"},
-                "path": {"type": "string"},
-                "include": {"type": "string"},
-                "encoding": {"type": "string"},
-            },
-            "required": ["pattern"],
-        })
-    },
-    changes: false,
-    run: |call, arguments| Box::pin(run(call, arguments)),
-};
-
-#[derive(Deserialize)]
+/// Search file contents with a ripgrep regex, line by line; `(?i)` ignores case. Returns
+/// path:line:text, up to 200 matches. `path` is a file or directory; `include` is a glob such as
+/// `*.rs`, or `!*.md` to exclude. Skips binary files and what glob skips.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Request {
+pub(crate) struct Grep {
     pattern: String,
     path: Option<String>,
     include: Option<String>,
     encoding: Option<String>,
 }
 
-async fn run(call: Call, arguments: Arguments) -> ToolResult {
-    let request = arguments.parse()?;
-    Watch::run(call, move |call, watch| search(call, watch, request)).await
+impl Tool for Grep {
+    const DECLARATION: BuiltinTool =
+        BuiltinTool::new::<Self>(NAME, ToolKind::Search).subject("pattern").aliases(&[
+            "grep_search",
+            "search_file_content",
+            "textsearch",
+            "usages",
+            "search",
+            "codebase",
+        ]);
+
+    async fn run(self, call: Call) -> ToolResult {
+        Watch::run(call, move |call, watch| search(call, watch, self)).await
+    }
 }
 
-fn search(call: &Call, watch: &Watch, request: Request) -> ToolResult {
+fn search(call: &Call, watch: &Watch, request: Grep) -> ToolResult {
     let mut search =
         Search::new(call, watch, &request.pattern, Encoding::named(request.encoding.as_deref())?)?;
     let include = request.include.filter(|glob| !glob.is_empty());

@@ -2,9 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use musher_protocol::{Approval, Denial, Rights, ToolOutput, limits::duration};
+use musher_protocol::{
+    Approval, BuiltinTool, Denial, Rights, ToolKind, ToolOutput, limits::duration,
+};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
 
 use super::{
     job::{Job, Leftovers, Report, Terms},
@@ -12,7 +14,7 @@ use super::{
 };
 use crate::{
     network::is_about_token,
-    tool::{Arguments, Call, Halt, Tool, ToolResult},
+    tool::{Call, Halt, Tool, ToolResult},
 };
 
 /// How long the start of a background job waits for a port or a failure.
@@ -20,92 +22,88 @@ const START_WAIT: Duration = Duration::from_secs(3);
 
 pub(super) const NAME: &str = "bash";
 
-pub(crate) const TOOL: Tool = Tool {
-    name: NAME,
-    description: include_str!("bash.md"),
-    parameters: || {
-        json!({
-            "type": "object",
-            "properties": {
-                "command": {"type": "string"},
-                "timeout_s": {"type": "number"},
-                "background": {"type": "boolean"},
-                "unsandboxed": {"type": "boolean"},
-            },
-            "required": ["command"],
-        })
-    },
-    changes: true,
-    run: |call, arguments| Box::pin(run(call, arguments)),
-};
-
-#[derive(Deserialize)]
+/// Run a command in a fresh shell in the workspace, with no input or terminal. A slow or
+/// `background` command becomes a job; `timeout_s` kills it. Usually sandboxed: git and package
+/// installs work, other hosts are asked for, writes only to the workspace and /tmp. `unsandboxed`
+/// asks the user to lift that. For files, prefer read, edit and grep.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Request {
+pub(crate) struct Bash {
     command: String,
     timeout_s: Option<f64>,
     background: Option<bool>,
     unsandboxed: Option<bool>,
 }
 
-async fn run(mut call: Call, arguments: Arguments) -> ToolResult {
-    let request: Request = arguments.parse()?;
-    if request.timeout_s.is_some_and(|seconds| seconds <= 0.0) {
-        return Err("`timeout_s` must be above 0. Leave it out for no limit.".into());
-    }
-    // The sandbox goes by grants, and an answer of `once` must reach it too.
-    let once = call.rights.approved.iter().filter(|it| it.is_midway).flat_map(|it| &it.grants);
-    call.rights.grants.extend(once.cloned());
-    let (shell, network) = (&call.shared.shell, &call.shared.network);
-    let is_sandboxed = request.unsandboxed != Some(true);
-    let hidden = network
-        .hidden_settings((NAME, &request.command), &call.rights)
-        .await
-        .filter(|_| is_sandboxed);
-    let job = match shell.jobs.of(&call) {
-        Some(job) => {
-            job.link.gate.attend(&call.rights);
-            job
-        }
-        None => start(&call, &request, hidden.as_ref().and_then(|it| it.question.as_ref())).await?,
-    };
+impl Tool for Bash {
+    const DECLARATION: BuiltinTool =
+        BuiltinTool::new::<Self>(NAME, ToolKind::Run).subject("command").aliases(&[
+            "shell",
+            "execute",
+            "run_shell_command",
+            "runcommands",
+            "runinterminal",
+            "terminalcommand",
+        ]);
 
-    // If this call is dropped, nobody will ever learn the job's id.
-    let stop_if_dropped = job.stop_on_drop();
-    let question = wait(&call, &job, request.background == Some(true)).await;
-    if question.is_none() {
-        job.link.gate.leave();
-        job.settle(false).await;
-        if !job.has_ended() {
-            job.go_to_background(&call).ports.look().await;
+    async fn run(self, mut call: Call) -> ToolResult {
+        if self.timeout_s.is_some_and(|seconds| seconds <= 0.0) {
+            return Err("`timeout_s` must be above 0. Leave it out for no limit.".into());
         }
-    }
-    stop_if_dropped.disarm();
-    if let Some(question) = question {
-        return Err(Halt::NeedsApproval(question));
-    }
+        // The sandbox goes by grants, and an answer of `once` must reach it too.
+        let once = call.rights.approved.iter().filter(|it| it.is_midway).flat_map(|it| &it.grants);
+        call.rights.grants.extend(once.cloned());
+        let (shell, network) = (&call.shared.shell, &call.shared.network);
+        let is_sandboxed = self.unsandboxed != Some(true);
+        let hidden = network
+            .hidden_settings((NAME, &self.command), &call.rights)
+            .await
+            .filter(|_| is_sandboxed);
+        let job = match shell.jobs.of(&call) {
+            Some(job) => {
+                job.link.gate.attend(&call.rights);
+                job
+            }
+            None => {
+                start(&call, &self, hidden.as_ref().and_then(|it| it.question.as_ref())).await?
+            }
+        };
 
-    let Report { mut output, run, has_more } = job.report(None);
-    if !has_more {
-        shell.jobs.forget(call.agent, call.serial);
+        // If this call is dropped, nobody will ever learn the job's id.
+        let stop_if_dropped = job.stop_on_drop();
+        let question = wait(&call, &job, self.background == Some(true)).await;
+        if question.is_none() {
+            job.link.gate.leave();
+            job.settle(false).await;
+            if !job.has_ended() {
+                job.go_to_background(&call).ports.look().await;
+            }
+        }
+        stop_if_dropped.disarm();
+        if let Some(question) = question {
+            return Err(Halt::NeedsApproval(question));
+        }
+
+        let Report { mut output, run, has_more } = job.report(None);
+        if !has_more {
+            shell.jobs.forget(call.agent, call.serial);
+        }
+        if let Some(background) = job.background() {
+            output.text.extend(["\n", background.lifetime()]);
+        }
+        if let Some(line) =
+            hidden.filter(|_| output.is_error).and_then(|it| it.explain(&output.text))
+        {
+            output.text += &format!("\n[{line}]");
+            output.denied.push(Denial::new(NAME, &line));
+        }
+        super::home::make_room(&call.shared, &mut output);
+        Ok(ToolOutput { command: Some(run), ..output })
     }
-    if let Some(background) = job.background() {
-        output.text.extend(["\n", background.lifetime()]);
-    }
-    if let Some(line) = hidden.filter(|_| output.is_error).and_then(|it| it.explain(&output.text)) {
-        output.text += &format!("\n[{line}]");
-        output.denied.push(Denial::new(NAME, &line));
-    }
-    super::home::make_room(&call.shared, &mut output);
-    Ok(ToolOutput { command: Some(run), ..output })
 }
 
 /// Starts the command, once the person has had their say on it and on the `question` about a token.
-async fn start(
-    call: &Call,
-    request: &Request,
-    question: Option<&Approval>,
-) -> ToolResult<Arc<Job>> {
+async fn start(call: &Call, request: &Bash, question: Option<&Approval>) -> ToolResult<Arc<Job>> {
     let Rights { approved, refused, .. } = &call.rights;
     if approved.iter().chain(refused).any(|it| it.is_midway && !is_about_token(it)) {
         return Err(

@@ -1,35 +1,30 @@
 //! The `job_kill` tool.
 
-use musher_protocol::ToolOutput;
+use musher_protocol::{BuiltinTool, ToolKind, ToolOutput};
+use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::json;
 
-use super::jobs::JobName;
-use crate::tool::{Arguments, Call, Tool, ToolResult};
+use super::{bash, jobs::JobName};
+use crate::tool::{Call, Tool, ToolResult};
 
-pub(crate) const TOOL: Tool = Tool {
-    name: "job_kill",
-    description: include_str!("job_kill.md"),
-    parameters: || {
-        json!({
-            "type": "object",
-            "properties": {"job_id": {"type": "string"}},
-            "required": ["job_id"],
-        })
-    },
-    changes: true,
-    run: |call, arguments| Box::pin(run(call, arguments)),
-};
-
-#[derive(Deserialize)]
+/// End a job and all its processes.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Request {
+pub(crate) struct JobKill {
+    #[schemars(with = "String")]
     job_id: JobName,
 }
 
-async fn run(call: Call, arguments: Arguments) -> ToolResult {
-    let Request { job_id } = arguments.parse()?;
-    let job = call.shared.shell.jobs.find(call.agent, &job_id)?;
-    job.stop().await;
-    Ok(ToolOutput { is_error: false, ..job.report(None).for_a_later_call() })
+impl Tool for JobKill {
+    const DECLARATION: BuiltinTool = BuiltinTool::new::<Self>("job_kill", ToolKind::Run)
+        .subject("job_id")
+        .companion_of(bash::NAME)
+        .aliases(&["killshell", "killbash"]);
+
+    async fn run(self, call: Call) -> ToolResult {
+        let Self { job_id } = self;
+        let job = call.shared.shell.jobs.find(call.agent, &job_id)?;
+        job.stop().await;
+        Ok(ToolOutput { is_error: false, ..job.report(None).for_a_later_call() })
+    }
 }

@@ -6,7 +6,7 @@ use clap::Args;
 use musher_agents::Library;
 use musher_config::{Trust, TrustState};
 use musher_host::task::blocking;
-use musher_runtime::places;
+use musher_runtime::{builtin_tools, places};
 use rustix::{
     stdio::stdin,
     termios::{QueueSelector, isatty, tcflush},
@@ -46,7 +46,9 @@ pub(crate) async fn execute(global: &Global, arguments: Arguments) -> Result<Exi
     } else {
         let trust = Trust::inspect(home, cwd).map_err(Failure::usage)?;
         let settings = context.settings()?;
-        let mut claims = Library::new(places(home, &settings, cwd)).current(&|_| false).claims();
+        let mut claims = Library::new(places(home, &settings, cwd), builtin_tools())
+            .current(&|_| false)
+            .claims();
         claims.extend(settings.language_server_claim());
         review(&trust, &claims).await?
     };

@@ -108,7 +108,8 @@ impl Errands {
     pub(super) async fn remember(&self, prompt: String) -> Option<Notice> {
         let Context { home, env, overrides, cwd, .. } = self.context.clone();
         let save = move || {
-            let settings = Settings::load(&home, &env, &cwd, &overrides)?;
+            let settings =
+                Settings::load(&home, &env, &cwd, &overrides, musher_runtime::builtin_tools())?;
             remember_prompt(&home, &cwd, &masked_prompt(&settings, &cwd, prompt))
         };
         let saved = blocking(save).await;

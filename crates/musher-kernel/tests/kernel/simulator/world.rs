@@ -2,7 +2,7 @@
 
 use std::{fmt, mem};
 
-use musher_kernel::{Effect, HOOKED_TOOLS, Kernel, OpId, Settings, Step};
+use musher_kernel::{Effect, Kernel, OpId, Settings, Step, hooked_tools};
 use musher_protocol::{AgentId, Compaction, Entry, Limits, Merging, Millis, Mode, Record, Seq};
 
 use super::{
@@ -320,7 +320,7 @@ impl<'a> World<'a> {
 /// None of the kernel's tools, all of them, or some.
 fn hooked(dice: &mut Dice) -> Vec<String> {
     let percent = dice.pick(&[0, 0, 50, 100]);
-    HOOKED_TOOLS.into_iter().filter(|_| dice.rng.u8(..100) < percent).map(String::from).collect()
+    hooked_tools().filter(|_| dice.rng.u8(..100) < percent).map(String::from).collect()
 }
 
 /// Small enough to be reached.

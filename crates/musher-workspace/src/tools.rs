@@ -1,0 +1,127 @@
+//! The list of the built-in tools that act on files, processes and the network.
+
+use futures_util::future::BoxFuture;
+use musher_protocol::{BuiltinTool, MCP_PREFIX, ToolSpec, text};
+
+use crate::{
+    Workspace,
+    extension::{custom, mcp, skill},
+    fetch, files, lsp, search, shell,
+    tool::{Arguments, Call, Tool, ToolResult},
+    workspace::Shared,
+};
+
+/// In the order that the model sees.
+static TOOLS: &[Entry] = &[
+    entry::<files::read::ReadFile>(),
+    entry::<files::write::WriteFile>(),
+    entry::<files::edit::EditFile>(),
+    entry::<search::glob::Glob>(),
+    entry::<search::grep::Grep>(),
+    entry::<shell::bash::Bash>(),
+    entry::<shell::job_output::JobOutput>(),
+    entry::<shell::job_kill::JobKill>(),
+    entry::<fetch::Fetch>(),
+    entry::<lsp::tool::Lsp>(),
+    entry::<skill::LoadSkill>(),
+];
+
+struct Entry {
+    tool: BuiltinTool,
+    is_offered: fn(&Shared) -> bool,
+    run: fn(Call, Arguments) -> BoxFuture<'static, ToolResult>,
+}
+
+const fn entry<T: Tool>() -> Entry {
+    Entry {
+        tool: T::DECLARATION,
+        is_offered: T::is_offered,
+        run: |call, arguments| Box::pin(async { arguments.parse::<T>()?.run(call).await }),
+    }
+}
+
+/// The tools that the workspace runs. Permission rules can name them.
+pub fn builtin_tools() -> impl Iterator<Item = BuiltinTool> {
+    TOOLS.iter().map(|entry| entry.tool)
+}
+
+impl Workspace {
+    /// The built-in tools that are on offer in this session.
+    pub fn specs(&self) -> Vec<ToolSpec> {
+        offered(&self.shared).map(BuiltinTool::spec).collect()
+    }
+}
+
+fn offered(shared: &Shared) -> impl Iterator<Item = &'static BuiltinTool> {
+    TOOLS.iter().filter(|entry| (entry.is_offered)(shared)).map(|entry| &entry.tool)
+}
+
+/// Runs a built-in, MCP or custom tool.
+pub(crate) async fn call(call: Call, name: &str, arguments: Arguments) -> ToolResult {
+    let Some(entry) = TOOLS.iter().find(|entry| entry.tool.name == name) else {
+        if name.starts_with(MCP_PREFIX) {
+            return Box::pin(mcp::run(&call, name, arguments)).await;
+        }
+        let custom_tools = &call.shared.settings.extensions.tools;
+        if let Some(tool) = custom_tools.iter().find(|tool| tool.name == name) {
+            return Box::pin(custom::run(&call, tool, arguments)).await;
+        }
+        let custom_names = custom_tools.iter().map(|tool| tool.name.as_str());
+        let names: Vec<_> =
+            offered(&call.shared).map(|tool| tool.name).chain(custom_names).collect();
+        let hint = text::suggest(name, &names);
+        return Err(format!("There is no tool `{}`. {hint}", text::headline(name, 100)).into());
+    };
+    let verdict = call.shared.policy.tool(name, &call.rights);
+    call.enforce(verdict, name, || arguments.0.clone())?;
+    (entry.run)(call, arguments).await
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::testing::Project;
+
+    /// Those that every session has.
+    fn specs() -> Vec<ToolSpec> {
+        let usual = builtin_tools().filter(|tool| !matches!(tool.name, "lsp" | "skill"));
+        usual.map(|tool| tool.spec()).collect()
+    }
+
+    #[test]
+    fn the_specs_stay_small_because_every_request_carries_them() {
+        let size = |spec: &ToolSpec| {
+            let ToolSpec { name, description, parameters, .. } = spec;
+            json!({"name": name, "description": description, "parameters": parameters})
+                .to_string()
+                .len()
+        };
+        let is_shell = |spec: &&ToolSpec| spec.name == "bash" || spec.name.starts_with("job_");
+        assert!(specs().iter().filter(|spec| !is_shell(spec)).map(size).sum::<usize>() <= 2900);
+        assert!(specs().iter().map(size).sum::<usize>() < 4300);
+    }
+
+    #[tokio::test]
+    async fn a_wrong_tool_or_argument_is_named() {
+        let project = Project::new();
+        let agent = project.agent();
+        assert!(agent.error("raed", json!({})).await.contains("Did you mean `read`?"));
+        for spec in specs() {
+            let error = agent.error(&spec.name, json!({"file_path": "a"})).await;
+            assert!(error.starts_with("Invalid arguments"), "{error}");
+        }
+        let error = agent.error("read", json!({"file_path": "a"})).await;
+        assert!(error.contains("`file_path`") && error.contains("`path`"), "{error}");
+        let error = agent.error("read", json!({"path": "a", "limit": "ten"})).await;
+        assert!(error.contains("at `limit`"), "{error}");
+    }
+
+    #[tokio::test]
+    async fn a_rule_with_a_bare_name_turns_a_tool_off() {
+        let project = Project::with_rules(&[], &["grep"]);
+        project.put("a", "text");
+        assert!(project.agent().error("grep", json!({"pattern": "t"})).await.contains("grep"));
+    }
+}
