@@ -6,14 +6,14 @@ use std::{
     time::Duration,
 };
 
-use musher_protocol::{Api, Dialect, Endpoint, Profile, lock};
+use musher_protocol::{Dialect, Endpoint, Profile, lock};
 use sha2::{Digest, Sha256};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
     time::{Instant, timeout},
 };
 
-use crate::tuning::version;
+use crate::format::Format;
 
 /// How long a request waits for a sibling to fill the cache.
 pub(crate) const MAX_SIBLING_WAIT: Duration = Duration::from_secs(10);
@@ -25,17 +25,6 @@ const ENTRY_LIFETIME: Duration = Duration::from_secs(300);
 pub(crate) fn key(endpoint: &Endpoint, profile: &Profile) -> Option<String> {
     matches!(endpoint.dialect, Dialect::Openai | Dialect::Azure | Dialect::Mistral)
         .then(|| format!("musher-{:016x}", fingerprint(&endpoint.model, profile)))
-}
-
-/// Whether the model caches only up to marked places, so that what siblings share needs a mark.
-pub(crate) fn needs_breakpoints(endpoint: &Endpoint) -> bool {
-    let is_claude = endpoint.model.contains("claude");
-    match (endpoint.api, endpoint.dialect) {
-        (Api::Anthropic, dialect) => is_claude || dialect == Dialect::Anthropic,
-        (Api::OpenaiChat, Dialect::Openrouter) => is_claude,
-        (Api::OpenaiResponses, Dialect::Openai) => version(&endpoint.model, "gpt") >= Some((5, 6)),
-        (Api::OpenaiChat | Api::OpenaiResponses | Api::Gemini, _) => false,
-    }
 }
 
 fn fingerprint(model: &str, profile: &Profile) -> u64 {
@@ -67,8 +56,13 @@ pub(crate) struct Turn {
 
 impl Prefixes {
     /// Waits, if a sibling is writing the entry that this request could read.
-    pub(crate) async fn await_turn(&self, endpoint: &Endpoint, profile: &Profile) -> Option<Turn> {
-        if !needs_breakpoints(endpoint) {
+    pub(crate) async fn await_turn(
+        &self,
+        format: &dyn Format,
+        endpoint: &Endpoint,
+        profile: &Profile,
+    ) -> Option<Turn> {
+        if !format.needs_breakpoints(endpoint) {
             return None;
         }
         let prefix = self.prefix(fingerprint(&endpoint.model, profile));

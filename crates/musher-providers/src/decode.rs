@@ -6,7 +6,8 @@ use crate::{
     complaint::{Complaint, MAX_ERROR_BODY_BYTES},
     draft::Draft,
     failure::Failure,
-    format::{self, Decoder},
+    format::Decoder,
+    formats,
     sse::Splitter,
 };
 
@@ -43,7 +44,7 @@ impl<'a> Decoding<'a> {
     pub(crate) fn new(draft: Draft<'a>) -> Self {
         Self {
             splitter: Splitter::default(),
-            decoder: format::of(draft.endpoint.api).decoder(),
+            decoder: formats::of(draft.endpoint.api).decoder(),
             draft,
             preamble: Some(Vec::new()),
         }

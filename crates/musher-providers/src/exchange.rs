@@ -10,13 +10,21 @@ use reqwest::{
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::{
-    Deadlines,
     complaint::{Complaint, MAX_ERROR_BODY_BYTES},
     decode::{Decoding, Stage},
     failure::Failure,
     pace::Crowd,
     transport::Provider,
 };
+
+/// How long a request may stall. Time queued for a provider slot, or held back, does not count.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Deadlines {
+    /// Without any bytes from the server.
+    pub idle: Duration,
+    /// Without any text, reasoning or tool call.
+    pub progress: Duration,
+}
 
 /// How long token counts may lag behind the finish reason, and an error's body behind its status.
 const EPILOGUE_WAIT: Duration = Duration::from_secs(5);

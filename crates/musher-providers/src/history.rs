@@ -6,15 +6,12 @@
 use std::{borrow::Cow, collections::HashSet, sync::Arc};
 
 use musher_protocol::{
-    Api, Block, Dialect, Endpoint, Media, Message, Reasoning, Role, ToolCall, ToolResult,
-    text::shorten,
+    Block, Dialect, Endpoint, Media, Message, Reasoning, Role, ToolCall, ToolResult, text::shorten,
 };
 use serde_json::{Value, json, value::RawValue};
 
-use crate::media::Attachment;
+use crate::{format::Format, media::Attachment};
 
-/// The longest call id that OpenAI takes.
-const MAX_ID_BYTES: usize = 40;
 /// Bytes of malformed arguments that go back to the model.
 const MAX_ECHOED_ARGUMENT_BYTES: usize = 2000;
 /// The longest tool name that every server takes.
@@ -56,18 +53,19 @@ pub(crate) enum Part<'a> {
 }
 
 /// The turns for `endpoint`. Ids that the server would not accept, or that repeat, are replaced.
-pub(crate) fn mend<'a>(messages: &'a [Arc<Message>], endpoint: &Endpoint) -> Vec<Turn<'a>> {
-    let accepts: fn(&str) -> bool = match (endpoint.api, endpoint.dialect) {
-        (_, Dialect::Mistral) => {
-            |id| id.len() == 9 && id.bytes().all(|it| it.is_ascii_alphanumeric())
-        }
-        (Api::Anthropic | Api::Gemini, _) => is_identifier,
-        (Api::OpenaiResponses, _) => |id| id.len() <= MAX_ID_BYTES && is_identifier(id),
-        (Api::OpenaiChat, _) => |id| (1..=MAX_ID_BYTES).contains(&id.len()),
+pub(crate) fn mend<'a>(
+    messages: &'a [Arc<Message>],
+    format: &dyn Format,
+    endpoint: &Endpoint,
+) -> Vec<Turn<'a>> {
+    let accepts = &|id: &str| match endpoint.dialect {
+        Dialect::Mistral => id.len() == 9 && id.bytes().all(|it| it.is_ascii_alphanumeric()),
+        _ => format.accepts_call_id(id),
     };
     let used = HashSet::with_capacity(messages.len());
     let ids = Ids { accepts, used, serial: 0, open: Vec::new() };
-    let mut mender = Mender { endpoint, model: endpoint.name(), ids, displaced: Vec::new() };
+    let mut mender =
+        Mender { format, endpoint, model: endpoint.name(), ids, displaced: Vec::new() };
     let mut turns = Vec::with_capacity(messages.len());
     for message in messages {
         let mut parts: Vec<_> = message.blocks.iter().filter_map(|it| mender.block(it)).collect();
@@ -84,7 +82,7 @@ pub(crate) fn mend<'a>(messages: &'a [Arc<Message>], endpoint: &Endpoint) -> Vec
 }
 
 /// Whether `text` is made only of the characters that every server takes in an id or a name.
-fn is_identifier(text: &str) -> bool {
+pub(crate) fn is_identifier(text: &str) -> bool {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
     !text.is_empty() && text.bytes().all(is_allowed)
 }
@@ -94,9 +92,10 @@ fn is_blank(text: &str) -> bool {
 }
 
 struct Mender<'a, 'e> {
+    format: &'e dyn Format,
     endpoint: &'e Endpoint,
     model: String,
-    ids: Ids<'a>,
+    ids: Ids<'a, 'e>,
     /// Media that the results of this batch cannot hold, for a user message after them.
     displaced: Vec<Part<'a>>,
 }
@@ -128,10 +127,10 @@ impl<'a> Mender<'a, '_> {
         let mut text = Cow::from(if is_blank(&result.text) { NO_OUTPUT } else { &result.text });
         let mut media = Vec::new();
         for file in &result.media {
-            match (self.attach(file), self.endpoint.api) {
-                (Err(note), _) => text.to_mut().extend(["\n", &note]),
-                (Ok(attachment), Api::Anthropic | Api::OpenaiResponses) => media.push(attachment),
-                (Ok(attachment), Api::OpenaiChat | Api::Gemini) => {
+            match self.attach(file) {
+                Err(note) => text.to_mut().extend(["\n", &note]),
+                Ok(attachment) if self.format.has_media_in_results() => media.push(attachment),
+                Ok(attachment) => {
                     let label = format!("[{:?}, from the result of {name}]", file.name);
                     self.displaced.extend([Part::Text(label.into()), Part::Media(attachment)]);
                 }
@@ -142,7 +141,7 @@ impl<'a> Mender<'a, '_> {
 
     /// The attachment, or the note that stands in for it.
     fn attach(&self, media: &'a Media) -> Result<Attachment<'a>, String> {
-        Attachment::of(self.endpoint, media).map_err(|reason| {
+        Attachment::of(self.format, self.endpoint, media).map_err(|reason| {
             format!("[{:?} ({}) is not shown: {reason}]", media.name, media.media_type)
         })
     }
@@ -165,15 +164,15 @@ fn mend_arguments(arguments: &str) -> Cow<'_, RawValue> {
     Cow::Owned(serde_json::value::to_raw_value(&stand_in).expect("a value is valid JSON"))
 }
 
-struct Ids<'a> {
-    accepts: fn(&str) -> bool,
+struct Ids<'a, 'e> {
+    accepts: &'e dyn Fn(&str) -> bool,
     used: HashSet<Cow<'a, str>>,
     serial: u32,
     /// The stored id, the id as sent and the tool's name, for each call that awaits its result.
     open: Vec<(&'a str, Cow<'a, str>, &'a str)>,
 }
 
-impl<'a> Ids<'a> {
+impl<'a> Ids<'a, '_> {
     fn for_call(&mut self, stored: &'a str, name: &'a str) -> Cow<'a, str> {
         let mut id = Cow::from(stored);
         while !((self.accepts)(&id) && self.used.insert(id.clone())) {

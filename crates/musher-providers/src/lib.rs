@@ -11,6 +11,7 @@ mod cache;
 mod charge;
 mod complaint;
 mod decode;
+mod dialect;
 mod draft;
 mod exchange;
 mod failure;
@@ -18,6 +19,7 @@ mod fetch;
 #[cfg(test)]
 mod fixtures;
 mod format;
+mod formats;
 mod history;
 mod media;
 mod pace;
@@ -27,20 +29,19 @@ mod tests;
 mod transport;
 mod tuning;
 
-use std::time::Duration;
-
-use musher_protocol::{Delta, Endpoint, ModelError, ModelRequest, Reply, Secret};
+use musher_protocol::{Delta, Endpoint, Media, ModelError, ModelRequest, Reply, Secret};
 
 use crate::{decode::Decoding, draft::Draft, failure::Failure, pace::Crowd, transport::Transport};
-pub use crate::{decode::replay, media::refusal_of};
+pub use crate::{decode::replay, exchange::Deadlines};
 
-/// How long a request may stall. Time queued for a provider slot, or held back, does not count.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Deadlines {
-    /// Without any bytes from the server.
-    pub idle: Duration,
-    /// Without any text, reasoning or tool call.
-    pub progress: Duration,
+/// Why the model would get only a note in place of `media`, if it would.
+pub fn refusal_of(endpoint: &Endpoint, media: &Media) -> Option<String> {
+    let format = formats::of(endpoint.api);
+    if !media::can_send(format, endpoint, media.kind) {
+        return Some(format!("cannot take {}", media.kind));
+    }
+    let refusal = media::Attachment::of(format, endpoint, media).err();
+    refusal.map(|cause| format!("cannot take this {} ({cause})", media.media_type))
 }
 
 /// The connections, request slots and back-offs of a whole process. It costs nothing until it is
@@ -79,14 +80,15 @@ impl Providers {
         let url = address::completion_url(endpoint).map_err(explain)?;
         let headers = address::headers(endpoint, key).map_err(explain)?;
 
-        let provider = self.transport.provider(endpoint);
-        let prefix = provider.prefixes.await_turn(endpoint, &request.profile).await;
+        let (format, provider) = (formats::of(endpoint.api), self.transport.provider(endpoint));
+        let prefix = provider.prefixes.await_turn(format, endpoint, &request.profile).await;
         let _slot = provider.admit(&endpoint.model, on_delta).await?;
         // Only now, so that a queued request holds no copy of its history.
-        let body = format::of(endpoint.api).body(endpoint, request);
-        let text_bytes = body.len().saturating_sub(media::encoded_bytes(endpoint, request));
+        let body = format.body(endpoint, request);
+        let text_bytes = body.len().saturating_sub(media::encoded_bytes(format, endpoint, request));
         let mut draft = Draft::new(endpoint, text_bytes, on_delta);
-        draft.max_output_tokens = tuning::settle(endpoint, &request.profile).max_output_tokens;
+        draft.max_output_tokens =
+            tuning::settle(format, endpoint, &request.profile).max_output_tokens;
         let decoding = Decoding::new(draft);
         let client = self.transport.client(&url, provider.keeps_connections()).map_err(explain)?;
         let post = client.post(url).headers(headers).body(body);

@@ -4,12 +4,12 @@ use musher_protocol::*;
 use serde_json::{Value, json};
 
 use super::streams::{chat, events, messages};
-use crate::{address, fixtures::*, format};
+use crate::{address, fixtures::*, formats};
 
 const LOCAL: &str = "http://localhost/v1";
 
 pub(super) fn body(endpoint: &Endpoint, history: impl IntoIterator<Item = Message>) -> Value {
-    serde_json::from_slice(&format::of(endpoint.api).body(endpoint, &request(history))).unwrap()
+    serde_json::from_slice(&formats::of(endpoint.api).body(endpoint, &request(history))).unwrap()
 }
 
 /// `reply` as it goes back to the model that wrote it, and as it goes to another.
@@ -236,7 +236,7 @@ fn gemini_gets_schemas_without_references_or_keywords_that_it_refuses() {
         (Api::Gemini, "/tools/0/functionDeclarations/0/parametersJsonSchema"),
         (Api::OpenaiChat, "/tools/0/function/parameters"),
     ] {
-        let body = format::of(api).body(&vendor(api, Dialect::Gemini, "one"), &request);
+        let body = formats::of(api).body(&vendor(api, Dialect::Gemini, "one"), &request);
         assert_eq!(serde_json::from_slice::<Value>(&body).unwrap().pointer(place), Some(&narrow));
     }
 }

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     cache::{MAX_SIBLING_WAIT, Prefixes},
     fixtures::*,
-    format,
+    formats,
 };
 
 #[test]
@@ -31,7 +31,7 @@ fn siblings_send_the_same_bytes_up_to_their_tasks_with_a_mark_or_a_key_where_one
     ] {
         let [first, second] = ["TASK one", "TASK two"].map(|task| {
             let request = request([Message::user(task)]);
-            let body = format::of(api).body(&vendor(api, dialect, model), &request);
+            let body = formats::of(api).body(&vendor(api, dialect, model), &request);
             String::from_utf8(body).unwrap().split("TASK").next().unwrap().to_owned()
         });
         assert_eq!(first, second);
@@ -57,21 +57,21 @@ async fn a_sibling_waits_for_the_first_only_while_that_can_help() {
     let claude = vendor(Api::Anthropic, Dialect::Anthropic, "one");
     let wait_for = async |endpoint: &Endpoint, profile: &Profile| {
         let start = Instant::now();
-        prefixes.await_turn(endpoint, profile).await;
+        prefixes.await_turn(formats::of(endpoint.api), endpoint, profile).await;
         start.elapsed()
     };
-    let first = prefixes.await_turn(&claude, &profile).await;
+    let first = prefixes.await_turn(formats::of(claude.api), &claude, &profile).await;
     assert_eq!(wait_for(&claude, &profile).await, MAX_SIBLING_WAIT);
     assert!(wait_for(&claude, &Profile::default()).await.is_zero());
     assert!(wait_for(&vendor(Api::Anthropic, Dialect::Llamacpp, "one"), &profile).await.is_zero());
 
-    let mut second = pin!(prefixes.await_turn(&claude, &profile));
+    let mut second = pin!(prefixes.await_turn(formats::of(claude.api), &claude, &profile));
     assert!(timeout(MAX_SIBLING_WAIT / 2, &mut second).await.is_err());
     drop(first);
     let second = second.await.unwrap();
     assert_eq!(wait_for(&claude, &profile).await, MAX_SIBLING_WAIT, "the second now goes first");
     second.note_cached();
-    let _third = prefixes.await_turn(&claude, &profile).await;
+    let _third = prefixes.await_turn(formats::of(claude.api), &claude, &profile).await;
     assert!(wait_for(&claude, &profile).await.is_zero());
 }
 

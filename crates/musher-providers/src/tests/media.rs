@@ -4,7 +4,7 @@ use musher_protocol::*;
 use musher_testkit::{Response, Server};
 
 use super::{bodies::body, wire::Client};
-use crate::{fixtures::*, media::can_send};
+use crate::{fixtures::*, formats, media::can_send};
 
 /// `media` from the user, and again from the first call of a batch.
 fn history(media: &Media) -> Vec<Message> {
@@ -38,7 +38,10 @@ async fn each_kind_arrives_whole_where_it_can_be_sent_and_as_a_note_elsewhere() 
             let seen = server.requests().pop().unwrap();
             let counts = (seen.media.len(), seen.body.matches("is not shown").count());
             assert_eq!(counts, if index < kinds { (2, 0) } else { (0, 2) }, "{}", seen.body);
-            assert_eq!(can_send(&client.endpoint, media.kind), index < kinds);
+            assert_eq!(
+                can_send(formats::of(client.endpoint.api), &client.endpoint, media.kind),
+                index < kinds
+            );
             assert!(seen.media.iter().all(|it| it.content == media.media_type.as_bytes()));
         }
     }
@@ -49,7 +52,7 @@ fn a_file_that_would_be_refused_becomes_a_note_that_says_why() {
     let (png, claude) = (file(MediaKind::Image, "image/png"), endpoint(Api::Anthropic, ""));
     let abilities = Abilities { inputs: Some(Vec::new()), ..Abilities::default() };
     let blind = Endpoint { abilities, ..claude.clone() };
-    assert!(!can_send(&blind, MediaKind::Image));
+    assert!(!can_send(formats::of(blind.api), &blind, MediaKind::Image));
     for (endpoint, media, reason) in [
         (&blind, png.clone(), "does not take its type"),
         (&claude, file(MediaKind::Image, "image/bmp"), "does not take its type"),

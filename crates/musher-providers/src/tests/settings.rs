@@ -6,13 +6,13 @@ use musher_protocol::{Api::*, Dialect as D, *};
 use serde_json::{Value, json};
 
 use super::bodies::body;
-use crate::{fixtures::*, format};
+use crate::{fixtures::*, formats};
 
 /// The fields that `sampling` adds to a request, or changes in it.
 fn added(endpoint: &Endpoint, sampling: Sampling) -> Value {
     let mut request = request([]);
     Arc::make_mut(&mut request.profile).sampling = sampling;
-    let tuned = format::of(endpoint.api).body(endpoint, &request);
+    let tuned = formats::of(endpoint.api).body(endpoint, &request);
     let (mut tuned, plain) = (serde_json::from_slice::<Value>(&tuned).unwrap(), body(endpoint, []));
     tuned.as_object_mut().unwrap().retain(|name, value| plain[name] != *value);
     tuned

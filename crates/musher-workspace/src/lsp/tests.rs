@@ -52,7 +52,7 @@ async fn fact(agent: &Agent, word: &str) -> String {
 #[test]
 fn the_tool_is_small_and_offered_only_with_a_server_that_may_start() {
     let offered = |it: Project| it.toolbox.specs().into_iter().find(|spec| spec.name == "lsp");
-let spec = offered(project(&[], |_| ())).unwrap();
+    let spec = offered(project(&[], |_| ())).unwrap();
     assert!(json!(spec).to_string().len() < 600);
     assert_eq!(offered(project(&[], |server| server.needs_trust = true)), None);
     assert_eq!(offered(Project::new()), None);

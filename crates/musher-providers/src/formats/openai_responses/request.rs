@@ -6,10 +6,11 @@ use musher_protocol::{Effort, Endpoint, MediaKind, ModelRequest, Role, ToolSpec}
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
 
-use super::{ITEM, LABEL};
+use super::stream::{ITEM, LABEL};
 use crate::{
     cache,
-    format::{Content, as_string, fields},
+    format::Format,
+    formats::json::{Content, as_string, fields},
     history::{self, Part, Turn},
     media::{Attachment, Encoded},
     tuning,
@@ -98,7 +99,11 @@ enum Piece<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub(super) fn new(endpoint: &'a Endpoint, request: &'a ModelRequest) -> Self {
+    pub(super) fn new(
+        format: &dyn Format,
+        endpoint: &'a Endpoint,
+        request: &'a ModelRequest,
+    ) -> Self {
         let tool = |ToolSpec { name, description, parameters, .. }: &'a ToolSpec| Tool {
             name,
             description,
@@ -109,24 +114,24 @@ impl<'a> Body<'a> {
         let mut input = Vec::new();
         // The server marks the end of a request itself. Siblings need a mark where they part, and
         // only a message can bear one.
-        if let Some(text) = instructions.take_if(|_| cache::needs_breakpoints(endpoint)) {
+        if let Some(text) = instructions.take_if(|_| format.needs_breakpoints(endpoint)) {
             let prompt_cache_breakpoint = Some(json!({"mode": "explicit"}));
             let content = vec![Piece::InputText { text: text.into(), prompt_cache_breakpoint }];
             input.push(Item::Message { role: "developer", content });
         }
-        for Turn { role, parts } in history::mend(&request.messages, endpoint) {
+        for Turn { role, parts } in history::mend(&request.messages, format, endpoint) {
             match role {
                 Role::Assistant => add_reply(parts, &mut input),
                 Role::User | Role::Tool => add_input(parts, &mut input),
             }
         }
         let tools = request.profile.tools.iter().map(tool).collect();
-        Self { settings: settings(endpoint, request), instructions, tools, input }
+        Self { settings: settings(format, endpoint, request), instructions, tools, input }
     }
 }
 
-fn settings(endpoint: &Endpoint, request: &ModelRequest) -> Value {
-    let sampling = tuning::settle(endpoint, &request.profile);
+fn settings(format: &dyn Format, endpoint: &Endpoint, request: &ModelRequest) -> Value {
+    let sampling = tuning::settle(format, endpoint, &request.profile);
     let reasoning = sampling.reasoning_effort.map(|effort| {
         fields(json!({"effort": effort, "summary": (effort != Effort::None).then_some("auto")}))
     });

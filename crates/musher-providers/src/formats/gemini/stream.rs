@@ -4,20 +4,24 @@ use musher_protocol::{Finish, Tokens};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{json, value::RawValue};
 
-use super::SIGNATURE;
 use crate::{
     complaint::Complaint,
     draft::{Draft, Slot},
     failure::Failure,
-    format::{Decoder, Text, arguments_of, or_empty, parse},
+    format::Decoder,
+    formats::json::{Text, arguments_of, or_empty, parse},
 };
+
+/// The key of a reasoning block's opaque part. It belongs to the text or call in the block after,
+/// or at the end of a reply to the one before.
+pub(super) const SIGNATURE: &str = "thought_signature";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Chunk<'a> {
     #[serde(borrow)]
     candidates: Option<Vec<Candidate<'a>>>,
-    #[serde(default, deserialize_with = "crate::format::counts")]
+    #[serde(default, deserialize_with = "crate::formats::json::counts")]
     usage_metadata: Option<Usage>,
     prompt_feedback: Option<Feedback>,
     error: Option<IgnoredAny>,

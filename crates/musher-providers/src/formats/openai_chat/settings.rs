@@ -5,12 +5,13 @@ use serde_json::{Value, json};
 
 use crate::{
     cache,
-    format::{CacheControl, fields},
+    format::Format,
+    formats::json::{CacheControl, fields},
     tuning,
 };
 
-pub(super) fn of(endpoint: &Endpoint, profile: &Profile) -> Value {
-    let (dialect, sampling) = (endpoint.dialect, tuning::settle(endpoint, profile));
+pub(super) fn of(format: &dyn Format, endpoint: &Endpoint, profile: &Profile) -> Value {
+    let (dialect, sampling) = (endpoint.dialect, tuning::settle(format, endpoint, profile));
     let cap_name = match dialect {
         Dialect::Openai | Dialect::Azure | Dialect::Groq => "max_completion_tokens",
         _ => "max_tokens",
@@ -25,7 +26,7 @@ pub(super) fn of(endpoint: &Endpoint, profile: &Profile) -> Value {
         "top_p": sampling.top_p,
         "top_k": sampling.top_k,
         "prompt_cache_key": cache::key(endpoint, profile),
-        "cache_control": cache::needs_breakpoints(endpoint).then_some(CacheControl::Ephemeral),
+        "cache_control": format.needs_breakpoints(endpoint).then_some(CacheControl::Ephemeral),
     });
     if let Some(effort) = sampling.reasoning_effort {
         add_effort(&mut settings, dialect, effort);

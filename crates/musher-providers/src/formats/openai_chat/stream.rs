@@ -4,13 +4,20 @@ use musher_protocol::{CachedTokens, Finish, ToolCall};
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Map, Value, json, value::RawValue};
 
-use super::{CALL_EXTRAS, DETAILS, FIELD};
 use crate::{
     complaint::Complaint,
     draft::{BLOCK_OVERHEAD_BYTES, Draft, Slot},
     failure::Failure,
-    format::{Decoder, InputDetails, Text, arguments_of, or_empty, parse},
+    format::Decoder,
+    formats::json::{InputDetails, Text, arguments_of, or_empty, parse},
 };
+
+/// Keys of a reasoning block's opaque part: the field that the text came in and goes back in,
+pub(super) const FIELD: &str = "field";
+/// OpenRouter's `reasoning_details`,
+pub(super) const DETAILS: &str = "details";
+/// and for each call its `extra_content`, where Gemini puts a signature.
+pub(super) const CALL_EXTRAS: &str = "call_extras";
 
 #[derive(Deserialize)]
 struct Chunk<'a> {

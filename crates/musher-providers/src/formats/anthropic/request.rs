@@ -6,9 +6,11 @@ use musher_protocol::{Effort, Endpoint, MediaKind, ModelRequest, Profile, Role, 
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
 
-use super::{REDACTED, SIGNATURE};
+use super::stream::{REDACTED, SIGNATURE};
 use crate::{
-    format::{CacheControl, Content, fields},
+    dialect,
+    format::Format,
+    formats::json::{CacheControl, Content, fields},
     history::{self, Part, Turn},
     media::{Attachment, Encoded},
     tuning,
@@ -91,7 +93,11 @@ struct Source<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub(super) fn new(endpoint: &'a Endpoint, request: &'a ModelRequest) -> Self {
+    pub(super) fn new(
+        format: &dyn Format,
+        endpoint: &'a Endpoint,
+        request: &'a ModelRequest,
+    ) -> Self {
         let tool = |ToolSpec { name, description, parameters, .. }: &'a ToolSpec| Tool {
             name,
             description,
@@ -104,10 +110,10 @@ impl<'a> Body<'a> {
                 text: text.into(),
                 cache_control: Some(CacheControl::Ephemeral),
             });
-        let mut messages = alternate(history::mend(&request.messages, endpoint));
+        let mut messages = alternate(history::mend(&request.messages, format, endpoint));
         mark_breakpoints(&mut messages);
         Self {
-            settings: settings(endpoint, &request.profile),
+            settings: settings(format, endpoint, &request.profile),
             system: system.map(|block| [block]),
             tools: request.profile.tools.iter().map(tool).collect(),
             messages,
@@ -115,13 +121,13 @@ impl<'a> Body<'a> {
     }
 }
 
-fn settings(endpoint: &Endpoint, profile: &Profile) -> Value {
-    let (sampling, abilities) = (tuning::settle(endpoint, profile), &endpoint.abilities);
+fn settings(format: &dyn Format, endpoint: &Endpoint, profile: &Profile) -> Value {
+    let (sampling, abilities) = (tuning::settle(format, endpoint, profile), &endpoint.abilities);
     // The cap counts against the window, so a small window must keep room for the history.
     let bounds = [abilities.output_limit, abilities.context_window.map(|window| window / 4)];
     let default_cap = bounds.into_iter().flatten().fold(DEFAULT_MAX_TOKENS, u64::min).max(1);
     let cap = sampling.max_output_tokens.unwrap_or(default_cap);
-    let is_adaptive = tuning::version(&endpoint.model, "claude") >= Some((4, 6));
+    let is_adaptive = dialect::version(&endpoint.model, "claude") >= Some((4, 6));
     let (thinking, output_config) = match sampling.reasoning_effort {
         None => (None, None),
         Some(Effort::None) => (Some(json!({"type": "disabled"})), None),

@@ -4,13 +4,18 @@ use musher_protocol::{CachedTokens, Finish, Tokens};
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use super::{ITEM, LABEL};
 use crate::{
     complaint::Complaint,
     draft::{Draft, Slot},
     failure::Failure,
-    format::{Decoder, InputDetails, Text, field, fields, or_empty, parse},
+    format::Decoder,
+    formats::json::{InputDetails, Text, field, fields, or_empty, parse},
 };
+
+/// Keys of a reasoning block's opaque part: a reasoning item as it came,
+pub(super) const ITEM: &str = "item";
+/// or the `type`, `id` and `phase` of the message or call in the block after.
+pub(super) const LABEL: &str = "label";
 
 /// The fields stay unread until the type is known, because a new type may give them new shapes.
 #[derive(Deserialize)]

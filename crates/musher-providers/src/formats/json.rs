@@ -1,64 +1,38 @@
-//! Wire formats. A new one is a module that implements [`Format`], and a line in [`of`]
-//! and in `address`.
-
-mod anthropic;
-mod gemini;
-mod openai_chat;
-mod openai_responses;
+//! The JSON that several formats read or write alike.
 
 use std::{borrow::Cow, ops::Deref};
 
-use musher_protocol::{Api, CachedTokens, Endpoint, ModelRequest};
+use musher_protocol::CachedTokens;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
-use crate::{draft::Draft, failure::Failure, media::Attachment};
+use crate::{failure::Failure, media::Attachment};
 
-pub(crate) fn of(api: Api) -> &'static dyn Format {
-    match api {
-        Api::OpenaiChat => &openai_chat::OpenaiChat,
-        Api::OpenaiResponses => &openai_responses::OpenaiResponses,
-        Api::Anthropic => &anthropic::Anthropic,
-        Api::Gemini => &gemini::Gemini,
-    }
-}
-
-pub(crate) trait Format: Sync {
-    fn body(&self, endpoint: &Endpoint, request: &ModelRequest) -> Vec<u8>;
-
-    fn decoder(&self) -> Box<dyn Decoder>;
-}
-
-/// Reads one stream's events into a draft.
-pub(crate) trait Decoder: Send {
-    fn event(&mut self, data: &str, draft: &mut Draft<'_>) -> Result<(), Failure>;
-
-    /// Hands over what had to wait for the end of the stream.
-    fn close(&mut self, _: &mut Draft<'_>) {}
-}
+/// The longest call id that OpenAI takes.
+pub(super) const MAX_OPENAI_ID_BYTES: usize = 40;
 
 /// `object` without its null fields, which strict servers refuse.
-fn fields(mut object: Value) -> Value {
+pub(super) fn fields(mut object: Value) -> Value {
     if let Value::Object(fields) = &mut object {
         fields.retain(|_, value| !value.is_null());
     }
     object
 }
 
-fn as_string<S: Serializer>(json: &RawValue, serializer: S) -> Result<S::Ok, S::Error> {
+pub(super) fn as_string<S: Serializer>(json: &RawValue, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(json.get())
 }
 
 /// A string where that is enough, because some servers take nothing else.
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Content<'a, Piece> {
+pub(super) enum Content<'a, Piece> {
     Text(Cow<'a, str>),
     Pieces(Vec<Piece>),
 }
 
 impl<'a, Piece> Content<'a, Piece> {
-    fn of(
+    pub(super) fn of(
         text: Cow<'a, str>,
         media: Vec<Attachment<'a>>,
         text_piece: impl FnOnce(Cow<'a, str>) -> Piece,
@@ -72,21 +46,23 @@ impl<'a, Piece> Content<'a, Piece> {
     }
 }
 
-fn to_bytes(body: &impl Serialize) -> Vec<u8> {
+pub(super) fn to_bytes(body: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(body).expect("a request has only string keys")
 }
 
-fn parse<'a, T: Deserialize<'a>>(data: &'a str) -> Result<T, Failure> {
+pub(super) fn parse<'a, T: Deserialize<'a>>(data: &'a str) -> Result<T, Failure> {
     serde_json::from_str(data).map_err(|_| Failure::Malformed { data: data.into() })
 }
 
 /// Reads a field that was left unread, and may be missing.
-fn field<'a, T: Deserialize<'a> + Default>(raw: Option<&'a RawValue>) -> Result<T, Failure> {
+pub(super) fn field<'a, T: Deserialize<'a> + Default>(
+    raw: Option<&'a RawValue>,
+) -> Result<T, Failure> {
     raw.map_or_else(|| Ok(T::default()), |raw| parse(raw.get()))
 }
 
 /// Whichever a format prescribes, some server sends arguments as a string and some as an object.
-fn arguments_of(raw: Option<&RawValue>) -> Result<Text<'_>, Failure> {
+pub(super) fn arguments_of(raw: Option<&RawValue>) -> Result<Text<'_>, Failure> {
     match raw.map_or("", RawValue::get) {
         string if string.starts_with('"') => parse(string),
         other => Ok(Text(other.into())),
@@ -95,7 +71,7 @@ fn arguments_of(raw: Option<&RawValue>) -> Result<Text<'_>, Failure> {
 
 /// How both of OpenAI's formats break the input tokens down.
 #[derive(Deserialize)]
-struct InputDetails {
+pub(super) struct InputDetails {
     cached_tokens: Option<u64>,
     cache_write_tokens: Option<u64>,
 }
@@ -109,7 +85,7 @@ impl From<InputDetails> for CachedTokens {
 /// A string that borrows from its event unless it has escapes. A bare `Cow` inside an `Option`
 /// is always copied.
 #[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+pub(super) struct Text<'a>(#[serde(borrow)] pub(super) Cow<'a, str>);
 
 impl Deref for Text<'_> {
     type Target = str;
@@ -120,18 +96,20 @@ impl Deref for Text<'_> {
 }
 
 /// Reads token counts. Ones that make no sense are left to be estimated, and cost no reply.
-fn counts<'de, D: Deserializer<'de>, T: DeserializeOwned>(from: D) -> Result<Option<T>, D::Error> {
+pub(super) fn counts<'de, D: Deserializer<'de>, T: DeserializeOwned>(
+    from: D,
+) -> Result<Option<T>, D::Error> {
     Ok(serde_json::from_str(<&RawValue>::deserialize(from)?.get()).ok())
 }
 
 /// Servers write "nothing" as a missing field, as null and as the empty string.
-fn or_empty<'a>(text: &'a Option<Text<'_>>) -> &'a str {
+pub(super) fn or_empty<'a>(text: &'a Option<Text<'_>>) -> &'a str {
     text.as_deref().unwrap_or_default()
 }
 
 /// Asks for the request to be cached up to here.
 #[derive(Serialize, Clone, Copy)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum CacheControl {
+pub(super) enum CacheControl {
     Ephemeral,
 }

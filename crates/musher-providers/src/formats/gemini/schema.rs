@@ -24,7 +24,7 @@ const KEPT: &[&str] = &[
     "pattern",
 ];
 
-pub(in crate::format) fn narrow(schema: &Value) -> Value {
+pub(in crate::formats) fn narrow(schema: &Value) -> Value {
     Narrowing { root: schema, open: vec!["#"], expansions: 0 }.schema(schema, 0)
 }
 

@@ -2,20 +2,26 @@
 
 use std::{borrow::Cow, sync::LazyLock};
 
-use musher_protocol::{Dialect, Endpoint, MediaKind, ModelRequest, Reasoning, Role, ToolSpec};
+use musher_protocol::{
+    Dialect, Endpoint, Media, MediaKind, ModelRequest, Reasoning, Role, ToolSpec,
+};
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
 
-use super::{CALL_EXTRAS, DETAILS, FIELD, settings};
+use super::{
+    settings,
+    stream::{CALL_EXTRAS, DETAILS, FIELD},
+};
 use crate::{
-    cache,
-    format::{CacheControl, Content, as_string, gemini},
+    format::Format,
+    formats::gemini,
+    formats::json::{CacheControl, Content, as_string},
     history::{self, NO_REPLY, Part, Turn},
-    media::{Attachment, Encoded, audio_format},
+    media::{Attachment, Encoded},
 };
 
 static UNSIGNED: LazyLock<Value> =
-    LazyLock::new(|| json!({"google": {"thought_signature": gemini::NO_SIGNATURE}}));
+    LazyLock::new(|| json!({"google": {"thought_signature": gemini::request::NO_SIGNATURE}}));
 
 #[derive(Serialize)]
 pub(super) struct Body<'a> {
@@ -121,7 +127,11 @@ struct Function<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub(super) fn new(endpoint: &'a Endpoint, request: &'a ModelRequest) -> Self {
+    pub(super) fn new(
+        format: &dyn Format,
+        endpoint: &'a Endpoint,
+        request: &'a ModelRequest,
+    ) -> Self {
         let tool = |ToolSpec { name, description, parameters, .. }: &'a ToolSpec| {
             let parameters = match endpoint.dialect {
                 Dialect::Gemini => Cow::Owned(gemini::schema::narrow(parameters)),
@@ -133,7 +143,7 @@ impl<'a> Body<'a> {
         let text = Cow::from(&request.profile.system);
         if !text.is_empty() {
             // The mark on the whole request serves the next turn, and this one serves siblings.
-            let content = if cache::needs_breakpoints(endpoint) {
+            let content = if format.needs_breakpoints(endpoint) {
                 let cache_control = Some(CacheControl::Ephemeral);
                 Content::Pieces(vec![Piece::Text { text, cache_control }])
             } else {
@@ -141,11 +151,11 @@ impl<'a> Body<'a> {
             };
             messages.push(Message::System { content });
         }
-        for turn in history::mend(&request.messages, endpoint) {
+        for turn in history::mend(&request.messages, format, endpoint) {
             add_turn(turn, endpoint.dialect, &mut messages);
         }
         let tools = request.profile.tools.iter().map(tool).collect();
-        Self { settings: settings::of(endpoint, &request.profile), tools, messages }
+        Self { settings: settings::of(format, endpoint, &request.profile), tools, messages }
     }
 }
 
@@ -228,5 +238,14 @@ impl<'a> Assistant<'a> {
             _ => {}
         }
         self
+    }
+}
+
+/// The name that Chat Completions has for a type of audio.
+pub(super) fn audio_format(media: &Media) -> Option<&'static str> {
+    match &*media.media_type {
+        "audio/wav" | "audio/x-wav" => Some("wav"),
+        "audio/mpeg" | "audio/mp3" => Some("mp3"),
+        _ => None,
     }
 }

@@ -6,13 +6,18 @@ use musher_protocol::{Effort, Endpoint, ModelRequest, Profile, Role, ToolSpec};
 use serde::Serialize;
 use serde_json::{Value, json, value::RawValue};
 
-use super::{NO_SIGNATURE, SIGNATURE, schema};
+use super::{schema, stream::SIGNATURE};
 use crate::{
-    format::fields,
+    dialect,
+    format::Format,
+    formats::json::fields,
     history::{self, Part, Turn},
     media::Encoded,
     tuning,
 };
+
+/// What Gemini takes in place of a signature, for calls that another model made.
+pub(crate) const NO_SIGNATURE: &str = "skip_thought_signature_validator";
 
 #[derive(Serialize)]
 pub(super) struct Body<'a> {
@@ -60,9 +65,13 @@ enum Outcome<'a> {
 }
 
 impl<'a> Body<'a> {
-    pub(super) fn new(endpoint: &'a Endpoint, request: &'a ModelRequest) -> Self {
+    pub(super) fn new(
+        format: &dyn Format,
+        endpoint: &'a Endpoint,
+        request: &'a ModelRequest,
+    ) -> Self {
         let mut contents = Vec::<Content<'_>>::new();
-        for Turn { role, parts } in history::mend(&request.messages, endpoint) {
+        for Turn { role, parts } in history::mend(&request.messages, format, endpoint) {
             let role = if role == Role::Assistant { "model" } else { "user" };
             let parts = pieces(parts);
             match contents.last_mut() {
@@ -71,11 +80,11 @@ impl<'a> Body<'a> {
                 _ => contents.push(Content { role, parts }),
             }
         }
-        Self { settings: settings(endpoint, &request.profile), contents }
+        Self { settings: settings(format, endpoint, &request.profile), contents }
     }
 }
 
-fn settings(endpoint: &Endpoint, profile: &Profile) -> Value {
+fn settings(format: &dyn Format, endpoint: &Endpoint, profile: &Profile) -> Value {
     let declaration = |ToolSpec { name, description, parameters, .. }: &ToolSpec| {
         let schema = schema::narrow(parameters);
         json!({"name": name, "description": description, "parametersJsonSchema": schema})
@@ -83,7 +92,7 @@ fn settings(endpoint: &Endpoint, profile: &Profile) -> Value {
     let declarations: Vec<_> = profile.tools.iter().map(declaration).collect();
     let tools = (!declarations.is_empty()).then(|| json!([{"functionDeclarations": declarations}]));
     let system = (!profile.system.is_empty()).then(|| json!({"parts": [{"text": profile.system}]}));
-    let sampling = tuning::settle(endpoint, profile);
+    let sampling = tuning::settle(format, endpoint, profile);
     let generation = fields(json!({
         "maxOutputTokens": sampling.max_output_tokens,
         "temperature": sampling.temperature,
@@ -95,7 +104,7 @@ fn settings(endpoint: &Endpoint, profile: &Profile) -> Value {
 }
 
 fn thinking(endpoint: &Endpoint, effort: Option<Effort>) -> Option<Value> {
-    let takes_budget = tuning::version(&endpoint.model, "gemini").is_some_and(|it| it < (3, 0));
+    let takes_budget = dialect::version(&endpoint.model, "gemini").is_some_and(|it| it < (3, 0));
     match effort {
         Some(effort) if takes_budget => Some(json!({
             "includeThoughts": effort != Effort::None,

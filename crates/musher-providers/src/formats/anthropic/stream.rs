@@ -4,13 +4,17 @@ use musher_protocol::CachedTokens;
 use serde::Deserialize;
 use serde_json::{json, value::RawValue};
 
-use super::{REDACTED, SIGNATURE};
 use crate::{
     complaint::Complaint,
     draft::{Draft, Slot},
     failure::Failure,
-    format::{Decoder, Text, field, or_empty, parse},
+    format::Decoder,
+    formats::json::{Text, field, or_empty, parse},
 };
+
+/// The keys of a reasoning block's opaque part. It has one of them, or it cannot be sent back.
+pub(super) const SIGNATURE: &str = "signature";
+pub(super) const REDACTED: &str = "redacted";
 
 /// The fields stay unread until the type is known, because a new type may give them new shapes.
 #[derive(Deserialize)]
@@ -27,7 +31,7 @@ struct Event<'a> {
 
 #[derive(Deserialize, Default)]
 struct Start {
-    #[serde(default, deserialize_with = "crate::format::counts")]
+    #[serde(default, deserialize_with = "crate::formats::json::counts")]
     usage: Option<Usage>,
 }
 

@@ -1,0 +1,83 @@
+//! What a wire format declares. The defaults suit servers that are compatible with OpenAI's.
+
+use musher_protocol::{Dialect, Effort, Endpoint, Media, MediaKind, ModelRequest, Sampling};
+use reqwest::Url;
+
+use crate::{dialect, draft::Draft, failure::Failure};
+
+/// Everything that is particular to one wire format.
+pub(crate) trait Format: Sync {
+    /// The segments of a request's path, after the base URL and the version.
+    fn path(&self, model: &str) -> Vec<String>;
+
+    fn body(&self, endpoint: &Endpoint, request: &ModelRequest) -> Vec<u8>;
+
+    fn decoder(&self) -> Box<dyn Decoder>;
+
+    /// Whether the server accepts this id for a tool call. Other ids are replaced.
+    fn accepts_call_id(&self, id: &str) -> bool;
+
+    /// Whether a request to this kind of server has a place for such media.
+    fn has_place_for(&self, kind: MediaKind, dialect: Dialect) -> bool;
+
+    /// What to add to a base URL that lacks the API's version.
+    fn version(&self, base: &Url, dialect: Dialect) -> &'static str {
+        match (dialect, base.path().trim_end_matches('/')) {
+            (Dialect::Azure, "") => "/openai/v1",
+            (Dialect::Azure, "/openai") if base.query().is_none() => "/v1",
+            _ => "",
+        }
+    }
+
+    /// The query parameter that asks for a stream, if the body does not.
+    fn query(&self) -> Option<(&'static str, &'static str)> {
+        None
+    }
+
+    /// The header that holds an API key, or `None` for a bearer token.
+    fn key_header(&self, dialect: Dialect) -> Option<&'static str> {
+        (dialect == Dialect::Azure).then_some("api-key")
+    }
+
+    /// Further headers for every request.
+    fn headers(&self, _: &Endpoint) -> &'static [(&'static str, &'static str)] {
+        &[]
+    }
+
+    /// Whether a tool's result can hold media. If not, they follow in a user message.
+    fn has_media_in_results(&self) -> bool {
+        false
+    }
+
+    /// Whether the server accepts this file's type, given that it has a place for its kind.
+    fn accepts_type(&self, media: &Media, dialect: Dialect) -> bool {
+        dialect::accepts_type(dialect, media)
+    }
+
+    fn max_image_bytes(&self) -> usize {
+        usize::MAX
+    }
+
+    /// Whether the model caches only up to marked places, so that what siblings share needs a mark.
+    fn needs_breakpoints(&self, _: &Endpoint) -> bool {
+        false
+    }
+
+    /// The reasoning efforts that the model accepts, from least to most.
+    fn efforts(&self, endpoint: &Endpoint) -> &'static [Effort] {
+        dialect::efforts(endpoint.dialect, &endpoint.model)
+    }
+
+    /// `wanted` without the `temperature`, `top_p` or `top_k` that the server would refuse.
+    fn accepted_sampling(&self, endpoint: &Endpoint, wanted: Sampling) -> Sampling {
+        dialect::accepted_sampling(endpoint, wanted)
+    }
+}
+
+/// Reads one stream's events into a draft.
+pub(crate) trait Decoder: Send {
+    fn event(&mut self, data: &str, draft: &mut Draft<'_>) -> Result<(), Failure>;
+
+    /// Hands over what had to wait for the end of the stream.
+    fn close(&mut self, _: &mut Draft<'_>) {}
+}
