@@ -76,6 +76,9 @@ pub(crate) enum Command {
     Man(commands::reference::ManArguments),
     /// Print the JSON Schema of config.toml
     Schema,
+    /// Write the generated pages of the manual
+    #[command(hide = true)]
+    Reference(commands::reference::ReferenceArguments),
 }
 
 /// No real argument can start with this.

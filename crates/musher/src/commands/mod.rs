@@ -60,6 +60,7 @@ async fn dispatch(Cli { command, interface, global }: Cli) -> Result<Exit, Failu
         Some(Command::Logout(arguments)) => login::logout(&global, arguments).await,
         Some(Command::Completions(arguments)) => reference::completions(arguments).await,
         Some(Command::Man(arguments)) => reference::man(arguments).await,
+        Some(Command::Reference(arguments)) => reference::reference(arguments).await,
         Some(Command::Schema) => reference::schema().await,
         Some(Command::Doctor(arguments)) => doctor::execute(&global, arguments).await,
         Some(Command::Sessions(arguments)) => sessions::execute(&global, arguments).await,

@@ -47,9 +47,20 @@ fn shell(project: &Project, line: &str) -> Running {
 }
 
 #[test]
-fn the_published_schema_of_the_configuration_is_current() {
-    let printed = finish(&Project::unconfigured(), &["schema"]).expect_code(0).stdout;
-    assert!(printed == SCHEMA, "run `cargo run -- schema > docs/config.schema.json`");
+fn the_generated_reference_is_current() {
+    let project = Project::unconfigured();
+    finish(&project, &["reference", "docs"]).expect_code(0);
+    for name in
+        ["config.schema.json", "reference/cli.md", "reference/config.md", "reference/tools.md"]
+    {
+        let path = format!("docs/{name}");
+        let committed = fs::read_to_string(repository().join(&path)).expect(name);
+        assert!(
+            project.read(&path) == committed,
+            "{path} is stale: run `cargo run -- reference docs`"
+        );
+    }
+    assert_eq!(finish(&project, &["schema"]).expect_code(0).stdout, SCHEMA);
 }
 
 #[test]

@@ -1,4 +1,6 @@
-//! `musher completions`, `man` and `schema`: what shells, `man` and editors need to know.
+//! `musher completions`, `man`, `schema` and `reference`: documents made from the declarations.
+
+mod pages;
 
 use std::{fs, path::PathBuf};
 
@@ -13,17 +15,26 @@ use crate::{
     output,
 };
 
+const GENERATED: &str = "<!-- Written by `cargo run -- reference docs`. Do not edit. -->";
+
 #[derive(Debug, Args)]
 pub(crate) struct CompletionsArguments {
-    /// The shell that will read the script
+    /// The shell
     shell: Shell,
 }
 
 #[derive(Debug, Args)]
 pub(crate) struct ManArguments {
-    /// Write it, and a page for each command, into this folder
+    /// Write a page for each command into this directory instead
     #[arg(long, value_name = "DIR", value_parser = crate::args::path())]
     into: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct ReferenceArguments {
+    /// The manual's directory
+    #[arg(value_parser = crate::args::path())]
+    docs: PathBuf,
 }
 
 pub(crate) async fn completions(arguments: CompletionsArguments) -> Result<Exit, Failure> {
@@ -36,7 +47,7 @@ pub(crate) async fn man(arguments: ManArguments) -> Result<Exit, Failure> {
     let command = Cli::command().disable_help_subcommand(true).after_help(None);
     let mut page = Vec::new();
     Man::new(command.clone()).render(&mut page).map_err(Failure::failed)?;
-    page.extend(include_bytes!("reference.roff"));
+    page.extend(include_bytes!("man.roff"));
     let Some(folder) = arguments.into else { return print(&page).await };
     blocking(move || {
         fs::create_dir_all(&folder)
@@ -49,7 +60,32 @@ pub(crate) async fn man(arguments: ManArguments) -> Result<Exit, Failure> {
 }
 
 pub(crate) async fn schema() -> Result<Exit, Failure> {
-    print(format!("{:#}\n", musher_config::json_schema()).as_bytes()).await
+    print(config_schema().as_bytes()).await
+}
+
+fn config_schema() -> String {
+    format!("{:#}\n", musher_config::json_schema())
+}
+
+pub(crate) async fn reference(
+    ReferenceArguments { docs }: ReferenceArguments,
+) -> Result<Exit, Failure> {
+    let page = |text| format!("{GENERATED}\n{text}");
+    let files = [
+        ("reference/cli.md", page(pages::cli(Cli::command().disable_help_subcommand(true)))),
+        ("reference/config.md", page(musher_config::reference())),
+        ("reference/tools.md", page(pages::tools(musher_runtime::builtin_tools()))),
+        ("config.schema.json", config_schema()),
+    ];
+    blocking(move || {
+        fs::create_dir_all(docs.join("reference"))
+            .and_then(|()| {
+                files.iter().try_for_each(|(name, text)| fs::write(docs.join(name), text))
+            })
+            .map_err(|error| Failure::failed(format!("cannot write to {docs:?}: {error}")))
+    })
+    .await?;
+    Ok(Exit::Completed)
 }
 
 async fn print(text: &[u8]) -> Result<Exit, Failure> {
