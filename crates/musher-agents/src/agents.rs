@@ -13,8 +13,8 @@ use musher_protocol::{
 
 use crate::{
     Definition, Format, Problem,
-    library::Loaded,
     listing::Listing,
+    loading::Loaded,
     names,
     parse::{Broken, Effect, Parsed, State, parse},
     places::Content,

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::{
     Places, Problem,
     header::{Document, Entry, scalar},
-    library::read,
+    loading::read,
     names, placeholders,
     problem::Fault,
     walk::{Found, scan},

@@ -3,23 +3,8 @@
 use std::path::PathBuf;
 
 use musher_protocol::{AgentProgram, McpServer, Mode, Sampling, Terms};
-use serde::Serialize;
 
-use crate::{Problem, names, problem::Fault, template::Template, tools::ToolSet};
-
-/// The program for which a definition was written, as its folder shows.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[expect(missing_docs, reason = "the programs' names")]
-pub enum Format {
-    Musher,
-    Claude,
-    Opencode,
-    Gemini,
-    Copilot,
-    Codex,
-    Oneshot,
-}
+use crate::{Format, Problem, names, problem::Fault, template::Template, tools::ToolSet};
 
 /// One kind of agent.
 #[derive(Debug, Clone, PartialEq)]

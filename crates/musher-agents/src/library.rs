@@ -7,28 +7,16 @@ use std::{
     thread,
 };
 
-use musher_protocol::{BuiltinTool, Skill};
+use musher_protocol::BuiltinTool;
 
 use crate::{
     Agents, Places,
-    files::{MAX_FILE_BYTES, read_regular},
-    parse::{self, Broken, Parsed},
-    places::Content,
-    problem::Fault,
-    skill,
+    loading::{Loaded, load},
     walk::{self, Found, Scan},
 };
 
 /// From this many new files on, a second thread saves more than it costs.
 const MANY_FILES: usize = 64;
-
-/// What came of reading one file.
-#[derive(Debug)]
-pub(crate) enum Loaded {
-    Agent(Parsed),
-    Skill(Option<Skill>),
-    Broken(Broken),
-}
 
 /// The definitions and skills in a session's [`Places`].
 #[derive(Debug)]
@@ -100,23 +88,4 @@ fn map_in_halves<T: Send>(files: &[Found], one: impl Fn(&Found) -> T + Sync) -> 
         });
         all
     })
-}
-
-pub(crate) fn read(file: &Found) -> Result<String, Fault> {
-    if file.size_bytes > MAX_FILE_BYTES as u64 {
-        return Err(Fault::whole(format!("it is over {} KiB; shorten it", MAX_FILE_BYTES >> 10)));
-    }
-    let text = read_regular(&file.path, file.size_bytes, MAX_FILE_BYTES);
-    Ok(text.map_err(|error| walk::unreadable(&error))?.content)
-}
-
-fn load(file: &Found, tools: &'static [BuiltinTool]) -> Result<Loaded, Broken> {
-    let text = read(file)?;
-    match file.source.content {
-        Content::Agents(format) => {
-            parse::parse(text, format, Some((&file.path, &file.source)), tools).map(Loaded::Agent)
-        }
-        Content::Skills => Ok(Loaded::Skill(skill::parse(text, &file.path)?)),
-        Content::Commands => unreachable!("no folder of commands is among a library's sources"),
-    }
 }

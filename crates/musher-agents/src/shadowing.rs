@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use musher_protocol::Mode;
 
-use crate::{Definition, library::Loaded, names, places::Content, tools::ToolSet, walk::Found};
+use crate::{Definition, loading::Loaded, names, places::Content, tools::ToolSet, walk::Found};
 
 /// What whoever asks for an agent by some name counts on.
 #[derive(Clone)]
