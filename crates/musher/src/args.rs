@@ -17,9 +17,9 @@ use crate::commands;
 
 const EXAMPLES: &str = "\
 Start here:
-  musher                              Open the interface in this folder
-  musher demo                         Watch a delegated job; needs no key and no network
-  musher run \"fix the failing test\"   Do a task in this folder
+  musher                              Open the terminal interface here
+  musher demo                         Watch a demo; needs no API key or network
+  musher run \"fix the failing test\"   Run one task in this directory
   git diff | musher run \"review this\"";
 
 /// A coding agent and sub-agent runtime.
@@ -36,41 +36,41 @@ pub(crate) struct Cli {
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
-    /// Do a task to its end: the answer on standard output, progress on standard error
+    /// Run one task; print the answer on standard output and progress on standard error
     Run(commands::run::Arguments),
-    /// Watch sub-agents mend a scratch project, with a scripted model
+    /// Watch sub-agents fix a scratch project, with a scripted model
     Demo(commands::demo::Arguments),
-    /// Show every live session as a tree, with what each agent waits on
+    /// Show the running sessions, and what each agent is waiting for
     Ps(commands::control::PsArguments),
-    /// Open the interface on a session that another process runs
+    /// Open the terminal interface on a session that is running in another process
     Attach(commands::interface::AttachArguments),
-    /// Send text to an agent that is still working
+    /// Send a message to a running agent
     Steer(commands::control::SteerArguments),
-    /// Interrupt an agent and its descendants
+    /// Stop an agent and its sub-agents
     Stop(commands::control::StopArguments),
     /// Serve sessions to other programs over JSON-RPC
     Gateway(commands::gateway::Arguments),
     /// Serve the agents to MCP clients
     Mcp(commands::mcp::Arguments),
-    /// Work inside an editor, over the Agent Client Protocol
+    /// Serve an editor over the Agent Client Protocol
     Acp,
     /// List, show, check or create agent definitions
     Agents(commands::agents::Arguments),
-    /// List the tools that an agent is offered
+    /// List the tools that an agent can use
     Tools(commands::tools::Arguments),
     /// List models with their context windows and prices
     Models(commands::models::Arguments),
-    /// Store an API key, or sign in by OAuth
+    /// Store an API key, or sign in with OAuth
     Login(commands::login::Arguments),
-    /// Forget a stored key or sign-in
+    /// Remove a stored API key or sign-in
     Logout(commands::login::Arguments),
     /// Check the configuration, the model's server and the sandbox
     Doctor(commands::doctor::Arguments),
     /// List, show, export or delete stored sessions
     Sessions(commands::sessions::Arguments),
-    /// Let this project's own settings and agent files run commands and widen rights
+    /// Allow this project's settings and agent files to run commands and add permissions
     Trust(commands::trust::Arguments),
-    /// Print a script that completes Musher's commands in a shell
+    /// Print a shell completion script
     Completions(commands::reference::CompletionsArguments),
     /// Print the man page
     Man(commands::reference::ManArguments),
@@ -106,24 +106,25 @@ pub(crate) fn path() -> impl TypedValueParser<Value = PathBuf> {
 }
 
 fn mode() -> impl TypedValueParser<Value = Mode> {
-    PossibleValuesParser::new(Mode::ALL.map(Mode::name)).try_map(|name| name.parse::<Mode>())
+    PossibleValuesParser::new(Mode::ALL.map(Mode::name))
+        .try_map(|name| name.to_lowercase().parse::<Mode>())
 }
 
 /// The flags that every command takes.
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Global options")]
 pub(crate) struct Global {
-    /// Work in this folder
+    /// Work in this directory
     #[arg(short = 'C', global = true, value_name = "DIR", value_parser = path())]
     #[arg(value_hint = ValueHint::DirPath)]
     pub(crate) directory: Option<PathBuf>,
-    /// The model, or an alias for one
+    /// The model, or its alias
     #[arg(short, long, global = true, value_name = "PROVIDER/MODEL")]
     pub(crate) model: Option<String>,
-    /// What agents may do unasked
-    #[arg(long, global = true, value_parser = mode())]
+    /// How much agents may do without approval
+    #[arg(long, global = true, ignore_case = true, value_parser = mode())]
     pub(crate) mode: Option<Mode>,
-    /// Override a setting, such as limits.max_depth=1; repeatable
+    /// Override a config key, such as limits.max_depth=1; repeatable
     #[arg(long, global = true, value_name = "KEY=VALUE")]
     pub(crate) set: Vec<String>,
     /// Log every stored event on standard error

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use musher_protocol::{Limits, Mode};
+use musher_protocol::{Limits, MediaKind, Mode};
 
 use super::*;
 
@@ -120,6 +120,9 @@ fn a_mistake_in_a_file_names_its_line_and_the_fix_but_not_its_value() {
         ("[providers.a]\napi_key = 'sk-secret'", "Did you mean `api_key_env`?"),
         ("[providers.a]\napi_key_env = 'sk-secret'", "not the key itself"),
         ("[providers.a]\napi_key_env = 'A'\napi_key_command = 'b'", ":3: `providers.a.api_key_c"),
+        ("\nmodel\u{a0}= 'sk-secret'", "a no-break space (U+00A0); use a plain space"),
+        ("model = “sk-secret”", "a curly quote (U+201C); use straight quotes"),
+        ("mode = 'read_only'", "did you mean `read-only`?"),
         ("\r\n\r\nmodel = sk-secret", ":3: not valid TOML"),
         ("\"\\u001b[2J\" = 1", "\\u{1b}[2J"),
     ];
@@ -131,6 +134,17 @@ fn a_mistake_in_a_file_names_its_line_and_the_fix_but_not_its_value() {
         assert_says(&error, phrase);
         assert!(!error.contains("sk-secret"), "{error}");
     }
+}
+
+#[test]
+fn a_choice_may_be_in_any_letter_case_and_is_judged_as_what_it_means() {
+    let world = World::new();
+    world.write(USER_FILE, "mode = 'Ask'\nproviders.ollama.models.m.inputs = ['PDF']");
+    world.write(PROJECT_FILE, "mode = 'YOLO'");
+    let settings = world.load();
+    assert_eq!(settings.mode, Mode::Ask);
+    assert_says(only(&settings.warnings), "ignored: mode in");
+    assert_eq!(settings.endpoint("ollama/m").unwrap().abilities.inputs, Some(vec![MediaKind::Pdf]));
 }
 
 #[test]

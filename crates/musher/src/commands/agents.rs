@@ -36,11 +36,17 @@ enum Action {
     /// List the agents (the default)
     List,
     /// Print an agent's settings and prompt
-    Show { name: String },
-    /// Report every problem in the agents' files; exit 1 if a file cannot be used
+    Show {
+        /// The agent
+        name: String,
+    },
+    /// Check the agent files; exit 1 if a file cannot be used
     Check,
-    /// Start a new agent in this project's .musher/agents
-    New { name: String },
+    /// Create an agent file in this project's .musher/agents
+    New {
+        /// The new agent's name
+        name: String,
+    },
 }
 
 pub(crate) async fn execute(global: &Global, arguments: Arguments) -> Result<Exit, Failure> {

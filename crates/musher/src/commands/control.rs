@@ -31,12 +31,12 @@ pub(crate) struct PsArguments {
 
 #[derive(Debug, Args)]
 pub(crate) struct SteerArguments {
-    /// A live session or sub-agent, or the start of its id
+    /// A running session or sub-agent, by its id or a unique prefix
     id: String,
-    /// What the agent is to hear, word for word
+    /// The message
     #[arg(value_parser = crate::args::text)]
     text: String,
-    /// Drop the request in flight, and send a running command to the background
+    /// Deliver it at once: cancel the model request, and move a running command to the background
     #[arg(long)]
     now: bool,
     /// Print one JSON object
@@ -46,7 +46,7 @@ pub(crate) struct SteerArguments {
 
 #[derive(Debug, Args)]
 pub(crate) struct StopArguments {
-    /// A live session or sub-agent, or the start of its id
+    /// A running session or sub-agent, by its id or a unique prefix
     id: String,
 }
 

@@ -17,17 +17,17 @@ use crate::{
 
 #[derive(Debug, Args)]
 pub(crate) struct Arguments {
-    /// Open a stored session; a unique prefix of its id will do
+    /// Resume a stored session, by its id or a unique prefix
     #[arg(long, value_name = "ID")]
     resume: Option<String>,
-    /// Open the session that was last active in this folder
+    /// Resume the latest session in this directory
     #[arg(short = 'c', long = "continue", conflicts_with = "resume")]
     is_continued: bool,
 }
 
 #[derive(Debug, Args)]
 pub(crate) struct AttachArguments {
-    /// A live session or sub-agent, or the start of its id
+    /// A running session or sub-agent, by its id or a unique prefix
     id: String,
 }
 

@@ -25,9 +25,9 @@ const MAX_KEY_BYTES: u64 = 16 << 10;
 
 #[derive(Debug, Args)]
 pub(crate) struct Arguments {
-    /// A provider or a remote MCP server; without it, the stored credentials are listed
+    /// A provider or a remote MCP server; omit it to list the stored credentials
     name: Option<String>,
-    /// The name is an MCP server's, even if a provider has it too
+    /// Treat NAME as an MCP server, even if a provider has the same name
     #[arg(long, requires = "name")]
     mcp: bool,
 }

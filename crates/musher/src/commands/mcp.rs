@@ -19,7 +19,7 @@ pub(crate) struct Arguments {
     /// Serve streamable HTTP at this address instead of standard input and output
     #[arg(long, value_name = "HOST:PORT")]
     http: Option<String>,
-    /// Let requests with this Origin in over HTTP; repeatable
+    /// Accept HTTP requests from this origin; repeatable
     #[arg(long, value_name = "ORIGIN", requires = "http")]
     allow_origin: Vec<Origin>,
 }

@@ -53,9 +53,9 @@ enum Action {
     },
     /// Print a session's conversation and its tree of sub-agents
     Show {
-        /// The session; a unique prefix of its id will do
+        /// The session's id or a unique prefix
         id: String,
-        /// Print this sub-agent's history in place of the root's
+        /// Print this sub-agent's history instead of the root agent's
         subagent_id: Option<String>,
         /// Do not shorten tool calls and their results
         #[arg(long)]
@@ -63,27 +63,27 @@ enum Action {
     },
     /// Write a session with its tree, timeline, costs and every transcript
     Export {
-        /// The session; a unique prefix of its id will do [default: the latest in this folder]
+        /// The session's id or a unique prefix (default: the latest in this directory)
         id: Option<String>,
-        /// [default: as the file's name says, or markdown]
+        /// The format; by default from the file's extension, else Markdown
         #[arg(long, ignore_case = true, conflicts_with = "json")]
         format: Option<Format>,
-        /// Write to this file in place of standard output
+        /// Write to this file instead of standard output
         #[arg(short, long, value_name = "FILE", value_parser = crate::args::path())]
         output: Option<PathBuf>,
     },
-    /// Remove sessions that are finished and have not been used for a while
+    /// Delete old, finished sessions
     Prune {
-        /// How long they have not been used
+        /// Days since a session was last used
         #[arg(long, value_name = "DAYS", default_value_t = 30)]
         older_than: u32,
-        /// Only list them
+        /// List the sessions without deleting them
         #[arg(long)]
         dry_run: bool,
     },
-    /// Remove sessions from the store
+    /// Delete sessions
     Delete {
-        /// The sessions; unique prefixes of their ids will do
+        /// The sessions' ids or unique prefixes
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,
     },

@@ -16,7 +16,7 @@ const MAX_DESCRIPTION_CHARS: usize = 120;
 
 #[derive(Debug, Args)]
 pub(crate) struct Arguments {
-    /// List this definition's tools
+    /// List this agent's tools
     #[arg(short, long, value_name = "NAME")]
     agent: Option<String>,
     /// Print JSON, with each tool's schema

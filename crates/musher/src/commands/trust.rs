@@ -24,7 +24,7 @@ const MAX_REPLY_BYTES: u64 = 256;
 
 #[derive(Debug, Args)]
 pub(crate) struct Arguments {
-    /// Forget the trust, and every approval that was given here for always
+    /// Remove the trust and all `always` approvals of this project
     #[arg(long)]
     revoke: bool,
 }

@@ -40,10 +40,10 @@ const INVITATION: &str = "This is a demo: the model is scripted, and the agents,
 
 #[derive(Debug, Args)]
 pub(crate) struct Arguments {
-    /// Keep the scratch folder, with the mended project and the stored session
+    /// Keep the scratch directory, with the fixed project and its session
     #[arg(long)]
     keep: bool,
-    /// Show the progress as `musher run` does, without the interface
+    /// Show progress as `musher run` does, without the terminal interface
     #[arg(long)]
     plain: bool,
 }

@@ -7,43 +7,43 @@ use super::Format;
 
 #[derive(Debug, Args)]
 pub(crate) struct Arguments {
-    /// What to do. Piped input is the prompt, or is attached to it; a further `-` waits for it
+    /// The task. Piped input is attached, or is the prompt if there is none. Pass `-` to always wait for standard input
     #[arg(value_parser = crate::args::text)]
     pub(super) prompt: Vec<String>,
-    /// The root's definition; `musher agents` lists them
+    /// The agent to run; `musher agents` lists them
     #[arg(short, long, value_name = "NAME", conflicts_with_all = ["resume", "is_continued"])]
     pub(super) agent: Option<String>,
     /// Attach a file: text, an image, a PDF, audio or video; repeatable
     #[arg(short, long = "file", value_name = "PATH", value_parser = crate::args::text)]
     pub(super) files: Vec<String>,
-    /// Attach a page; repeatable
+    /// Attach a web page; repeatable
     #[arg(long = "url", value_name = "URL", value_parser = crate::args::text)]
     pub(super) urls: Vec<String>,
-    /// Carry on a stored session; a unique prefix of its id will do
+    /// Resume a stored session, by its id or a unique prefix
     #[arg(long, value_name = "ID")]
     pub(super) resume: Option<String>,
-    /// Carry on the session that was last active in this folder
+    /// Resume the latest session in this directory
     #[arg(short = 'c', long = "continue", conflicts_with = "resume")]
     pub(super) is_continued: bool,
-    /// Replies that each agent may get
+    /// Limit each agent's model replies
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub(super) max_turns: Option<u32>,
-    /// Tokens for the whole tree
+    /// Limit the tokens of all agents together
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     max_total_tokens: Option<u64>,
-    /// Cost for the whole tree
+    /// Limit the cost of all agents together
     #[arg(long, value_name = "USD", value_parser = parse_cost_usd)]
     max_cost: Option<f64>,
     /// A command that must pass before the run counts as completed
     #[arg(long, value_name = "COMMAND", value_parser = parse_command)]
     verify: Option<String>,
-    /// Working time: seconds, or such as 90s, 5m or 2h
+    /// Limit the working time, such as 90s, 5m or 2h
     #[arg(long, value_name = "TIME", value_parser = parse_span_s)]
     timeout: Option<f64>,
-    /// Print one JSON object in place of the answer, however the run ends
+    /// Print one JSON object instead of the answer, even if the run fails
     #[arg(long)]
     json: bool,
-    /// Print each event as a line of JSON in place of the answer
+    /// Print each event as a line of JSON instead of the answer
     #[arg(long, conflicts_with = "json")]
     events: bool,
 }
