@@ -26,7 +26,7 @@ install -m 755 "$musher" "$prefix/bin/musher"
 "$musher" completions fish >"$share/fish/vendor_completions.d/musher.fish"
 "$musher" man --into "$share/man/man1"
 gzip -9n "$share"/man/man1/*.1
-cp -R README.md ARCHITECTURE.md LICENSE-MIT LICENSE-APACHE docs "$docs"
+cp -R ./*.md LICENSE-MIT LICENSE-APACHE docs "$docs"
 python3 scripts/dependencies.py --notices >"$docs/THIRD-PARTY-NOTICES"
 tar -czf "$out/$name.tar.gz" --owner 0 --group 0 -C "$scratch" "$name"
 echo "$out/$name.tar.gz"

@@ -3,16 +3,18 @@
 use std::{env, error::Error, fs, path::Path};
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let folder = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../../docs");
+    let docs = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../../docs");
     println!("cargo::rerun-if-changed=../../docs");
     let mut pages = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        let file = entry?.file_name();
-        if let Some(name) = file.to_str().and_then(|it| it.strip_suffix(".md")) {
-            let path = format!("/../../docs/{name}.md");
-            pages.push(format!(
-                "({name:?}, include_str!(concat!(env!(\"CARGO_MANIFEST_DIR\"), {path:?})))"
-            ));
+    for folder in [".", "guides", "reference"] {
+        for entry in fs::read_dir(docs.join(folder))? {
+            let file = entry?.file_name();
+            if let Some(name) = file.to_str().and_then(|it| it.strip_suffix(".md")) {
+                let path = format!("/../../docs/{folder}/{name}.md");
+                pages.push(format!(
+                    "({name:?}, include_str!(concat!(env!(\"CARGO_MANIFEST_DIR\"), {path:?})))"
+                ));
+            }
         }
     }
     pages.sort();

@@ -193,8 +193,8 @@ fn the_manuals_examples_load_without_a_warning() {
     let world = World::new().with("LOCAL_KEY", "k").with("TRACKER_TOKEN", "t");
     world.log_in("openai");
     let pages = [
-        include_str!("../../../../docs/configuration.md"),
-        include_str!("../../../../docs/models.md"),
+        include_str!("../../../../docs/guides/configuration.md"),
+        include_str!("../../../../docs/guides/models.md"),
     ];
     for page in pages {
         let blocks = page.split("```toml").skip(1).map(|rest| rest.split("```").next().unwrap());

@@ -16,8 +16,9 @@ fn repository() -> PathBuf {
 }
 
 fn pages() -> Vec<(PathBuf, String)> {
-    let docs = fs::read_dir(repository().join("docs")).expect("docs").flatten().map(|it| it.path());
-    let paths = docs.chain(["README.md", "ARCHITECTURE.md"].map(|name| repository().join(name)));
+    let folders = [".", "docs", "docs/guides", "docs/reference"].into_iter();
+    let entries = folders.flat_map(|name| fs::read_dir(repository().join(name)).expect(name));
+    let paths = entries.flatten().map(|entry| entry.path());
     let paths = paths.filter(|path| path.extension().is_some_and(|it| it == "md"));
     paths.map(|path| (path.clone(), fs::read_to_string(path).expect("a page"))).collect()
 }

@@ -111,15 +111,15 @@ impl Arguments for ReadInstructions {
     async fn run(self, _call: &Call<'_>) -> Outcome {
         let Some(wanted) = given(&self.guide_name) else {
             let title = |text: &'static str| {
-                text.lines().next().unwrap_or_default().trim_start_matches("# ")
+                text.lines().find_map(|line| line.strip_prefix("# ")).unwrap_or_default()
             };
             let rows = Vec::from_iter(PAGES.iter().map(|(name, text)| (*name, title(text))));
             return listing("guides", &rows, Vec::new());
         };
-        // Pages link to each other as `NAME.md#part`.
+        // Pages link to each other as `FOLDER/NAME.md#part`.
         let wanted = wanted.to_lowercase().replace(['_', ' '], "-");
-        let wanted =
-            wanted.trim_start_matches("docs/").split(['.', '#']).next().unwrap_or_default();
+        let file = wanted.rsplit('/').next().unwrap_or_default();
+        let wanted = file.split(['.', '#']).next().unwrap_or_default();
         match PAGES.iter().find(|(name, _)| *name == wanted) {
             Some((_, text)) => Ok(CallToolResult::success(vec![ContentBlock::text(*text)]).into()),
             None => Err(Halt::Refused(unknown("guide", wanted, &page_names()))),

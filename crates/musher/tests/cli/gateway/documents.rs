@@ -4,7 +4,7 @@ use std::{env, io::Write, path::Path};
 
 use super::*;
 
-const MANUAL: &str = include_str!("../../../../../docs/gateway.md");
+const MANUAL: &str = include_str!("../../../../../docs/reference/gateway.md");
 const EXAMPLE: &str = include_str!("../../../../../docs/examples/client.py");
 const SCHEMA: &str = include_str!("../../../../../docs/gateway.schema.json");
 
@@ -22,7 +22,7 @@ pub(super) fn has_python() -> bool {
 
 #[test]
 fn the_example_client_in_the_manual_prints_a_delegated_answer() {
-    assert!(MANUAL.contains(EXAMPLE), "docs/gateway.md must quote docs/examples/client.py");
+    assert!(MANUAL.contains(EXAMPLE), "gateway.md must quote docs/examples/client.py");
     if !has_python() {
         return;
     }

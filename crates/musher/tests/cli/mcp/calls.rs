@@ -146,10 +146,13 @@ fn every_page_of_the_manual_is_served() {
     let mut client = Client::of(&holding(), MODERN);
     let listed = column(&client.fields("read_instructions_for", json!({}))["guides"], "name");
     assert!(listed.contains(&json!("mcp-server")));
-    for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs")).unwrap() {
+    let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs");
+    let folders = [".", "guides", "reference"].into_iter();
+    for entry in folders.flat_map(|name| fs::read_dir(docs.join(name)).unwrap()) {
         let path = entry.unwrap().path();
         if path.extension().is_some_and(|it| it == "md") {
-            let name = path.file_name().unwrap().to_str();
+            // As a link in another page names it, such as `guides/agents.md`.
+            let name = path.strip_prefix(&docs).unwrap().to_str();
             let page = client.tool("read_instructions_for", json!({ "guide_name": name }));
             assert_eq!(text_of(&page), fs::read_to_string(&path).unwrap());
         }
