@@ -2,14 +2,16 @@
 
 use std::{net::Ipv4Addr, time::Duration};
 
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use sha2::{Digest, Sha256};
-use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
-    net::{TcpListener, TcpStream},
-    task::JoinSet,
-    time::timeout,
+use axum::{
+    Router,
+    http::{StatusCode, Uri, header::CACHE_CONTROL},
+    routing::get,
 };
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use musher_host::listen::serve_http;
+use sha2::{Digest, Sha256};
+use tokio::{net::TcpListener, sync::mpsc, time::timeout};
+use tokio_util::sync::CancellationToken;
 use url::{Url, form_urlencoded};
 
 use crate::{
@@ -24,8 +26,6 @@ const PATH: &str = "/callback";
 const WAIT_LIMIT: Duration = Duration::from_secs(10 * 60);
 /// The longest that a connection may stay silent. Browsers open some that they never use.
 const VISIT_LIMIT: Duration = Duration::from_secs(10);
-const MAX_VISITS: usize = 64;
-const MAX_REQUEST_BYTES: u64 = 64 << 10;
 
 pub(crate) async fn sign_in(
     mut url: Url,
@@ -74,50 +74,28 @@ fn cannot_listen(error: std::io::Error) -> AuthError {
 }
 
 async fn receive_code(listener: TcpListener, state: String) -> Result<String, AuthError> {
-    let mut visits = JoinSet::new();
-    loop {
-        tokio::select! {
-            accepted = listener.accept(), if visits.len() < MAX_VISITS => match accepted {
-                Ok((stream, _)) => {
-                    visits.spawn(timeout(VISIT_LIMIT, serve(stream, state.clone())));
-                }
-                Err(error) if error.kind() == std::io::ErrorKind::ConnectionAborted => {}
-                Err(error) => return Err(cannot_listen(error)),
-            },
-            Some(visit) = visits.join_next() => {
-                if let Ok(Ok(Some(outcome))) = visit {
-                    return outcome;
-                }
-            }
+    let ((sender, mut outcomes), done) = (mpsc::channel(1), CancellationToken::new());
+    let closing = done.clone();
+    let callback = move |uri: Uri| async move {
+        let outcome = read_redirect(uri.query().unwrap_or_default(), &state);
+        let (status, page) = match outcome {
+            Some(Ok(_)) => (StatusCode::OK, "Musher has your answer. You can close this tab."),
+            Some(Err(_)) => (StatusCode::OK, "The sign-in failed. Your terminal says why."),
+            None => (StatusCode::NOT_FOUND, "This is not the sign-in that Musher is waiting for."),
+        };
+        if outcome.is_some_and(|outcome| sender.try_send(outcome).is_ok()) {
+            done.cancel();
         }
-    }
-}
-
-/// Answers one request. `None` means that it was not the awaited one.
-async fn serve(mut stream: TcpStream, state: String) -> Option<Result<String, AuthError>> {
-    let mut lines = BufReader::new((&mut stream).take(MAX_REQUEST_BYTES)).lines();
-    let request = lines.next_line().await.ok()??;
-    // Closing with headers unread would reset the connection, and the browser would show that.
-    while lines.next_line().await.is_ok_and(|line| line.is_some_and(|line| !line.is_empty())) {}
-    let outcome = read_redirect(&request, &state);
-    let (status, page) = match outcome {
-        Some(Ok(_)) => ("200 OK", "Musher has your answer. You can close this tab."),
-        Some(Err(_)) => ("200 OK", "The sign-in failed. Your terminal says why."),
-        None => ("404 Not Found", "This is not the sign-in that Musher is waiting for."),
+        (status, [(CACHE_CONTROL, "no-store")], page)
     };
-    let response = format!(
-        "HTTP/1.1 {status}\r\ncontent-type: text/plain\r\ncontent-length: {}\r\n\
-         cache-control: no-store\r\nconnection: close\r\n\r\n{page}",
-        page.len()
-    );
-    // The code is good even if the tab has been closed.
-    let _ = stream.write_all(response.as_bytes()).await;
-    outcome
+    serve_http(listener, Router::new().route(PATH, get(callback)), VISIT_LIMIT, &closing).await;
+    outcomes
+        .try_recv()
+        .map_err(|_| AuthError::lasting("the browser's answer was lost. Try again"))?
 }
 
-fn read_redirect(request_line: &str, state: &str) -> Option<Result<String, AuthError>> {
-    let target = request_line.strip_prefix("GET ")?.split(' ').next()?;
-    let query = target.strip_prefix(PATH)?.strip_prefix('?')?;
+/// Gives `None` unless it is the awaited redirect.
+fn read_redirect(query: &str, state: &str) -> Option<Result<String, AuthError>> {
     let field = |name: &str| {
         let mut fields = form_urlencoded::parse(query.as_bytes());
         fields.find(|(key, value)| key == name && !value.is_empty()).map(|(_, value)| value)

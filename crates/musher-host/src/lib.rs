@@ -9,6 +9,7 @@
 
 mod family;
 mod keeper;
+pub mod listen;
 mod platform;
 mod process;
 mod program;

@@ -2,6 +2,7 @@
 
 use std::{fmt, path::PathBuf};
 
+pub use musher_protocol::api::Submitted;
 use musher_protocol::{
     AgentId, Backend, Content, Mode, Permissions, Record, Source, Status, Terms, Timing,
     limits::{MAX_PENDING_STEERS, MAX_PROMPT_BYTES},
@@ -74,17 +75,6 @@ impl fmt::Display for Refusal {
 }
 
 impl std::error::Error for Refusal {}
-
-/// What became of a prompt.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Submitted {
-    /// The root has begun on it.
-    Streaming,
-    /// The root was working, and hears it before its next request.
-    Steered,
-    /// The root begins on it after its present answer.
-    Queued,
-}
 
 /// Changes to a session. What is unset stays.
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -5,6 +5,7 @@
 
 mod agent;
 mod announce;
+pub mod api;
 mod builtin;
 mod command;
 mod event;

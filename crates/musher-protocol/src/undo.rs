@@ -19,7 +19,7 @@ pub struct PromptView {
 }
 
 /// An undo that is asked for.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct UndoRequest {
     /// The `seq` of the prompt's `message.start`. The latest prompt if unset.
     pub prompt_seq: Option<Seq>,

@@ -2,10 +2,7 @@
 //!
 //! It runs under the driver, so that it ends, and is recorded, even if whoever asked has left.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering},
-};
+use std::sync::{Arc, atomic::Ordering};
 
 use musher_host::task::{Task, blocking};
 use musher_kernel::Refusal;
@@ -16,10 +13,7 @@ use musher_protocol::{
 };
 use musher_workspace::request::KeepNamed;
 use musher_workspace::{Signals, request::EndCommand};
-use tokio::{
-    sync::{Semaphore, oneshot},
-    time::timeout,
-};
+use tokio::{sync::oneshot, time::timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -27,21 +21,8 @@ use crate::{
     services::Services,
 };
 
-/// Notices that one session runs at once, and that may wait for their turn.
-const MAX_RUNNING_NOTICES: usize = 16;
+/// Notices that may wait for their turn.
 const MAX_WAITING_NOTICES: usize = 1 << 16;
-
-/// A session's runs of hooks that are only told of something, so that no agent waits for them.
-pub(crate) struct Notices {
-    turns: Semaphore,
-    skipped: AtomicUsize,
-}
-
-impl Default for Notices {
-    fn default() -> Self {
-        Self { turns: Semaphore::new(MAX_RUNNING_NOTICES), skipped: AtomicUsize::new(0) }
-    }
-}
 
 impl Driver {
     pub(crate) fn begin_merge(

@@ -2,7 +2,7 @@
 
 use std::{
     panic::AssertUnwindSafe,
-    sync::Arc,
+    sync::{Arc, atomic::AtomicUsize},
     time::{Duration, SystemTime},
 };
 
@@ -12,24 +12,28 @@ use musher_kernel::{Effect, Kernel, OpId, Outcome, Step};
 use musher_protocol::{AgentId, Entry, EventBody, Millis, Record, RunReport, ToolOutcome};
 use musher_store::Lease;
 use tokio::{
-    sync::{mpsc, watch},
+    sync::{Semaphore, mpsc, watch},
     task::JoinSet,
     time::{Instant, sleep_until},
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    Error, Session, chores::Notices, histories::Histories, operations::Operations,
-    services::Services,
-};
+use crate::{Error, histories::Histories, operations::Operations, services::Services};
 
 /// Commands that wait for the driver, and that one step takes in. Further senders wait.
-const MAX_QUEUED_COMMANDS: usize = 256;
+pub(crate) const MAX_QUEUED_COMMANDS: usize = 256;
 /// How often the watchdog looks over a tree that has work.
 const AUDIT_PERIOD: Duration = Duration::from_secs(30);
 
 /// Something to do on the driver's task, between two steps.
 pub(crate) type Command = Box<dyn FnOnce(&mut Driver) + Send>;
+
+/// How many clients hold a session, and how many of those are people who can answer it.
+#[derive(Default)]
+pub(crate) struct Clients {
+    pub(crate) holding: usize,
+    pub(crate) watching: usize,
+}
 
 pub(crate) struct Driver {
     pub(crate) kernel: Kernel,
@@ -45,7 +49,7 @@ pub(crate) struct Driver {
     replies: Vec<Box<dyn FnOnce() + Send>>,
     pub(crate) closing: CancellationToken,
     is_closing: bool,
-    watchers: watch::Receiver<usize>,
+    clients: watch::Receiver<Clients>,
     ending: watch::Sender<Option<Result<RunReport, Error>>>,
     /// The kernel's time is the wall clock at the start plus steady time since, so that setting
     /// the system's clock cannot fire a deadline. It starts no earlier than the journal ends, or it
@@ -54,25 +58,38 @@ pub(crate) struct Driver {
     next_audit: Instant,
 }
 
+/// Notices that one session runs at once.
+const MAX_RUNNING_NOTICES: usize = 16;
+
+/// A session's runs of hooks that are only told of something, so that no agent waits for them.
+pub(crate) struct Notices {
+    pub(crate) turns: Semaphore,
+    pub(crate) skipped: AtomicUsize,
+}
+
+impl Default for Notices {
+    fn default() -> Self {
+        Self { turns: Semaphore::new(MAX_RUNNING_NOTICES), skipped: AtomicUsize::new(0) }
+    }
+}
+
+/// The driver's ends of the channels to its session's handles.
+pub(crate) struct Ports {
+    pub(crate) commands: mpsc::Receiver<Command>,
+    pub(crate) closing: CancellationToken,
+    pub(crate) clients: watch::Receiver<Clients>,
+    pub(crate) ending: watch::Sender<Option<Result<RunReport, Error>>>,
+}
+
 impl Driver {
     pub(crate) fn new(
         kernel: Kernel,
         lease: Lease,
         histories: Histories,
         services: Arc<Services>,
-    ) -> (Self, Session) {
-        let (sender, commands) = mpsc::channel(MAX_QUEUED_COMMANDS);
-        let (ending, closing) = (watch::Sender::new(None), CancellationToken::new());
-        let session = Session {
-            commands: sender,
-            closing: closing.clone(),
-            watchers: watch::Sender::new(0),
-            ending: ending.subscribe(),
-            opened_after: services.feed.last_seq(),
-            opened_as: Arc::new(kernel.overview()),
-            services: Arc::clone(&services),
-        };
-        let driver = Self {
+        Ports { commands, closing, clients, ending }: Ports,
+    ) -> Self {
+        Self {
             epoch: (wall_clock().max(kernel.now()), Instant::now()),
             kernel,
             operations: Operations::new(Arc::clone(&services)),
@@ -85,11 +102,10 @@ impl Driver {
             replies: Vec::new(),
             closing,
             is_closing: false,
-            watchers: session.watchers.subscribe(),
+            clients,
             ending,
             next_audit: Instant::now() + AUDIT_PERIOD,
-        };
-        (driver, session)
+        }
     }
 
     pub(crate) async fn run(mut self) {
@@ -116,7 +132,16 @@ impl Driver {
             if self.kernel.is_suspended() {
                 return Ok(self.kernel.report(self.services.session));
             }
+            self.close_if_unused();
             self.take_inputs().await;
+        }
+    }
+
+    fn close_if_unused(&self) {
+        // No client can take a hold while this is borrowed.
+        let clients = self.clients.borrow();
+        if clients.holding == 0 && self.commands.is_empty() && !self.kernel.is_live(AgentId::ROOT) {
+            self.closing.cancel();
         }
     }
 
@@ -133,11 +158,11 @@ impl Driver {
             Some(next) = self.chores.join_next() => command = next.ok().flatten(),
             () = sleep_until(wake_at.unwrap_or(self.next_audit)), if wake_at.is_some() => {}
             () = self.closing.cancelled(), if !self.is_closing => {}
-            Ok(()) = self.watchers.changed() => {}
+            Ok(()) = self.clients.changed() => {}
         }
 
         self.kernel.at(self.epoch.0 + self.epoch.1.elapsed().as_millis() as Millis);
-        self.kernel.set_watched(*self.watchers.borrow_and_update() > 0);
+        self.kernel.set_watched(self.clients.borrow_and_update().watching > 0);
         // Before any input, every operation that the kernel awaits should be running or in hand.
         if self.next_audit <= Instant::now() {
             self.next_audit = Instant::now() + AUDIT_PERIOD;

@@ -1,7 +1,10 @@
 //! Why the runtime did not do what it was asked.
 
 use musher_kernel::{Inconsistent, Refusal};
-use musher_protocol::{ModelError, SessionId};
+use musher_protocol::{
+    ModelError, SessionId,
+    api::{Failure, Reason},
+};
 use musher_store::StoreError;
 use musher_workspace::request::UndoFailure;
 
@@ -29,6 +32,9 @@ pub enum Error {
     /// A model request that the person asked for failed.
     #[error(transparent)]
     Model(#[from] ModelError),
+    /// This many sessions are open, which is the limit.
+    #[error("{0} sessions are open; close one, or wait for one to end")]
+    TooManySessions(usize),
     /// The session is no longer open in this process.
     #[error("the session is closed")]
     Closed,
@@ -41,6 +47,10 @@ impl Error {
     pub(crate) fn usage(cause: impl ToString) -> Self {
         Self::Usage(cause.to_string())
     }
+
+    pub(crate) fn no_randomness(cause: impl std::fmt::Display) -> Self {
+        Self::Usage(format!("the system has no randomness: {cause}"))
+    }
 }
 
 impl From<UndoFailure> for Error {
@@ -49,5 +59,33 @@ impl From<UndoFailure> for Error {
             UndoFailure::Usage(cause) => Self::Usage(cause),
             UndoFailure::Snapshots(cause) => Self::Snapshots(cause),
         }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let reason = match &error {
+            Error::Usage(_) => Reason::InvalidParams,
+            Error::Refused(refusal) => match refusal {
+                Refusal::Blank => Reason::TextBlank,
+                Refusal::InboxFull => Reason::InboxFull,
+                Refusal::Busy | Refusal::WorktreeInUse(_) => Reason::Busy,
+                Refusal::Suspended => Reason::SessionClosed,
+                Refusal::TooLong { .. } => Reason::TextTooLong,
+                Refusal::UnknownAgent | Refusal::Idle | Refusal::Ended(_) | Refusal::NoWorktree => {
+                    Reason::InvalidParams
+                }
+            },
+            Error::Store(StoreError::NotFound(_)) => Reason::SessionNotFound,
+            Error::Store(StoreError::InUse { .. }) => Reason::SessionInUse,
+            Error::Model(_) => Reason::ModelFailed,
+            Error::Snapshots(_) => Reason::SnapshotFailed,
+            Error::TooManySessions(_) => Reason::TooManySessions,
+            Error::Closed => Reason::SessionClosed,
+            Error::Store(_) | Error::Damaged(..) | Error::Worktree(_) | Error::Crashed => {
+                Reason::Internal
+            }
+        };
+        reason.because(error)
     }
 }

@@ -7,7 +7,7 @@ use musher_host::task::blocking;
 use musher_kernel::Wanted;
 use musher_protocol::{Endpoint, MCP_PREFIX, SessionId, ToolSpec};
 
-use crate::{Editor, Error, Runtime, opening::workspace, services::Services, setup};
+use crate::{Editor, Error, Runtime, runtime::workspace, services::Services, setup};
 
 /// The definitions and tools of one folder.
 pub struct Inventory {

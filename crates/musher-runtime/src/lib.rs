@@ -1,10 +1,13 @@
 //! Drives the kernel: stores its records, then runs its effects.
 //!
 //! A process has one [`Runtime`]. Each open session is one task, which alone owns that session's
-//! kernel; front ends hold a [`Session`], through which commands go in and events come out.
+//! kernel. Any number of clients have a [`Hold`] on it. They call its [`Session`] handle, or send
+//! the same commands as messages through the [`api`].
 //!
 //! Internal to Musher; no stable API.
 
+mod access_key;
+pub mod api;
 mod briefing;
 mod catalog;
 mod chores;
@@ -14,6 +17,7 @@ mod editor;
 mod error;
 mod feed;
 mod histories;
+mod hold;
 mod inventory;
 mod keys;
 mod masking;
@@ -21,6 +25,7 @@ mod models;
 mod opening;
 mod operations;
 mod output_schema;
+mod program_pool;
 mod programs;
 mod prompt;
 mod removal;
@@ -31,17 +36,20 @@ mod services;
 mod session;
 mod setup;
 mod spans;
+mod stopping;
+mod table;
 mod tools;
 mod undo;
-mod watching;
 
 #[cfg(test)]
 musher_host::keeper_for_tests!();
 
+pub use access_key::AccessKey;
 pub use catalog::places;
 pub use editor::Editor;
 pub use error::Error;
 pub use feed::Subscription;
+pub use hold::Hold;
 pub use inventory::Inventory;
 pub use masking::masked_prompt;
 pub use models::{Script, ScriptedReply};
@@ -54,7 +62,7 @@ pub use opening::{NewSession, Reopening};
 pub use prompt::Prompt;
 pub use removal::Stale;
 pub use runtime::{Observer, Runtime, RuntimeOptions, StoredSession};
-pub use session::{Compacted, Session, Tail};
+pub use session::{Session, Tail};
+pub use stopping::Stopping;
 pub use tools::builtin_tools;
 pub use undo::Changes;
-pub use watching::Watcher;

@@ -90,7 +90,7 @@ impl Runtime {
         &self,
         stored: StoredSession,
     ) -> Result<(StoredSession, Vec<Entry>), Error> {
-        let (shared, journal) = (Arc::clone(&self.0), self.journal(stored.summary.id).await?);
+        let (shared, journal) = (Arc::clone(&self.shared), self.journal(stored.summary.id).await?);
         blocking(move || {
             let StoredSession { summary, report, subagents } = stored;
             let cwd = &summary.cwd;

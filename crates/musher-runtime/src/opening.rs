@@ -14,12 +14,13 @@ use musher_store::{Lease, StoreError};
 use musher_workspace::{Signals, request::Recover};
 
 use crate::{
-    Editor, Error, Prompt, Runtime, Session,
-    driver::{Driver, wall_clock},
+    Editor, Error, Hold, Prompt, Runtime, Session,
+    driver::wall_clock,
     histories::Histories,
     programs,
-    runtime::restore,
+    runtime::{restore, workspace},
     services::Services,
+    table,
 };
 
 /// What [`Runtime::create`] needs.
@@ -60,11 +61,12 @@ pub struct Reopening {
 
 impl Runtime {
     /// Begins a session. Nothing is stored unless it can start.
-    pub async fn create(&self, new: NewSession) -> Result<Session, Error> {
+    pub async fn create(&self, new: NewSession) -> Result<Hold, Error> {
         if new.prompt.as_ref().is_some_and(|prompt| prompt.text.trim().is_empty()) {
             return Err(Refusal::Blank.into());
         }
         let (id, cwd) = (SessionId::from_random(random()?), workspace(&new.cwd)?);
+        let _reserved = self.table.entry(id).await?;
         let services = self.services(id, cwd.clone(), &[], new.editor).await?;
         let model = new.model.map(Ok).or_else(|| self.named_model(&services)).transpose();
         let wanted =
@@ -86,19 +88,24 @@ impl Runtime {
             )?;
         }
 
-        let lease = self.0.store.lease(id).await?;
+        let lease = self.shared.store.lease(id).await?;
         if let Some(title) = new.title {
-            self.0.store.set_title(&lease, &services.masked(title)).await?;
+            self.shared.store.set_title(&lease, &services.masked(title)).await?;
         }
         self.launch(kernel, lease, Histories::default(), services).await
     }
 
-    /// Opens a stored session that no process has open, and carries on any unfinished work.
+    /// Opens a stored session that no other process has open, and carries on any unfinished work.
+    /// If this process has it open, the caller joins its clients and `reopening` has no effect.
     ///
     /// The session keeps its model unless the command line names one. Its mode can only narrow,
     /// unless the command line names one.
-    pub async fn open(&self, id: SessionId, reopening: Reopening) -> Result<Session, Error> {
-        let lease = self.0.store.lease(id).await?;
+    pub async fn open(&self, id: SessionId, reopening: Reopening) -> Result<Hold, Error> {
+        let _reserved = match self.table.entry(id).await? {
+            table::Entry::Open(hold) => return Ok(hold),
+            table::Entry::Reserved(guard) => guard,
+        };
+        let lease = self.shared.store.lease(id).await?;
         let journal = self.journal(id).await?;
         let cwd = journal.iter().rev().find_map(|entry| match &entry.record {
             Record::Moved(cwd) => Some(cwd.clone()),
@@ -148,16 +155,16 @@ impl Runtime {
 
     /// Has a stored session go on in `cwd` if its own folder is gone, as after a rename.
     pub async fn move_if_lost(&self, id: SessionId, cwd: &Path) -> Result<(), Error> {
-        let old = self.0.store.summary(id).await?.cwd;
+        let old = self.shared.store.summary(id).await?.cwd;
         if old.is_dir() {
             return Ok(());
         }
-        let (cwd, lease) = (workspace(cwd)?, self.0.store.lease(id).await?);
+        let (cwd, lease) = (workspace(cwd)?, self.shared.store.lease(id).await?);
         let mut kernel = restore(id, Default::default(), &self.journal(id).await?)?;
         self.move_snapshots(id, old, cwd.clone()).await;
         // The kernel's clock stays at the last entry, so no agent is charged for the time between.
         kernel.move_to(cwd);
-        Ok(self.0.store.append(&lease, kernel.step().entries.into()).await?)
+        Ok(self.shared.store.append(&lease, kernel.step().entries.into()).await?)
     }
 
     fn reconfiguration(
@@ -169,7 +176,7 @@ impl Runtime {
     ) -> Result<Configuration, Error> {
         let stored = kernel.overview();
         let mode = match services.catalog.settings.mode {
-            mode if self.0.overrides.mode.is_some() || self.is_set("mode") => mode,
+            mode if self.shared.overrides.mode.is_some() || self.is_set("mode") => mode,
             mode => mode.min(stored.mode),
         };
         let terms = match agents.get(&stored.agent) {
@@ -183,12 +190,12 @@ impl Runtime {
 
     /// The model, if the command line names one.
     fn named_model(&self, services: &Services) -> Option<Result<String, String>> {
-        let is_named = self.0.overrides.model.is_some() || self.is_set("model");
+        let is_named = self.shared.overrides.model.is_some() || self.is_set("model");
         is_named.then(|| services.catalog.default_model())
     }
 
     fn is_set(&self, key: &str) -> bool {
-        self.0.overrides.set.iter().any(|it| it.split('=').next().map(str::trim) == Some(key))
+        self.shared.overrides.set.iter().any(|it| it.split('=').next().map(str::trim) == Some(key))
     }
 
     pub(crate) async fn services(
@@ -198,7 +205,8 @@ impl Runtime {
         journal: &[Entry],
         editor: Editor,
     ) -> Result<Arc<Services>, Error> {
-        let (shared, last_seq) = (Arc::clone(&self.0), journal.last().map_or(0, |entry| entry.seq));
+        let (shared, last_seq) =
+            (Arc::clone(&self.shared), journal.last().map_or(0, |entry| entry.seq));
         let mut rules = Vec::new();
         for entry in journal {
             if let Record::Restricted(added) = &entry.record {
@@ -218,23 +226,10 @@ impl Runtime {
         lease: Lease,
         histories: Histories,
         services: Arc<Services>,
-    ) -> Result<Session, Error> {
+    ) -> Result<Hold, Error> {
         kernel.restrict(services.catalog.settings.restrictions.clone());
-        let (driver, session) = Driver::new(kernel, lease, histories, services);
+        let (session, driver) = Session::with_driver(kernel, lease, histories, services);
         self.drive(driver, session).await
-    }
-}
-
-/// The one spelling of a working directory under which sessions are stored.
-pub(crate) fn workspace(cwd: &Path) -> Result<PathBuf, Error> {
-    let unusable = |cause: &dyn std::fmt::Display| {
-        Error::Usage(format!("cannot work in {}: {cause}", cwd.display()))
-    };
-    match cwd.canonicalize() {
-        Err(error) => Err(unusable(&error)),
-        Ok(path) if !path.is_dir() => Err(unusable(&"it is not a folder")),
-        Ok(path) if path.to_str().is_none() => Err(unusable(&"its path is not UTF-8; rename it")),
-        Ok(path) => Ok(path),
     }
 }
 
@@ -256,5 +251,5 @@ fn settings(services: &Services, is_attended: bool) -> Result<musher_kernel::Set
 
 /// From the system, because a session's id is also the MCP server's unguessable `run_id`.
 fn random() -> Result<u64, Error> {
-    getrandom::u64().map_err(|error| Error::usage(format!("the system has no randomness: {error}")))
+    getrandom::u64().map_err(Error::no_randomness)
 }

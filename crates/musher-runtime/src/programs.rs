@@ -1,13 +1,11 @@
-//! Keeps the programs of sub-agents between the kernel's operations, and carries those out.
+//! Carries out the kernel's operations for sub-agents that are other programs.
 
 use std::{
-    collections::HashMap,
     mem,
     sync::{Arc, Mutex},
 };
 
 use musher_acp_client::{Connection, Followed, Opening};
-use musher_host::task::Task;
 use musher_kernel::{Listen, Outcome};
 use musher_protocol::{
     AgentId, Delta, Mode, ModelError, Rights, Seq, ToolOutcome, ToolOutput, Transcript,
@@ -16,74 +14,10 @@ use musher_protocol::{
 use musher_workspace::{Signals, request::WatchProgram};
 use tokio_util::sync::CancellationToken;
 
-use crate::{briefing, lock, services::Services};
+use crate::{briefing, lock, program_pool::Guest, services::Services};
 
 /// The longest that a program may take to open a session. `npx` may have to fetch it first.
 const MAX_START_S: f64 = 120.0;
-
-/// The programs that no operation holds. Each task gives its program back once that has ended the
-/// prompt that it was told to end, or nothing if it had to be killed.
-#[derive(Default)]
-pub(crate) struct Programs(Mutex<HashMap<AgentId, Task<Option<Guest>>>>);
-
-struct Guest {
-    connection: Connection,
-    /// The mode under which it was started.
-    mode: Mode,
-    /// The latest message of the history that it has been sent.
-    told: Option<Seq>,
-}
-
-impl Guest {
-    async fn hushed(mut self) -> Option<Self> {
-        if self.connection.interrupt().await {
-            return Some(self);
-        }
-        self.connection.close().await;
-        None
-    }
-}
-
-impl Programs {
-    /// Ends the agent's prompt. An operation that holds its program does that when it is cancelled.
-    pub(crate) fn hush(&self, agent: AgentId) {
-        let mut resting = lock(&self.0);
-        if let Some(earlier) = resting.remove(&agent) {
-            resting.insert(agent, Task::spawn(async { earlier.await.ok()??.hushed().await }));
-        }
-    }
-
-    /// Ends the agent's program, if it has one, and all that the program started.
-    pub(crate) async fn release(&self, agent: AgentId) {
-        self.hush(agent);
-        if let Some(guest) = self.take(agent).await {
-            guest.connection.close().await;
-        }
-    }
-
-    /// Ends them all.
-    pub(crate) async fn close(self: &Arc<Self>) {
-        let agents = Vec::from_iter(lock(&self.0).keys().copied());
-        let releases = agents.into_iter().map(|agent| {
-            let programs = Arc::clone(self);
-            async move { programs.release(agent).await }
-        });
-        releases.collect::<tokio::task::JoinSet<()>>().join_all().await;
-    }
-
-    /// It waits no longer than a program has to end its prompt and then be killed.
-    async fn take(&self, agent: AgentId) -> Option<Guest> {
-        let resting = lock(&self.0).remove(&agent)?;
-        resting.await.ok()?
-    }
-
-    fn put(&self, agent: AgentId, guest: Guest, cancel: &CancellationToken) {
-        lock(&self.0).insert(agent, Task::spawn(async { Some(guest) }));
-        if cancel.is_cancelled() {
-            self.hush(agent);
-        }
-    }
-}
 
 impl Services {
     /// Starts the program if it is not running, sends it what it has yet to hear, and listens.

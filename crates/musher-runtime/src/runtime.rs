@@ -1,9 +1,8 @@
 //! What one process shares among its sessions.
 
 use std::{
-    collections::BTreeMap,
     mem,
-    path::Path,
+    path::{Path, PathBuf},
     pin::Pin,
     sync::{Arc, Mutex},
     time::Duration,
@@ -11,7 +10,6 @@ use std::{
 
 use musher_auth::Credentials;
 use musher_config::{Env, Home, Overrides};
-use musher_host::task::Task;
 use musher_kernel::Kernel;
 use musher_protocol::{
     AgentId, Entry, Message, RunReport, Seq, SessionId, SessionSummary, Snapshot,
@@ -19,8 +17,12 @@ use musher_protocol::{
 use musher_store::Store;
 use musher_workspace::FailedStarts;
 use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
 
-use crate::{Error, Script, Session, driver::Driver, histories, lock, models::Models};
+use crate::{
+    AccessKey, Error, Hold, Script, Session, driver::Driver, histories, lock, models::Models,
+    services::Shared, table::Table,
+};
 
 /// What a [`Runtime`] is started with.
 pub struct RuntimeOptions {
@@ -44,25 +46,13 @@ const OBSERVER_PATIENCE: Duration = Duration::from_secs(5);
 
 /// The store, the HTTP client and the sessions that are open. Clones share them.
 #[derive(Clone)]
-pub struct Runtime(pub(crate) Arc<Shared>);
-
-pub(crate) struct Shared {
-    pub(crate) home: Home,
-    pub(crate) env: Env,
-    pub(crate) overrides: Overrides,
-    pub(crate) store: Store,
-    pub(crate) models: Arc<Models>,
-    pub(crate) credentials: Credentials,
-    pub(crate) failed_starts: FailedStarts,
-    observer: Option<Observer>,
-    observing: Mutex<JoinSet<()>>,
-    /// Each session with the task that drives it; `None` once the runtime is shutting down.
-    open: Mutex<Option<BTreeMap<SessionId, Driven>>>,
-}
-
-struct Driven {
-    session: Session,
-    _driver: Task<()>,
+pub struct Runtime {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) table: Arc<Table>,
+    observer: Option<Arc<Observer>>,
+    observing: Arc<Mutex<JoinSet<()>>>,
+    /// Owner keys derive from this, so a key outlasts its session's closing at no cost.
+    master_key: Arc<AccessKey>,
 }
 
 /// A stored session, read without opening it.
@@ -81,7 +71,7 @@ impl Runtime {
     pub fn start(options: RuntimeOptions) -> Result<Self, Error> {
         let RuntimeOptions { home, env, overrides, script, observer } = options;
         let credentials = Credentials::at(home.credentials_file());
-        Ok(Self(Arc::new(Shared {
+        let shared = Arc::new(Shared {
             store: Store::open(&home.database(), &home.locks_dir())?,
             models: Arc::new(Models::new(script, credentials.clone())),
             home,
@@ -89,93 +79,104 @@ impl Runtime {
             overrides,
             credentials,
             failed_starts: FailedStarts::default(),
-            observer,
-            observing: Mutex::default(),
-            open: Mutex::new(Some(BTreeMap::new())),
-        })))
+        });
+        Ok(Self {
+            shared,
+            table: Arc::default(),
+            observer: observer.map(Arc::new),
+            observing: Arc::default(),
+            master_key: AccessKey::generate().map_err(Error::no_randomness)?.into(),
+        })
     }
 
     /// The sessions that are open in this process.
     pub fn open_sessions(&self) -> Vec<Session> {
-        let open = lock(&self.0.open);
-        let sessions = open.iter().flat_map(BTreeMap::values).map(|driven| &driven.session);
-        sessions.filter(|session| !session.is_closed()).cloned().collect()
+        self.table.sessions()
+    }
+
+    /// A hold on the session, if it is open in this process and not closing.
+    pub fn join(&self, id: SessionId) -> Option<Hold> {
+        self.table.join(id)
+    }
+
+    /// The `owner_key` of whoever created the session in this process.
+    pub(crate) fn creators_key(&self, id: SessionId) -> AccessKey {
+        self.master_key.derive(id.bits())
     }
 
     /// The `limit` stored sessions that started last, newest first.
     pub async fn list(&self, limit: usize) -> Result<Vec<SessionSummary>, Error> {
-        Ok(self.0.store.list(limit).await?)
+        Ok(self.shared.store.list(limit).await?)
     }
 
     /// The one stored session whose id starts with `prefix`.
     pub async fn resolve(&self, prefix: &str) -> Result<SessionId, Error> {
-        Ok(self.0.store.resolve(prefix).await?)
+        Ok(self.shared.store.resolve(prefix).await?)
     }
 
     /// The session that was last active in `cwd`.
     pub async fn latest_in(&self, cwd: &Path) -> Result<Option<SessionId>, Error> {
-        Ok(self.0.store.latest_in(&crate::opening::workspace(cwd)?).await?)
+        Ok(self.shared.store.latest_in(&workspace(cwd)?).await?)
     }
 
     /// Reads a stored session, whether or not a process has it open.
     pub async fn inspect(&self, id: SessionId) -> Result<StoredSession, Error> {
-        let summary = self.0.store.summary(id).await?;
+        let summary = self.shared.store.summary(id).await?;
         let kernel = restore(id, Default::default(), &self.journal(id).await?)?;
         Ok(StoredSession { summary, report: kernel.report(id), subagents: kernel.subagents() })
     }
 
+    /// A stored session's report as it was at `seq`.
+    pub async fn report_at(&self, id: SessionId, seq: Seq) -> Result<RunReport, Error> {
+        let journal = self.shared.store.entries(id, 0, seq as usize).await?;
+        Ok(restore(id, Default::default(), &journal)?.report(id))
+    }
+
     /// One agent's whole history, whatever was compacted; empty if there is no such agent.
     pub async fn history(&self, id: SessionId, agent: AgentId) -> Result<Vec<Arc<Message>>, Error> {
-        Ok(histories::whole(&self.0.store, id, agent, Seq::MAX).await?)
+        Ok(histories::whole(&self.shared.store, id, agent, Seq::MAX).await?)
     }
 
     /// Suspends every open session, and returns once their processes are gone.
     ///
     /// The store stays readable, so that listeners can catch up, until [`Runtime::shut_down`].
     pub async fn suspend_all(&self) {
-        let open = lock(&self.0.open).take().unwrap_or_default();
-        for driven in open.values() {
-            driven.session.begin_closing();
-        }
-        for driven in open.values() {
-            // Whoever uses a session hears of its failure through its own handle.
-            _ = driven.session.closed().await;
-        }
+        self.table.suspend_all().await;
+    }
+
+    /// A token that is cancelled once [`Runtime::suspend_all`] is done, whoever called it.
+    pub fn suspended(&self) -> CancellationToken {
+        self.table.suspended.child_token()
     }
 
     /// Suspends every open session and closes the store.
     pub async fn shut_down(&self) {
         self.suspend_all().await;
-        let mut observing = mem::take(&mut *lock(&self.0.observing));
+        let mut observing = mem::take(&mut *lock(&self.observing));
         let finished = async { while observing.join_next().await.is_some() {} };
         _ = tokio::time::timeout(OBSERVER_PATIENCE, finished).await;
-        self.0.credentials.settle().await;
-        self.0.store.close().await;
+        self.shared.credentials.settle().await;
+        self.shared.store.close().await;
     }
 
-    /// Runs a listener that ends with its session. [`Runtime::shut_down`] gives it a moment to take
+    /// Runs a listener that ends once its sessions have closed. [`Runtime::shut_down`] gives it a moment to take
     /// the last events.
     pub fn observe(&self, listener: impl Future<Output = ()> + Send + 'static) {
-        let mut observing = lock(&self.0.observing);
+        let mut observing = lock(&self.observing);
         while observing.try_join_next().is_some() {}
         observing.spawn(listener);
     }
 
     /// All of a stored session's entries.
     pub async fn journal(&self, id: SessionId) -> Result<Vec<Entry>, Error> {
-        Ok(self.0.store.entries(id, 0, usize::MAX).await?)
+        Ok(self.shared.store.entries(id, 0, usize::MAX).await?)
     }
 
     /// Starts a session's driver, and returns once what its kernel holds so far is stored.
-    pub(crate) async fn drive(&self, driver: Driver, session: Session) -> Result<Session, Error> {
-        {
-            let mut open = lock(&self.0.open);
-            let open = open.as_mut().ok_or(Error::Closed)?;
-            open.retain(|_, driven| !driven.session.is_closed());
-            let driven = Driven { session: session.clone(), _driver: Task::spawn(driver.run()) };
-            open.insert(session.id(), driven);
-        }
-        if let Some(observer) = &self.0.observer {
+    pub(crate) async fn drive(&self, driver: Driver, session: Session) -> Result<Hold, Error> {
+        let session = Hold::of(&session).ok_or(Error::Closed)?;
+        self.table.insert(session.clone(), driver.run())?;
+        if let Some(observer) = &self.observer {
             self.observe(observer(session.clone()));
         }
         session.overview().await?;
@@ -189,4 +190,17 @@ pub(crate) fn restore(
     journal: &[Entry],
 ) -> Result<Kernel, Error> {
     Kernel::restore(settings, journal).map_err(|cause| Error::Damaged(id, cause))
+}
+
+/// The one spelling of a working directory under which sessions are stored.
+pub(crate) fn workspace(cwd: &Path) -> Result<PathBuf, Error> {
+    let unusable = |cause: &dyn std::fmt::Display| {
+        Error::Usage(format!("cannot work in {}: {cause}", cwd.display()))
+    };
+    match cwd.canonicalize() {
+        Err(error) => Err(unusable(&error)),
+        Ok(path) if !path.is_dir() => Err(unusable(&"it is not a folder")),
+        Ok(path) if path.to_str().is_none() => Err(unusable(&"its path is not UTF-8; rename it")),
+        Ok(path) => Ok(path),
+    }
 }

@@ -6,10 +6,11 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use musher_config::{Home, Settings};
+use musher_auth::Credentials;
+use musher_config::{Env, Home, Overrides, Settings};
 use musher_protocol::{EventBody, Permissions, Seq, SessionId, UpdateKind};
 use musher_store::Store;
-use musher_workspace::{NetworkSettings, Workspace, WorkspaceSettings};
+use musher_workspace::{FailedStarts, NetworkSettings, Workspace, WorkspaceSettings};
 
 use crate::{
     Editor, Error,
@@ -17,12 +18,22 @@ use crate::{
     feed::Feed,
     lock,
     models::Models,
-    programs::Programs,
-    runtime::Shared,
+    program_pool::Programs,
 };
 
 /// Different warnings that one session gives.
 const MAX_WARNINGS: usize = 100;
+
+/// What all sessions of a process share.
+pub(crate) struct Shared {
+    pub(crate) home: Home,
+    pub(crate) env: Env,
+    pub(crate) overrides: Overrides,
+    pub(crate) store: Store,
+    pub(crate) models: Arc<Models>,
+    pub(crate) credentials: Credentials,
+    pub(crate) failed_starts: FailedStarts,
+}
 
 pub(crate) struct Services {
     pub(crate) session: SessionId,
@@ -49,7 +60,7 @@ impl Services {
         stored_rules: Vec<Permissions>,
         editor: Editor,
     ) -> Result<Self, Error> {
-        let Shared { home, env, overrides, store, models, credentials, failed_starts, .. } = shared;
+        let Shared { home, env, overrides, store, models, credentials, failed_starts } = shared;
         // A session whose folder has gone can still be opened to be stopped.
         let nearest = cwd.ancestors().find(|folder| folder.exists()).unwrap_or(&cwd);
         let mut settings = Settings::load(home, env, nearest, overrides, crate::builtin_tools())

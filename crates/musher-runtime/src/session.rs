@@ -1,14 +1,18 @@
 //! The handle through which every front end reaches an open session.
 
-use std::sync::Arc;
+use std::{
+    any::Any,
+    sync::{Arc, Mutex},
+};
 
 use musher_agents::Commands;
 use musher_host::task::blocking;
 use musher_kernel::{Configuration, Kernel, Overview, Refusal, Steered, Submitted};
 use musher_protocol::{
     Activity, AgentId, AgentResult, Choice, Event, EventBody, Merging, Message, Mode, RequestId,
-    Rights, RunReport, Seq, SessionId, Snapshot, ToolOutput,
+    Rights, RunReport, Seq, SessionId, Snapshot, ToolOutput, api::Compacted, lock,
 };
+use musher_store::Lease;
 use musher_workspace::{Effort, Signals, request::DiffWorktree};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
@@ -16,27 +20,30 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     Error, Prompt, Subscription,
     compaction::{Plan, render},
-    driver::{Command, Driver},
-    histories, places,
+    driver::{Clients, Command, Driver, MAX_QUEUED_COMMANDS, Ports},
+    histories::{self, Histories},
+    places,
     services::Services,
 };
 
 /// Bytes of a transcript's end that [`Session::tail`] gives.
 const MAX_TAIL_BYTES: usize = 16 << 10;
 
-/// An open session. Clones are cheap, and dropping them closes nothing.
+/// An open session. Clones are cheap, and do not keep it open as a [`Hold`](crate::Hold) does.
 ///
 /// A command returns only once what it did is stored. One whose future is dropped may still take
 /// effect. After the session has closed, every command gives the reason.
 #[derive(Clone)]
 pub struct Session {
-    pub(crate) commands: mpsc::Sender<Command>,
+    commands: mpsc::Sender<Command>,
     pub(crate) closing: CancellationToken,
-    pub(crate) ending: watch::Receiver<Option<Result<RunReport, Error>>>,
-    pub(crate) watchers: watch::Sender<usize>,
+    ending: watch::Receiver<Option<Result<RunReport, Error>>>,
+    pub(crate) clients: watch::Sender<Clients>,
+    /// At most one value of each type.
+    states: Arc<Mutex<Vec<Arc<dyn Any + Send + Sync>>>>,
     pub(crate) services: Arc<Services>,
-    pub(crate) opened_after: Seq,
-    pub(crate) opened_as: Arc<Overview>,
+    opened_after: Seq,
+    opened_as: Arc<Overview>,
 }
 
 /// The end of an agent's transcript, as plain text.
@@ -48,16 +55,30 @@ pub struct Tail {
     pub is_truncated: bool,
 }
 
-/// What [`Session::compact`] changed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Compacted {
-    /// The length of the root's history before.
-    pub messages_before: usize,
-    /// Its length now, with the summary.
-    pub messages_after: usize,
-}
-
 impl Session {
+    /// A handle, and the driver that answers it once it runs.
+    pub(crate) fn with_driver(
+        kernel: Kernel,
+        lease: Lease,
+        histories: Histories,
+        services: Arc<Services>,
+    ) -> (Self, Driver) {
+        let (sender, commands) = mpsc::channel(MAX_QUEUED_COMMANDS);
+        let (ending, closing) = (watch::Sender::new(None), CancellationToken::new());
+        let session = Self {
+            commands: sender,
+            closing: closing.clone(),
+            clients: watch::Sender::default(),
+            states: Arc::default(),
+            ending: ending.subscribe(),
+            opened_after: services.feed.last_seq(),
+            opened_as: Arc::new(kernel.overview()),
+            services: Arc::clone(&services),
+        };
+        let ports = Ports { commands, closing, clients: session.clients.subscribe(), ending };
+        (session, Driver::new(kernel, lease, histories, services, ports))
+    }
+
     /// The session's id.
     pub fn id(&self) -> SessionId {
         self.services.session
@@ -81,6 +102,27 @@ impl Session {
     /// Every stored event after `after_seq`, once and in order, with live deltas between them.
     pub fn subscribe(&self, after_seq: Seq) -> Subscription {
         Subscription::new(Arc::clone(&self.services.feed), self.services.store.clone(), after_seq)
+    }
+
+    /// Every event from now on.
+    pub async fn live_events(&self) -> Result<Subscription, Error> {
+        Ok(self.subscribe(self.overview().await?.last_seq))
+    }
+
+    /// Whether a person follows the session and can answer it.
+    pub fn is_watched(&self) -> bool {
+        self.clients.borrow().watching > 0
+    }
+
+    /// What a front end keeps about this opening of the session, so that it needs no table of its
+    /// own. All clients share it.
+    pub fn state<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
+        let mut states = lock(&self.states);
+        states.iter().find_map(|state| Arc::clone(state).downcast().ok()).unwrap_or_else(|| {
+            let state = Arc::<T>::default();
+            states.push(Arc::clone(&state) as _);
+            state
+        })
     }
 
     /// The first `limit` stored events after `after_seq`.
@@ -109,15 +151,14 @@ impl Session {
         self.command(move |kernel| kernel.prompt(content, queue)).await
     }
 
-    /// Replaces the older part of an idle root's history with a summary. Gives `None` if the model
-    /// has written nothing yet.
-    pub async fn compact(&self) -> Result<Option<Compacted>, Error> {
+    /// Replaces the older part of an idle root's history with a summary.
+    pub async fn compact(&self) -> Result<Compacted, Error> {
         let mark = self.command(|kernel| kernel.begin_compaction()).await?;
         let (services, model) = (&self.services, self.overview().await?.model);
         let history = histories::load(&services.store, self.id(), AgentId::ROOT).await?;
         // As after an overflow, so that it shrinks the history however roomy the window is.
         let Some(plan) = Plan::new(&history, services.context_window(&model), 1) else {
-            return Ok(None);
+            return Ok(Compacted { compacted: false, messages_before: None, messages_after: None });
         };
         let summarised = services.summarise(AgentId::ROOT, &model, plan);
         let compaction =
@@ -125,7 +166,8 @@ impl Session {
         let before = history.placed();
         let kept = before.iter().filter(|(seq, _)| *seq >= compaction.kept_from).count();
         self.command(move |kernel| kernel.end_compaction(mark, compaction)).await?;
-        Ok(Some(Compacted { messages_before: before.len(), messages_after: kept + 1 }))
+        let (messages_before, messages_after) = (Some(before.len()), Some(kept + 1));
+        Ok(Compacted { compacted: true, messages_before, messages_after })
     }
 
     /// Sends text to an agent that is still working. A repeated `steer_id` gets its first answer.

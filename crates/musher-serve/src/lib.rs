@@ -1,21 +1,15 @@
-//! The JSON-RPC gateway, the MCP server, the ACP agent and the control socket. Internal to Musher; no
-//! stable API.
+//! The gateway, the control socket, the MCP server and the ACP agent. Internal to Musher; no stable
+//! API.
 
 pub mod acp;
-mod admission;
 mod answering;
 pub mod control;
+mod ending;
 pub mod gateway;
+pub mod http;
 mod lines;
 pub mod mcp;
-mod secret;
 mod socket;
-mod stopping;
 
-use std::time::Duration;
-
-pub use control::ControlSocket;
-use musher_protocol::lock;
-
-/// How long clients have to take their last messages, once a signal has suspended the work.
-const FAREWELL_LIMIT: Duration = Duration::from_secs(2);
+pub use ending::until_stopped;
+pub use socket::PrivateSocket;

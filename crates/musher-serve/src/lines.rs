@@ -28,11 +28,6 @@ impl<R: AsyncRead + Unpin> Lines<R> {
         Some(if is_too_long { Err(TooLong) } else { Ok(line) })
     }
 
-    /// The input, with whatever has been read ahead.
-    pub(crate) fn into_rest(self) -> BufReader<R> {
-        self.0
-    }
-
     async fn next_piece(&mut self) -> Option<Vec<u8>> {
         let mut piece = Vec::new();
         let mut input = (&mut self.0).take(MAX_FRAME_BYTES as u64 + 1);

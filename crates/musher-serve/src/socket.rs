@@ -8,52 +8,57 @@ use std::{
         net::SocketAddr,
     },
     path::{self, Path, PathBuf},
-    time::Duration,
 };
 
 use musher_host::{is_kept, task::blocking};
 use tempfile::TempDir;
-use tokio::{
-    net::{UnixListener, UnixStream},
-    task::JoinSet,
-    time::sleep,
-};
+use tokio::net::{UnixListener, UnixStream};
 
-/// Connections that one listener has taken on. Further ones wait in the system's queue.
-const MAX_ACCEPTED_CONNECTIONS: usize = 512;
-/// The rest after a failed `accept`, which mostly means that too many files are open.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
-
-/// The file of a listening socket, which is removed when this is dropped.
+/// A listening socket that only this user can use. Its file is removed when this is dropped.
 #[derive(Debug)]
-pub(crate) struct SocketFile(PathBuf);
+pub struct PrivateSocket {
+    path: PathBuf,
+    pub(crate) listener: UnixListener,
+}
 
-impl SocketFile {
-    pub(crate) fn bind(path: &Path) -> io::Result<(Self, UnixListener)> {
-        let path = path::absolute(path)?;
-        let listener = UnixListener::bind(&ShortPath::to(&path)?.path)?;
-        let file = Self(path);
-        // Whoever connects before this is turned away by `admit`.
-        fs::set_permissions(&file.0, Permissions::from_mode(0o600))?;
-        Ok((file, listener))
+impl PrivateSocket {
+    /// Listens at `path`. It replaces a socket that a crash left there, and nothing else.
+    pub async fn at(path: &Path) -> io::Result<Self> {
+        if connect(path).await?.is_some() {
+            return Err(io::Error::other("another process listens there"));
+        }
+        if path.symlink_metadata().is_ok() {
+            return Err(io::Error::other("a file of that name exists"));
+        }
+        Self::bind(path)
     }
 
-    pub(crate) fn path(&self) -> &Path {
-        &self.0
+    pub(crate) fn bind(path: &Path) -> io::Result<Self> {
+        let path = path::absolute(path)?;
+        let listener = UnixListener::bind(&ShortPath::to(&path)?.path)?;
+        let socket = Self { path, listener };
+        // Whoever connects before this is turned away by `admit`.
+        fs::set_permissions(&socket.path, Permissions::from_mode(0o600))?;
+        Ok(socket)
+    }
+
+    /// Its absolute path.
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     pub(crate) fn rename(&mut self, path: &Path) -> io::Result<()> {
         let path = path::absolute(path)?;
-        fs::rename(&self.0, &path)?;
-        self.0 = path;
+        fs::rename(&self.path, &path)?;
+        self.path = path;
         Ok(())
     }
 }
 
-impl Drop for SocketFile {
+impl Drop for PrivateSocket {
     fn drop(&mut self) {
         // One that stays is removed by the next process that tries it.
-        _ = fs::remove_file(&self.0);
+        _ = fs::remove_file(&self.path);
     }
 }
 
@@ -88,26 +93,6 @@ pub(crate) async fn admit(stream: &UnixStream) -> Result<(), &'static str> {
         return Err("commands that an agent runs may not control Musher; use your own terminal");
     }
     Ok(())
-}
-
-/// Runs `serve` on every connection that `accept` gives, as tasks that `served` owns.
-pub(crate) async fn serve_each<Accepting, Serving, Stream, Address>(
-    served: &mut JoinSet<()>,
-    accept: impl Fn() -> Accepting,
-    serve: impl Fn(Stream) -> Serving,
-) where
-    Accepting: Future<Output = io::Result<(Stream, Address)>>,
-    Serving: Future<Output = ()> + Send + 'static,
-{
-    loop {
-        tokio::select! {
-            accepted = accept(), if served.len() < MAX_ACCEPTED_CONNECTIONS => match accepted {
-                Ok((stream, _)) => _ = served.spawn(serve(stream)),
-                Err(_) => sleep(ACCEPT_PAUSE).await,
-            },
-            Some(_) = served.join_next() => {}
-        }
-    }
 }
 
 /// A name for a socket that fits in a socket address, which holds about a hundred bytes.

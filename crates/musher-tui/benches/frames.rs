@@ -4,7 +4,10 @@
 
 use std::time::{Duration, Instant};
 
-use musher_protocol::{AgentId, Mode, SessionId};
+use musher_protocol::{
+    AgentId, Mode, SessionId,
+    api::{Created, Reply},
+};
 use musher_tui::{App, Effect, Input, Key, Notice, Screen, Start};
 use serde_json::{Value, json};
 
@@ -66,7 +69,8 @@ impl Bench {
             history: Vec::new(),
         });
         if let Some(Effect::Call(resume)) = app.take_effects().pop() {
-            app.notice(Notice::Reply(resume, Ok(json!({ "session_id": session }))));
+            let created = Created { session_id: session, owner_key: String::new() };
+            app.notice(Notice::Reply(resume, Ok(Reply::SessionCreate(created))));
         }
         assert_eq!(app.session(), Some(session));
         Self { app, screen: Screen::new(true), session, seq: 0 }

@@ -7,6 +7,7 @@
 
 mod app;
 mod editor;
+mod escapes;
 mod input;
 mod model;
 pub mod outline;

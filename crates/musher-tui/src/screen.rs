@@ -2,8 +2,6 @@
 
 use std::io::Write;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use musher_protocol::text::headline;
 use ratatui::{
     backend::{Backend, CrosstermBackend},
     buffer::Buffer,
@@ -11,7 +9,7 @@ use ratatui::{
     style::Color,
 };
 
-use crate::{App, text::span, theme::PLAIN};
+use crate::App;
 
 /// Takes over the screen, and asks for pastes, the mouse, the focus and unambiguous keys.
 pub const ENTER: &str = "\x1b[?1049h\x1b[?7l\x1b[?2004h\x1b[?1002h\x1b[?1006h\x1b[?1004h\x1b[>5u";
@@ -70,14 +68,4 @@ impl Screen {
         (self.shown, self.cursor) = (next, frame.cursor);
         String::from_utf8_lossy(&bytes).into_owned()
     }
-}
-
-/// A desktop notification for the terminals that have them, and the bell for all.
-pub(crate) fn notification(text: &str) -> String {
-    format!("\x1b]9;Musher: {}\x07\x07", span(headline(text, 120), PLAIN))
-}
-
-/// Sets the clipboard, also through ssh.
-pub(crate) fn clipboard(text: &str) -> String {
-    format!("\x1b]52;c;{}\x07", BASE64_STANDARD.encode(text))
 }

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use musher_auth::Credentials;
 use musher_config::{Env, Home, Overrides, Settings};
 use musher_runtime::{Inventory, Runtime, RuntimeOptions, builtin_tools};
-use musher_serve::ControlSocket;
+use musher_serve::control;
 
 use crate::{args::Global, exit::Failure, observing::observer, output};
 
@@ -57,6 +58,16 @@ impl Context {
             .map_err(Failure::usage)
     }
 
+    /// The stored keys and sign-ins, for changing them.
+    pub(crate) fn credentials(&self) -> Result<Credentials, Failure> {
+        if musher_host::is_kept(std::process::id()) {
+            return Err(Failure::failed(
+                "a command that an agent runs cannot change credentials; use your own terminal",
+            ));
+        }
+        Ok(Credentials::at(self.home.credentials_file()))
+    }
+
     /// The agents and tools of this folder. Says what is wrong with its configuration.
     pub(crate) async fn inventory(&self) -> Result<Inventory, Failure> {
         let runtime = self.start_runtime()?;
@@ -68,10 +79,9 @@ impl Context {
     }
 
     /// Lets `musher ps`, `steer` and `stop` reach the runtime. Work can go on without them.
-    pub(crate) async fn bind_control_socket(&self, runtime: &Runtime) -> Option<ControlSocket> {
+    pub(crate) async fn open_control_socket(&self, runtime: &Runtime) {
         let folder = self.home.sockets_dir();
-        let bound = ControlSocket::bind(&folder, runtime.clone());
-        if let Err(error) = &bound {
+        if let Err(error) = control::listen(&folder, runtime) {
             output::tell(format!(
                 "warning: cannot listen in {}, so `musher ps`, `steer` and `stop` will not reach \
                  this process: {error}",
@@ -79,6 +89,5 @@ impl Context {
             ))
             .await;
         }
-        bound.ok()
     }
 }

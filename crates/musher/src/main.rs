@@ -1,7 +1,6 @@
 //! The `musher` binary: arguments, wiring and what a terminal shows. Internal to Musher; no stable
 //! API but the command line itself.
 
-mod admission;
 mod args;
 mod commands;
 mod context;
@@ -11,6 +10,7 @@ mod interface;
 mod observing;
 mod output;
 mod progress;
+mod serving;
 mod signals;
 mod table;
 mod terminal;
@@ -20,7 +20,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use musher_tui::outline;
 
-use crate::{args::Cli, exit::Failure, output::Stream};
+use crate::{commands::Cli, exit::Failure, output::Stream};
 
 fn main() -> ExitCode {
     musher_host::run_keeper_if_asked();

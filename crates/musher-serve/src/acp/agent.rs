@@ -11,7 +11,7 @@ use agent_client_protocol::{
 };
 use jiff::Timestamp;
 use musher_protocol::{SessionId, SessionSummary, Status, text::headline};
-use musher_runtime::{NewSession, Reopening, Runtime, Session};
+use musher_runtime::{Hold, NewSession, Reopening, Runtime};
 
 use super::{
     Incoming,
@@ -24,15 +24,13 @@ use super::{
     options::Setting,
 };
 
-/// Sessions that one editor may have open.
-const MAX_OPEN_SESSIONS: usize = 256;
 /// Sessions in one page of the list.
 const PAGE_SESSIONS: usize = 100;
 
 pub(super) struct Agent {
     runtime: Runtime,
     editor: Editor,
-    open: BTreeMap<SessionId, Handle>,
+    conversations: BTreeMap<SessionId, Handle>,
 }
 
 /// A command, and the session that it is for.
@@ -40,15 +38,17 @@ type Addressed = Result<(SessionId, Command), Failure>;
 
 impl Agent {
     pub(super) fn new(runtime: Runtime, editor: Editor) -> Self {
-        Self { runtime, editor, open: BTreeMap::new() }
+        Self { runtime, editor, conversations: BTreeMap::new() }
     }
 
     pub(super) async fn take(&mut self, message: Incoming) {
-        self.open.retain(|_, handle| !handle.is_closed());
+        self.conversations.retain(|_, handle| !handle.is_closed());
         match message {
             Incoming::Request(request, responder) => self.answer(*request, responder).await,
             Incoming::Notification(ClientNotification::CancelNotification(it)) => {
-                if let Some(handle) = parse(&it.session_id).ok().and_then(|id| self.open.get(&id)) {
+                if let Some(handle) =
+                    parse(&it.session_id).ok().and_then(|id| self.conversations.get(&id))
+                {
                     handle.cancel().await;
                 }
             }
@@ -58,7 +58,7 @@ impl Agent {
 
     /// Lets each conversation answer its prompts, once its session has been closed.
     pub(super) async fn until_all_closed(self) {
-        for handle in self.open.into_values() {
+        for handle in self.conversations.into_values() {
             handle.until_ended().await;
         }
     }
@@ -103,12 +103,12 @@ impl Agent {
 
     fn handle(&self, id: SessionId) -> Result<&Handle, Failure> {
         let missing = || Failure::not_found(format!("session {id} is not open here; load it"));
-        self.open.get(&id).ok_or_else(missing)
+        self.conversations.get(&id).ok_or_else(missing)
     }
 
     async fn create(&mut self, cwd: PathBuf, servers: Vec<McpServer>) -> Addressed {
         let folder = Folder::named(cwd)?;
-        let (editor, warnings) = self.share(&folder, servers)?;
+        let (editor, warnings) = self.share(&folder, servers);
         let cwd = folder.real.clone();
         let new = NewSession { cwd, editor, is_attended: true, ..NewSession::default() };
         let session = self.runtime.create(new).await?;
@@ -129,8 +129,8 @@ impl Agent {
             let place = stored.display();
             return Err(Failure::invalid(format!("session {id} works in {place}; open it there")));
         }
-        if !self.open.contains_key(&id) {
-            let (editor, warnings) = self.share(&folder, servers)?;
+        if !self.conversations.contains_key(&id) {
+            let (editor, warnings) = self.share(&folder, servers);
             let reopening = Reopening { editor, is_attended: true, ..Reopening::default() };
             let session = self.runtime.open(id, reopening).await?;
             self.hold(session, folder, warnings);
@@ -143,26 +143,22 @@ impl Agent {
         &self,
         folder: &Folder,
         servers: Vec<McpServer>,
-    ) -> Result<(musher_runtime::Editor, Vec<String>), Failure> {
-        if self.open.len() >= MAX_OPEN_SESSIONS {
-            return Err(Failure::failed(format!(
-                "{MAX_OPEN_SESSIONS} sessions are open; close some, or restart the agent"
-            )));
-        }
+    ) -> (musher_runtime::Editor, Vec<String>) {
         let (mcp_servers, warnings) = content::mcp_servers(servers);
         let buffers = EditorBuffers { editor: self.editor.clone(), folder: folder.clone() };
         let buffers = self.editor.abilities.has_buffers.then(|| Arc::new(buffers) as _);
-        Ok((musher_runtime::Editor { buffers, mcp_servers }, warnings))
+        (musher_runtime::Editor { buffers, mcp_servers }, warnings)
     }
 
-    fn hold(&mut self, session: Session, folder: Folder, warnings: Vec<String>) -> SessionId {
+    fn hold(&mut self, session: Hold, folder: Folder, warnings: Vec<String>) -> SessionId {
         let id = session.id();
-        self.open.insert(id, Handle::start(session, self.editor.clone(), folder, warnings));
+        self.conversations
+            .insert(id, Handle::start(session, self.editor.clone(), folder, warnings));
         id
     }
 
     async fn close(&mut self, id: &schema::SessionId) -> Result<Empty, Failure> {
-        if let Some(handle) = self.open.remove(&parse(id)?) {
+        if let Some(handle) = self.conversations.remove(&parse(id)?) {
             handle.close().await?;
         }
         Ok(Empty {})

@@ -15,7 +15,7 @@ use agent_client_protocol::v1::{
 };
 use musher_host::task::Task;
 use musher_protocol::{Activity, AgentId, Event, EventBody, RequestId, Seq, Status, Tokens};
-use musher_runtime::{Error, Overview, Prompt, Session, Subscription};
+use musher_runtime::{Error, Hold, Overview, Prompt, Session, Subscription};
 use tokio::sync::mpsc::{self, error::TrySendError};
 
 use super::{
@@ -27,7 +27,6 @@ use super::{
     person,
     transcript::Transcript,
 };
-use crate::stopping::stop_tree;
 
 /// Commands that may wait for one session.
 const MAX_WAITING_COMMANDS: usize = 64;
@@ -55,14 +54,14 @@ enum Order {
 }
 
 pub(super) struct Handle {
-    session: Session,
+    session: Hold,
     orders: mpsc::Sender<Order>,
     task: Task<()>,
 }
 
 impl Handle {
     pub(super) fn start(
-        session: Session,
+        session: Hold,
         editor: Editor,
         folder: Folder,
         warnings: Vec<String>,
@@ -280,7 +279,7 @@ impl Conversation {
     }
 
     async fn cancel(&mut self) -> Result<(), Error> {
-        stop_tree(&self.session).await?;
+        self.session.stop_tree().await?;
         let last_seq = self.session.overview().await?.last_seq;
         self.catch_up(last_seq).await?;
         self.end_turns(&Ok(StopReason::Cancelled));

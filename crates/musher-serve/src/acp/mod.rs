@@ -18,8 +18,6 @@ mod person;
 mod transcript;
 mod transport;
 
-use std::pin::pin;
-
 use agent_client_protocol::{
     Error, on_receive_notification, on_receive_request,
     v1::{
@@ -28,11 +26,11 @@ use agent_client_protocol::{
     },
 };
 use musher_runtime::Runtime;
-use tokio::{sync::mpsc, time::timeout};
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use self::{agent::Agent, editor::Editor, transport::Outbox};
-use crate::FAREWELL_LIMIT;
+use crate::ending::until_left;
 
 /// Messages that wait for the agent before the library does too.
 const MAX_WAITING_MESSAGES: usize = 256;
@@ -42,9 +40,8 @@ enum Incoming {
     Notification(ClientNotification),
 }
 
-/// Serves the editor on standard input and output until `stop` is done or the editor has gone, and
-/// then suspends all work. Gives what `stop` gave, if it came first.
-pub async fn serve<T>(runtime: &Runtime, stop: impl Future<Output = T>) -> Option<T> {
+/// Serves the editor on standard input and output until it has gone, which suspends the work.
+pub async fn serve(runtime: &Runtime) {
     let (outbox, writing) = Outbox::to(tokio::io::stdout());
     let ending = CancellationToken::new();
     let talking = async {
@@ -56,21 +53,7 @@ pub async fn serve<T>(runtime: &Runtime, stop: impl Future<Output = T>) -> Optio
         _ = writing.await;
         ending.cancel();
     };
-    let mut serving = pin!(async { tokio::join!(talking, writing) });
-    let mut ended = pin!(async {
-        let stopped = ending.run_until_cancelled(stop).await;
-        ending.cancel();
-        runtime.suspend_all().await;
-        stopped
-    });
-    // The editor is served meanwhile, so that prompts in flight hear that they are suspended.
-    tokio::select! {
-        _ = &mut serving => ended.await,
-        stopped = &mut ended => {
-            _ = timeout(FAREWELL_LIMIT, serving).await;
-            stopped
-        }
-    }
+    until_left(runtime, async { tokio::join!(talking, writing) }, &ending).await;
 }
 
 async fn talk(runtime: &Runtime, outbox: Outbox, ending: &CancellationToken) -> Result<(), Error> {
@@ -104,6 +87,7 @@ async fn talk(runtime: &Runtime, outbox: Outbox, ending: &CancellationToken) -> 
                 () = taking => {}
                 () = connection.incoming_closed() => {}
                 () = ending.cancelled() => {}
+                () = runtime.suspended().cancelled_owned() => {}
             }
             drop(inbox);
             ending.cancel();

@@ -1,22 +1,20 @@
 //! The JSON Schema of the protocol, made from the types that the gateway reads and writes.
 
-use musher_protocol::Event;
+use musher_protocol::{
+    Event,
+    api::{Access, Failure, METHODS, Method, Notice},
+};
 use schemars::SchemaGenerator;
 use serde_json::{Map, Value, json};
-
-use super::{failure::Failure, methods::METHODS, rpc::Notice};
 
 /// A schema for any frame. `$defs` has `METHOD.params` and `METHOD.result` for each method.
 pub fn schema() -> Value {
     let mut generator = SchemaGenerator::default();
     let mut definitions = Map::new();
     let (mut calls, mut results) = (Vec::new(), Vec::new());
-    for method in &METHODS {
-        let (params, result) = (method.schemas)(&mut generator);
-        let mut params = params.to_value();
-        if method.takes_session() {
-            require_session_id(&mut params);
-        }
+    for method in METHODS {
+        let params = params_schema(method, &mut generator);
+        let result = (method.result_schema)(&mut generator);
         let mut define = |part: &str, schema| {
             definitions.insert(format!("{}.{part}", method.name), schema);
             json!({ "$ref": format!("#/$defs/{}.{part}", method.name) })
@@ -53,10 +51,15 @@ fn frame(title: &str, mut properties: Value) -> Value {
     json!({ "title": title, "type": "object", "required": required, "properties": properties })
 }
 
-fn require_session_id(params: &mut Value) {
-    params["properties"]["session_id"] = json!({ "type": "string" });
-    match params["required"].as_array_mut() {
-        Some(required) => required.push("session_id".into()),
-        None => params["required"] = json!(["session_id"]),
+/// The schema of a method's params, with `session_id` if it takes one.
+pub(super) fn params_schema(method: &Method, generator: &mut SchemaGenerator) -> Value {
+    let mut params = (method.params_schema)(generator).to_value();
+    if method.access != Access::Global {
+        params["properties"]["session_id"] = json!({ "type": "string" });
+        match params["required"].as_array_mut() {
+            Some(required) => required.push("session_id".into()),
+            None => params["required"] = json!(["session_id"]),
+        }
     }
+    params
 }

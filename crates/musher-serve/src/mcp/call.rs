@@ -2,9 +2,9 @@
 
 use std::{fmt, future::pending, str::FromStr};
 
-use hyper::http::request::Parts;
-use musher_protocol::SessionId;
-use musher_runtime::{Error, StoreError};
+use axum::http::request::Parts;
+use musher_protocol::{AgentId, RunReport, SessionId, lock};
+use musher_runtime::{Error, Hold, Reopening, StoreError};
 use rmcp::{
     ErrorData, RoleServer,
     model::{
@@ -14,8 +14,18 @@ use rmcp::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{McpServer, client::Client, http::HungUp};
-use crate::lock;
+use super::server::{Client, McpServer};
+
+/// Comes with each HTTP request, and is cancelled once nobody reads its response.
+#[derive(Clone)]
+pub(super) struct HungUp(pub(super) CancellationToken);
+
+/// A run as a call finds it.
+pub(super) enum Found {
+    Open(Hold),
+    /// It has nothing left to do, so it was only read.
+    Ended(Box<RunReport>),
+}
 
 pub(super) struct Call<'a> {
     pub(super) client: &'a Client,
@@ -82,6 +92,28 @@ impl<'a> Call<'a> {
         })?;
         self.responses = responses.unwrap_or_default();
         Ok(self)
+    }
+
+    /// Holds a run open. Any suspended work goes on, but for that of `stopped`.
+    pub(super) async fn open(
+        &self,
+        id: SessionId,
+        stopped: Option<AgentId>,
+    ) -> Result<Hold, Error> {
+        let reopening = Reopening { is_attended: self.can_elicit(), stopped, ..Default::default() };
+        self.server.runtime.open(id, reopening).await
+    }
+
+    /// Opens the run only if it has work left, which then goes on.
+    pub(super) async fn find(&self, id: SessionId) -> Result<Found, Error> {
+        if let Some(hold) = self.server.runtime.join(id) {
+            return Ok(Found::Open(hold));
+        }
+        let report = self.server.runtime.inspect(id).await?.report;
+        if report.status.has_ended() {
+            return Ok(Found::Ended(Box::new(report)));
+        }
+        self.open(id, None).await.map(Found::Open)
     }
 
     /// `None` for an older revision without its handshake, where an answer has no way back.
@@ -177,9 +209,10 @@ impl From<Error> for Halt {
     fn from(error: Error) -> Self {
         match error {
             Error::Store(StoreError::NotFound(_)) => Self::no_such_run(),
-            Error::Usage(_) | Error::Refused(_) | Error::Store(StoreError::InUse { .. }) => {
-                Self::Refused(error.to_string())
-            }
+            Error::Usage(_)
+            | Error::Refused(_)
+            | Error::TooManySessions(_)
+            | Error::Store(StoreError::InUse { .. }) => Self::Refused(error.to_string()),
             Error::Closed => Self::Failed("the server is shutting down; try again".into()),
             Error::Store(_)
             | Error::Damaged(..)

@@ -1,10 +1,16 @@
 //! Approvals and questions, put to the person by elicitation. None is ever a tool's result, which
 //! the calling model could answer.
 
-use std::{mem, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
-use musher_protocol::{Choice, Event, EventBody, RequestId, text::printable};
-use musher_runtime::{Error, Session, Subscription};
+use musher_protocol::{Choice, Event, EventBody, RequestId, lock, text::printable};
+use musher_runtime::{Error, Runtime, Session, Subscription};
 use rmcp::{
     Peer, RoleServer, ServiceError,
     model::{
@@ -15,11 +21,17 @@ use rmcp::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{
-    call::{Asking, Call},
-    runs::{Run, Runs},
-};
-use crate::{answering, lock};
+use super::call::{Asking, Call};
+use crate::answering;
+
+/// What the clients of one run share.
+#[derive(Default)]
+struct Forms {
+    /// The approvals and questions that a client is showing to its person.
+    shown: Mutex<BTreeSet<RequestId>>,
+    /// Whether a task passes requests on between calls.
+    is_relayed: AtomicBool,
+}
 
 /// An open approval or question.
 struct Need {
@@ -79,7 +91,7 @@ impl Need {
     }
 
     async fn until_resolved(&self, session: &Session) {
-        let Ok(mut events) = live_events(session).await else { return };
+        let Ok(mut events) = session.live_events().await else { return };
         while Self::all_of(session).any(|open| open.id == self.id)
             && matches!(events.next().await, Ok(Some(_)))
         {}
@@ -99,22 +111,18 @@ fn approval_schema(grants: &[String]) -> Value {
     json!({ "type": "object", "properties": { "choice": choice } })
 }
 
-pub(super) async fn live_events(session: &Session) -> Result<Subscription, Error> {
-    Ok(session.subscribe(session.overview().await?.last_seq))
-}
-
 /// The forms that a result or a task should carry now. If this client cannot show them and no other
 /// is doing so, they are refused, unless a person has attached to the run.
-pub(super) async fn forms(call: &Call<'_>, run: &Run) -> Result<InputRequests, Error> {
+pub(super) async fn forms(call: &Call<'_>, run: &Session) -> Result<InputRequests, Error> {
     let mut forms = InputRequests::new();
-    for need in Need::all_of(&run.session) {
-        if lock(&run.shown).contains(&need.id) {
+    for need in Need::all_of(run) {
+        if lock(&run.state::<Forms>().shown).contains(&need.id) {
             continue;
         }
         match need.form().filter(|_| call.can_elicit()) {
             Some(form) => _ = forms.insert(need.id.to_string(), InputRequest::Elicitation(form)),
-            None if run.session.is_watched() => {}
-            None => need.settle(&run.session, &Value::Null).await?,
+            None if run.is_watched() => {}
+            None => need.settle(run, &Value::Null).await?,
         }
     }
     Ok(forms)
@@ -136,10 +144,10 @@ pub(super) async fn take_answers(
 /// Sees to the run's requests while a call waits. Returns only with forms for that call's result.
 pub(super) async fn attend(
     call: &Call<'_>,
-    run: &Arc<Run>,
+    run: &Session,
     mut events: Subscription,
 ) -> Result<InputRequests, Error> {
-    let (runs, peer) = (&call.server.runs, &call.context.peer);
+    let (runtime, peer) = (&call.server.runtime, &call.context.peer);
     let is_by_request = call.can_elicit() && call.asking() == Some(Asking::ByRequest);
     loop {
         if !is_by_request {
@@ -148,7 +156,7 @@ pub(super) async fn attend(
                 return Ok(forms);
             }
         } else if !call.has_hung_up() {
-            show_new(runs, run, peer).await;
+            show_new(runtime, run, peer).await;
         }
         events.next().await?.ok_or(Error::Closed)?;
     }
@@ -156,45 +164,45 @@ pub(super) async fn attend(
 
 /// Goes on showing the run's requests between calls, where the transport has a way to the client.
 /// Elsewhere they wait for the next call.
-pub(super) fn relay_between_calls(call: &Call<'_>, run: &Arc<Run>) {
+pub(super) fn relay_between_calls(call: &Call<'_>, run: &Session) {
     let is_reachable =
         call.can_elicit() && call.asking() == Some(Asking::ByRequest) && !call.is_over_http();
-    if !is_reachable || mem::replace(&mut lock(&run.is_relayed), true) {
+    if !is_reachable || run.state::<Forms>().is_relayed.swap(true, Ordering::Relaxed) {
         return;
     }
-    let (runs, run, peer) =
-        (Arc::clone(&call.server.runs), Arc::clone(run), call.context.peer.clone());
-    call.server.runs.spawn(async move {
-        let Ok(mut events) = live_events(&run.session).await else { return };
-        show_new(&runs, &run, &peer).await;
+    let (runtime, run, peer) =
+        (call.server.runtime.clone(), run.clone(), call.context.peer.clone());
+    call.server.runtime.observe(async move {
+        let Ok(mut events) = run.live_events().await else { return };
+        show_new(&runtime, &run, &peer).await;
         while let Ok(Some(_)) = events.next().await {
-            show_new(&runs, &run, &peer).await;
+            show_new(&runtime, &run, &peer).await;
         }
     });
 }
 
 /// A request that one client has been sent, and no other should be.
-struct Shown(Arc<Run>, Need);
+struct Shown(Session, Need);
 
 impl Drop for Shown {
     fn drop(&mut self) {
-        lock(&self.0.shown).remove(&self.1.id);
+        lock(&self.0.state::<Forms>().shown).remove(&self.1.id);
     }
 }
 
 /// The sending is done here, because over HTTP it goes on the response of the calling task. The
 /// answer may come long after that call has returned.
-async fn show_new(runs: &Runs, run: &Arc<Run>, peer: &Peer<RoleServer>) {
-    for need in Need::all_of(&run.session) {
-        if !lock(&run.shown).insert(need.id) {
+async fn show_new(runtime: &Runtime, run: &Session, peer: &Peer<RoleServer>) {
+    for need in Need::all_of(run) {
+        if !lock(&run.state::<Forms>().shown).insert(need.id) {
             continue;
         }
-        let shown = Shown(Arc::clone(run), need);
+        let shown = Shown(run.clone(), need);
         let Some(request) = shown.1.form().map(ServerRequest::ElicitRequest) else { continue };
         if let Ok(sent) =
             peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await
         {
-            runs.spawn(await_answer(shown, sent));
+            runtime.observe(await_answer(shown, sent));
         }
     }
 }
@@ -203,7 +211,7 @@ async fn await_answer(shown: Shown, mut sent: RequestHandle<RoleServer>) {
     let Shown(run, need) = &shown;
     let response = tokio::select! {
         response = &mut sent.rx => response,
-        () = need.until_resolved(&run.session) => {
+        () = need.until_resolved(run) => {
             _ = sent.cancel(Some("it needs no answer any more".into())).await;
             return;
         }
@@ -215,5 +223,5 @@ async fn await_answer(shown: Shown, mut sent: RequestHandle<RoleServer>) {
         Ok(Err(_)) | Err(_) => return,
     };
     // It fails only if the run has closed.
-    _ = need.settle(&run.session, &response).await;
+    _ = need.settle(run, &response).await;
 }

@@ -10,7 +10,7 @@ use musher_runtime::{Error, Session};
 use rmcp::model::ProgressNotificationParam;
 use tokio::time::{Instant, timeout_at};
 
-use super::{call::Call, person::live_events};
+use super::call::Call;
 
 /// The least time between two notifications.
 const MIN_INTERVAL: Duration = Duration::from_millis(250);
@@ -22,7 +22,7 @@ const MAX_MESSAGE_CHARS: usize = 200;
 /// Reports until it is dropped, if the client asked for progress.
 pub(super) async fn report(call: &Call<'_>, session: &Session) -> Result<Infallible, Error> {
     let Some(token) = call.context.meta.get_progress_token() else { return pending().await };
-    let mut events = live_events(session).await?;
+    let mut events = session.live_events().await?;
     let children = session.live_subagents().await?.into_iter();
     let mut tree = Tree {
         root: session.overview().await?.agent,

@@ -10,18 +10,22 @@ use rmcp::{
 use tokio::io::{Stdin, Stdout, stdin, stdout};
 use tokio_util::sync::CancellationToken;
 
-use super::{McpServer, client::Client};
-use crate::lines::MAX_FRAME_BYTES;
+use super::{handler::Handler, server::McpServer};
+use crate::{ending::until_left, lines::MAX_FRAME_BYTES};
 
-pub(super) async fn serve(server: &Arc<McpServer>) {
+/// Serves until the input ends, which suspends the work.
+pub async fn serve_standard(server: McpServer) {
     let lines = AsyncRwTransport::new(stdin(), stdout()).with_max_line_length(MAX_FRAME_BYTES);
-    let transport = Watched { lines, ended: server.input_ended.clone() };
-    let serving =
-        Client::new(Arc::clone(server)).serve_with_ct(transport, server.ending.child_token());
-    // Either step fails only if the client has gone or was told that it does not speak MCP.
-    if let Ok(service) = serving.await {
-        _ = service.waiting().await;
-    }
+    let (runtime, ended) = (server.runtime.clone(), CancellationToken::new());
+    let transport = Watched { lines, ended: ended.clone() };
+    let starting = Handler::new(Arc::new(server)).serve_with_ct(transport, runtime.suspended());
+    let serving = async {
+        // Either step fails only if the client has gone or was told that it does not speak MCP.
+        if let Ok(service) = starting.await {
+            _ = service.waiting().await;
+        }
+    };
+    until_left(&runtime, serving, &ended).await;
 }
 
 /// Tells of the input's end at once. The library would first give calls some seconds to finish,

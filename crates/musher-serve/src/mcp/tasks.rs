@@ -1,22 +1,18 @@
 //! The tasks extension. A task is a place in a run's journal, and ends with the first ending after
 //! it. Nothing else is kept, so it survives a restart, and later prompts do not change its result.
 
-use std::{fmt, ops::ControlFlow};
+use std::{fmt, ops::Range, sync::Mutex};
 
 use jiff::Timestamp;
-use musher_protocol::{
-    AgentDenial, AgentId, Event, EventBody, Record, RunReport, Seq, SessionId, Status,
-};
-use musher_runtime::{Error, Session};
+use musher_protocol::{AgentId, EventBody, Record, Seq, SessionId, Status, lock};
+use musher_runtime::{Error, Hold, Session};
 use rmcp::model::{CreateTaskResult, DetailedTask, InputResponses, Task, TaskPayload, TaskStatus};
 use serde_json::{Value, json};
 
 use super::{
     call::{Call, Halt},
     outcome, person,
-    runs::{Hold, Run},
 };
-use crate::lock;
 
 /// How often a client should ask after a task.
 const POLL_INTERVAL_MS: u64 = 500;
@@ -45,26 +41,25 @@ pub(super) async fn create(session: &Session, seq: Seq) -> Result<CreateTaskResu
 
 pub(super) async fn get(call: &Call<'_>, id: &str) -> Result<DetailedTask, Halt> {
     let (id, run) = open(call, id).await?;
-    let session = &run.session;
     let Some(ending) = ending_of(&run, id).await? else {
-        let (forms, overview) = (person::forms(call, &run).await?, session.overview().await?);
+        let (forms, overview) = (person::forms(call, &run).await?, run.overview().await?);
         let payload = match forms {
             forms if forms.is_empty() => TaskPayload::Working,
             input_requests => TaskPayload::InputRequired { input_requests },
         };
         let waiting_on = overview.waiting_on.map(|it| format!(", and waits on {it}"));
         let message = format!("run {} is working{}", id.run, waiting_on.unwrap_or_default());
-        let task = describe(session, id, overview.last_seq).await?;
+        let task = describe(&run, id, overview.last_seq).await?;
         return Ok(DetailedTask::new(task.with_status_message(message), payload));
     };
-    let report = report_at(session, ending).await?;
+    let report = call.server.runtime.report_at(id.run, ending).await?;
     let payload = match json!(outcome::result(&report, Vec::new())) {
         Value::Object(result) if report.status != Status::Interrupted => {
             TaskPayload::Completed { result }
         }
         _ => TaskPayload::Cancelled,
     };
-    Ok(DetailedTask::new(describe(session, id, ending).await?, payload))
+    Ok(DetailedTask::new(describe(&run, id, ending).await?, payload))
 }
 
 pub(super) async fn update(
@@ -73,7 +68,7 @@ pub(super) async fn update(
     responses: &InputResponses,
 ) -> Result<(), Halt> {
     let (_, run) = open(call, id).await?;
-    Ok(person::take_answers(&run.session, responses).await?)
+    Ok(person::take_answers(&run, responses).await?)
 }
 
 /// It looks at the store first, because opening a suspended run would carry it on.
@@ -83,8 +78,7 @@ pub(super) async fn cancel(call: &Call<'_>, id: &str) -> Result<(), Halt> {
     let since = journal.get(id.seq as usize..).filter(|_| id.seq > 0).ok_or_else(unknown)?;
     call.client.remember(id.run);
     if !since.iter().any(|it| it.agent.is_root() && matches!(it.record, Record::Ended(_))) {
-        let run = call.server.runs.open_stopping(id.run, call.can_elicit(), Some(AgentId::ROOT));
-        run.await?.session.interrupt(AgentId::ROOT).await?;
+        call.open(id.run, Some(AgentId::ROOT)).await?.interrupt(AgentId::ROOT).await?;
     }
     Ok(())
 }
@@ -102,81 +96,33 @@ fn parse(id: &str) -> Result<TaskId, Halt> {
 
 async fn open(call: &Call<'_>, id: &str) -> Result<(TaskId, Hold), Halt> {
     let id = parse(id)?;
-    let run = call.server.runs.open(id.run, call.can_elicit()).await?;
-    if !(1..=run.session.overview().await?.last_seq).contains(&id.seq) {
+    let run = call.open(id.run, None).await?;
+    if !(1..=run.overview().await?.last_seq).contains(&id.seq) {
         return Err(unknown());
     }
     call.client.remember(id.run);
     Ok((id, run))
 }
 
-/// Shows `visit` the events after `seq` until it breaks. Gives the last `seq` that it was shown.
-async fn scan(
-    session: &Session,
-    mut seq: Seq,
-    mut visit: impl FnMut(Event) -> ControlFlow<()>,
-) -> Result<ControlFlow<Seq, Seq>, Error> {
+/// A stretch of a run's journal that holds no ending, so that polling reads each entry once.
+#[derive(Default)]
+struct WithoutEnding(Mutex<Range<Seq>>);
+
+async fn ending_of(session: &Session, id: TaskId) -> Result<Option<Seq>, Error> {
+    let without_ending = session.state::<WithoutEnding>();
+    let known = lock(&without_ending.0).clone();
+    let mut seq = if known.contains(&id.seq) { known.end } else { id.seq };
     loop {
         let page = session.events(seq, PAGE_ENTRIES).await?;
-        let is_last = page.len() < PAGE_ENTRIES;
-        for event in page {
-            seq = event.seq.unwrap_or(seq);
-            if visit(event).is_break() {
-                return Ok(ControlFlow::Break(seq));
-            }
+        if let Some(ending) = page.iter().find(|it| matches!(it.body, EventBody::TreeIdle { .. })) {
+            return Ok(ending.seq);
         }
-        if is_last {
-            return Ok(ControlFlow::Continue(seq));
+        seq += page.len() as Seq;
+        if page.len() < PAGE_ENTRIES {
+            *lock(&without_ending.0) = id.seq..seq;
+            return Ok(None);
         }
     }
-}
-
-async fn ending_of(run: &Run, id: TaskId) -> Result<Option<Seq>, Error> {
-    let known = lock(&run.without_ending).clone();
-    let from = if known.contains(&id.seq) { known.end } else { id.seq };
-    let find = |event: Event| match event.body {
-        EventBody::TreeIdle { .. } => ControlFlow::Break(()),
-        _ => ControlFlow::Continue(()),
-    };
-    let scanned = scan(&run.session, from, find).await?;
-    if let ControlFlow::Continue(end) = scanned {
-        *lock(&run.without_ending) = id.seq..end;
-    }
-    Ok(scanned.break_value())
-}
-
-/// The run's report as it was at an ending.
-async fn report_at(session: &Session, ending: Seq) -> Result<RunReport, Error> {
-    let present = session.report().await?;
-    let find_prompt = |event: Event| match event.body {
-        EventBody::MessageStart {} => ControlFlow::Break(()),
-        _ => ControlFlow::Continue(()),
-    };
-    if scan(session, ending, find_prompt).await?.is_continue() {
-        return Ok(present);
-    }
-    let (agents, denied) = Default::default();
-    let mut report = RunReport { missed_steer: None, verify: None, agents, denied, ..present };
-    let replay = |event: Event| {
-        match event.body {
-            EventBody::MessageStart {} => (report.output, report.denied) = Default::default(),
-            EventBody::ToolComplete { subagent_id, denied, .. } => {
-                for denial in denied {
-                    AgentDenial { subagent_id, denial }.list_in(&mut report.denied);
-                }
-            }
-            EventBody::MessageComplete { text, usage, .. } => {
-                (report.output, report.usage) = (text, usage)
-            }
-            EventBody::TreeIdle { status, error } => {
-                (report.status, report.error) = (status, error)
-            }
-            _ => {}
-        }
-        if event.seq < Some(ending) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-    };
-    _ = scan(session, 0, replay).await?;
-    Ok(report)
 }
 
 /// A task that last changed at `seq`. It has no time limit: it lasts until its session is deleted.

@@ -3,15 +3,13 @@
 use std::time::Duration;
 
 use musher_protocol::{Activity, AgentId};
-use musher_runtime::Error;
+use musher_runtime::{Error, Session};
 use rmcp::model::CallToolResponse;
 use tokio::time::{Instant, sleep_until};
 
 use super::{
     call::{Call, Halt, Retry},
-    outcome, person, progress,
-    runs::Hold,
-    tasks,
+    outcome, person, progress, tasks,
 };
 
 /// The longest that `wait_s` gets.
@@ -36,10 +34,13 @@ impl Wait {
     }
 
     /// Gives the run's result, or `running` at the deadline, or a task to a client that takes one.
-    pub(super) async fn on(self, call: &Call<'_>, run: &Hold) -> Result<CallToolResponse, Halt> {
-        let session = &run.session;
+    pub(super) async fn on(
+        self,
+        call: &Call<'_>,
+        session: &Session,
+    ) -> Result<CallToolResponse, Halt> {
         call.client.remember(session.id());
-        let report = match self.see_through(call, run).await {
+        let report = match self.see_through(call, session).await {
             Ok(Some(early)) => return early,
             Ok(None) => session.report().await,
             Err(error) => Err(error),
@@ -61,9 +62,8 @@ impl Wait {
     async fn see_through(
         &self,
         call: &Call<'_>,
-        run: &Hold,
+        session: &Session,
     ) -> Result<Option<Result<CallToolResponse, Halt>>, Error> {
-        let session = &run.session;
         person::take_answers(session, &call.responses).await?;
         // A task whose id never arrives could not be cancelled.
         if call.capabilities.supports_tasks() && call.is_awaited() {
@@ -72,9 +72,9 @@ impl Wait {
                 return Ok(Some(Ok(tasks::create(session, overview.last_seq).await?.into())));
             }
         }
-        person::relay_between_calls(call, run);
+        person::relay_between_calls(call, session);
         // Subscribed before the race, so that even a wait of no time shows what the run asks.
-        let events = person::live_events(session).await?;
+        let events = session.live_events().await?;
         tokio::select! {
             biased;
             () = call.cancelled() => {
@@ -86,7 +86,7 @@ impl Wait {
                 session.interrupt(AgentId::ROOT).await?;
             },
             idle = session.until_idle() => idle?,
-            forms = person::attend(call, run, events) => {
+            forms = person::attend(call, session, events) => {
                 let rounds = match call.retry {
                     Some(Retry::Run(_, rounds)) => rounds,
                     Some(Retry::Roots) | None => 0,

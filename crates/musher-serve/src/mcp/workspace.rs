@@ -12,22 +12,14 @@ use serde::Deserialize;
 use tokio::time::timeout;
 use url::Url;
 
-use super::call::{Asking, Call, Halt, Retry};
+use super::{
+    call::{Asking, Call, Halt, Retry},
+    server::Folders,
+};
 
 /// How long a client has to list its roots.
 const ROOTS_LIMIT: Duration = Duration::from_secs(5);
 const ROOTS_KEY: &str = "roots";
-
-/// The folders that decide where a run works when neither the call nor the client says.
-#[derive(Debug, Clone)]
-pub struct Folders {
-    /// The server's directory.
-    pub own: PathBuf,
-    /// Whether the person named it, so that it may be any folder.
-    pub is_named: bool,
-    /// The person's home folder.
-    pub home: Option<PathBuf>,
-}
 
 impl Folders {
     /// Clients often start a server in the home folder or in `/`, where an agent that may edit its

@@ -1,11 +1,17 @@
 //! Slash commands, and the choices that they offer.
 
-use musher_protocol::{AgentId, Mode, Seq, text::nearest};
-use serde_json::json;
+use musher_protocol::{
+    AgentId, Mode, Seq, UndoRequest,
+    api::{
+        CommandExpand, DelegationPause, SessionCompact, SessionDiff, SessionList, SessionPrompts,
+        SubagentDiff,
+    },
+    text::nearest,
+};
 
 use super::{
     App, Call, Choosing, Effect, Focus, Link,
-    exchange::{Draft, Purpose},
+    exchange::Draft,
     saying::{Timing, mentions},
 };
 use crate::{
@@ -53,13 +59,6 @@ pub(super) const COMMANDS: [Command; 16] = [
     command("quit", "", "Leave; unfinished work is suspended", App::leave),
 ];
 
-/// The name and the arguments, if `text` is a command and not a path.
-pub(super) fn parse(text: &str) -> Option<(&str, &str)> {
-    let line = text.strip_prefix('/')?;
-    let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
-    (!name.is_empty() && !name.contains('/')).then(|| (name, arguments.trim()))
-}
-
 #[expect(clippy::unnecessary_wraps, reason = "every command has the same signature")]
 impl App {
     pub(super) fn run_command(&mut self, name: &str, arguments: &str, line: &str) {
@@ -87,8 +86,8 @@ impl App {
                 None => format!("There is no /{name}. Put a space first to send it as text."),
             });
         }
-        let call = Call::new("command.expand", json!({ "name": name, "arguments": arguments }));
-        self.call(call.then(Purpose::Expand(self.agent().id)).keeping(draft));
+        let call = Call::new(CommandExpand { name: name.into(), arguments: arguments.into() });
+        self.call(Call { addressee: self.agent().id, ..call }.keeping(draft));
         Ok(())
     }
 
@@ -155,10 +154,10 @@ impl App {
             _ if self.session().is_none() => return,
             Some(worktree) => (
                 format!("Worktree of {} · {}", agent.label(), worktree.branch),
-                Call::new("subagent.diff", json!({ "subagent_id": id })),
+                Call::new(SubagentDiff { subagent_id: id.into() }),
             ),
             None if id.is_root() => {
-                ("Changes in this session".into(), Call::new("session.diff", json!({})))
+                ("Changes in this session".into(), Call::new(SessionDiff { prompt_seq: None }))
             }
             None => {
                 let text = "It has no worktree with unmerged work. The root's diff has the rest.";
@@ -166,7 +165,7 @@ impl App {
             }
         };
         self.page(&title, Page::Loading);
-        self.call(call.then(Purpose::Diff));
+        self.call(call);
     }
 
     fn undo(&mut self, _: &str) -> Result<(), String> {
@@ -174,21 +173,21 @@ impl App {
         self.need_rest()?;
         let about = "Choose the first prompt to take back. You see what changes before it does.";
         self.focus = Focus::Picker(Picker::new(Choosing::Prompt, "Undo", about));
-        self.call(Call::new("session.prompts", json!({})).then(Purpose::Prompts));
+        self.call(Call::new(SessionPrompts {}));
         Ok(())
     }
 
     pub(super) fn preview_undo(&mut self, prompt_seq: Option<Seq>) {
-        let params = json!({ "prompt_seq": prompt_seq, "preview": true });
-        self.call(Call::new("session.undo", params).then(Purpose::Preview));
+        let params = UndoRequest { prompt_seq, preview: true, ..UndoRequest::default() };
+        self.call(Call::new(params));
     }
 
     fn sessions(&mut self, _: &str) -> Result<(), String> {
         self.need_own_process()?;
         self.need_rest()?;
         self.focus = Focus::Picker(Picker::new(Choosing::Session, "Sessions", ""));
-        let call = Call::new("session.list", json!({ "limit": MAX_LISTED_SESSIONS }));
-        self.effects.push(Effect::Call(call.then(Purpose::Sessions)));
+        let call = Call::new(SessionList { limit: Some(MAX_LISTED_SESSIONS) });
+        self.effects.push(Effect::Call(call));
         Ok(())
     }
 
@@ -206,7 +205,7 @@ impl App {
         self.need_session()?;
         self.need_rest()?;
         self.model.note(AgentId::ROOT, Tone::Quiet, "Summarising the history…");
-        self.call(Call::new("session.compact", json!({})).then(Purpose::Compact));
+        self.call(Call::new(SessionCompact {}));
         Ok(())
     }
 
@@ -236,7 +235,7 @@ impl App {
     }
 
     pub(super) fn toggle_pause(&mut self) {
-        self.call(Call::new("delegation.pause", json!({ "paused": !self.model.is_paused })));
+        self.call(Call::new(DelegationPause { paused: !self.model.is_paused }));
     }
 
     fn login(&mut self, _: &str) -> Result<(), String> {

@@ -2,8 +2,10 @@
 
 use std::path::PathBuf;
 
-use musher_protocol::{AgentId, CommandView, Event, Mode, Secret, SessionId};
-use serde_json::Value;
+use musher_protocol::{
+    AgentId, CommandView, Event, Mode, Secret, SessionId,
+    api::{Command, Reply, Request},
+};
 
 use crate::Grammar;
 
@@ -31,7 +33,7 @@ pub struct Start {
 /// Something for the owner to do.
 #[derive(Debug)]
 pub enum Effect {
-    /// Send this to the gateway, and answer with [`Notice::Reply`].
+    /// Send its request, and answer with [`Notice::Reply`].
     Call(Call),
     /// Write this escape sequence to the terminal.
     Write(String),
@@ -64,16 +66,15 @@ pub enum Effect {
     Quit,
 }
 
-/// A request to the gateway.
+/// A request, with what the interface needs once it has the reply.
 #[derive(Debug)]
 pub struct Call {
-    /// The method.
-    pub method: &'static str,
-    /// Its params.
-    pub params: Value,
+    /// What to send.
+    pub request: Request,
     /// Words that follow an `@`. Those that name a file in the workspace belong in `files`.
     pub mentions: Vec<String>,
-    pub(super) purpose: Purpose,
+    /// Who hears the text that a Markdown command expands to.
+    pub(super) addressee: AgentId,
     /// What goes back to the editor if it fails.
     pub(super) draft: Option<Draft>,
 }
@@ -84,32 +85,13 @@ pub(super) struct Draft {
     pub(super) attachments: Vec<String>,
 }
 
-/// What is done with a call's result.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Purpose {
-    Nothing,
-    Create,
-    Resume,
-    Info,
-    Say(AgentId),
-    Answer,
-    Expand(AgentId),
-    Sessions,
-    Prompts,
-    Diff,
-    Preview,
-    Undo,
-    Merge(AgentId),
-    Compact,
-}
-
 /// News from the owner.
 #[derive(Debug)]
 pub enum Notice {
     /// Something happened in a session.
     Event(Event),
     /// The result of a call, or its error for a person to read.
-    Reply(Call, Result<Value, String>),
+    Reply(Call, Result<Reply, String>),
     /// Something that the person should know, which stays in the transcript.
     Warning(String),
     /// No more of this session's events follow.
@@ -166,12 +148,9 @@ pub enum SignIn {
 }
 
 impl Call {
-    pub(super) fn new(method: &'static str, params: Value) -> Self {
-        Self { method, params, mentions: Vec::new(), purpose: Purpose::Nothing, draft: None }
-    }
-
-    pub(super) fn then(self, purpose: Purpose) -> Self {
-        Self { purpose, ..self }
+    pub(super) fn new(command: impl Into<Command>) -> Self {
+        let request = Request { session_id: None, command: command.into() };
+        Self { request, mentions: Vec::new(), addressee: AgentId::ROOT, draft: None }
     }
 
     pub(super) fn keeping(self, draft: Draft) -> Self {

@@ -1,18 +1,19 @@
 //! What each key does, by what has the focus.
 
-use musher_protocol::{AgentId, Choice, Mode};
-use serde_json::json;
-
-use super::{
-    App, Armed, Call, Effect, Focus,
-    exchange::{Draft, Purpose},
-    saying::Timing,
+use musher_protocol::{
+    AgentId, Choice, Mode, OnChanged, UndoRequest,
+    api::{
+        AgentInterruptTurn, ApprovalRespond, QuestionRespond, SessionInterrupt, SubagentInterrupt,
+        SubagentMerge, SubagentSteer,
+    },
 };
+
+use super::{App, Armed, Call, Effect, Focus, exchange::Draft, saying::Timing};
 use crate::{
     editor::Field,
+    escapes::clipboard,
     input::{Input, Key, MAX_PASTE_BYTES, Mouse},
     model::{Need, Tone},
-    screen::clipboard,
     units::counted,
     view::{Card, Gesture, Page},
 };
@@ -82,8 +83,8 @@ impl App {
             Key::Ctrl('r') => self.resend(),
             Key::Ctrl('y') => self.accept_plan(),
             Key::Esc if self.agent().is_live() => {
-                let params = json!({ "subagent_id": id.as_subagent() });
-                self.call(Call::new("agent.interrupt_turn", params));
+                let subagent_id = id.as_subagent().map(Into::into);
+                self.call(Call::new(AgentInterruptTurn { subagent_id }));
             }
             Key::Esc => self.view(AgentId::ROOT),
             Key::Ctrl('b') => self.view(self.agent().parent),
@@ -134,9 +135,9 @@ impl App {
             self.armed = Some(Armed::Stop(id));
             self.tell(Tone::Warning, text);
         } else if id.is_root() {
-            self.call(Call::new("session.interrupt", json!({})));
+            self.call(Call::new(SessionInterrupt {}));
         } else {
-            self.call(Call::new("subagent.interrupt", json!({ "subagent_id": id })));
+            self.call(Call::new(SubagentInterrupt { subagent_id: id.into() }));
         }
     }
 
@@ -187,9 +188,9 @@ impl App {
                 let discard = matches!(pager.page, Page::Discard(_));
                 self.focus = if pager.is_from_tree { Focus::Tree } else { Focus::Editor };
                 let call =
-                    Call::new("subagent.merge", json!({ "subagent_id": id, "discard": discard }));
+                    Call::new(SubagentMerge { subagent_id: id.into(), paths: None, discard });
                 self.tell(Tone::Quiet, if discard { "Discarding…" } else { "Merging…" });
-                self.call(call.then(Purpose::Merge(id)));
+                self.call(call);
             }
             (Key::Char('c'), Page::Diff { diff, .. }) => {
                 let diff = diff.clone();
@@ -197,17 +198,16 @@ impl App {
             }
             (Key::Enter | Key::Char('k' | 'o'), Page::Undo(undo)) => {
                 let changed = undo.files.iter().filter(|file| file.changed_since);
-                let changed: Vec<_> = changed.map(|file| &file.path).collect();
+                let changed: Vec<_> = changed.map(|file| file.path.clone()).collect();
+                let plain = UndoRequest { prompt_seq: Some(undo.prompt_seq), ..Default::default() };
                 let params = match key {
                     _ if changed.is_empty() != (key == Key::Enter) => return,
-                    Key::Char('o') => {
-                        json!({ "prompt_seq": undo.prompt_seq, "on_changed": "overwrite" })
-                    }
+                    Key::Char('o') => UndoRequest { on_changed: OnChanged::Overwrite, ..plain },
                     // Only the files that were shown as changed are passed over unasked.
-                    _ => json!({ "prompt_seq": undo.prompt_seq, "keep": changed }),
+                    _ => UndoRequest { keep: changed, ..plain },
                 };
                 pager.show(Page::Loading);
-                self.call(Call::new("session.undo", params).then(Purpose::Undo));
+                self.call(Call::new(params));
             }
             _ => pager.press(key),
         }
@@ -265,19 +265,17 @@ impl App {
         let (id, text) = (request.id, self.card.answer.take());
         let draft = Draft { text: text.clone(), ..Draft::default() };
         self.call(match (choice, request.asker.as_subagent()) {
-            (Some(choice), _) => {
-                Call::new("approval.respond", json!({ "request_id": id, "choice": choice }))
-            }
+            (Some(choice), _) => Call::new(ApprovalRespond { request_id: id.into(), choice }),
             (None, None) => {
-                Call::new("question.respond", json!({ "request_id": id, "text": text }))
-                    .then(Purpose::Answer)
-                    .keeping(draft)
+                Call::new(QuestionRespond { request_id: id.into(), text }).keeping(draft)
             }
-            (None, Some(child)) => {
-                Call::new("subagent.steer", json!({ "subagent_id": child, "text": text }))
-                    .then(Purpose::Say(child))
-                    .keeping(draft)
-            }
+            (None, Some(child)) => Call::new(SubagentSteer {
+                subagent_id: child.into(),
+                text,
+                now: None,
+                steer_id: None,
+            })
+            .keeping(draft),
         });
         let later = self.model.requests.iter().skip_while(|it| it.id != id).nth(1);
         match later {

@@ -12,16 +12,17 @@ mod setup;
 use std::{collections::HashMap, path::PathBuf, time::Duration};
 
 use musher_protocol::{
-    AgentId, CommandView, Event, EventBody, Mode, Seq, SessionId, Status, text::headline,
+    AgentId, CommandView, Event, EventBody, Mode, Seq, SessionId, Status,
+    api::{SessionClose, SessionConfigure, SessionCreate, SessionInfo, SessionResume},
+    text::headline,
 };
-use serde_json::json;
 
 pub use self::exchange::{Call, Effect, Notice, Offer, Provider, SignIn, Start};
-use self::{exchange::Purpose, menu::Menu};
+use self::menu::Menu;
 use crate::{
     editor::{Editor, Field},
+    escapes::notification,
     model::{Agent, Model, Phase, Tone},
-    screen::notification,
     theme::SPINNER_STEP_S,
     view::{Card, KeyEntry, Pager, Picker, TranscriptView, TreeView},
 };
@@ -270,7 +271,7 @@ impl App {
     fn ask_for_window(&mut self) {
         let model = &self.agent().model;
         if matches!(self.link, Link::Open(_)) && !self.windows.contains_key(model) {
-            let call = Call::new("session.info", json!({ "model": model })).then(Purpose::Info);
+            let call = Call::new(SessionInfo { model: Some(model.clone()) });
             self.windows.insert(model.clone(), None);
             self.call(call);
         }
@@ -290,7 +291,7 @@ impl App {
     fn call(&mut self, mut call: Call) {
         match &mut self.link {
             Link::Open(id) => {
-                call.params["session_id"] = json!(id);
+                call.request.session_id = Some(*id);
                 self.effects.push(Effect::Call(call));
             }
             Link::Opening(waiting) => waiting.push(call),
@@ -299,12 +300,13 @@ impl App {
                 self.settle(call, Err(cause));
             }
             Link::None => {
-                let configure = |mode| Call::new("session.configure", json!({ "mode": mode }));
+                let configure =
+                    |mode| Call::new(SessionConfigure { model: None, mode: Some(mode) });
                 let waiting = self.chosen_mode.map(configure).into_iter().chain([call]);
                 self.link = Link::Opening(waiting.collect());
-                let params = json!({ "cwd": self.model.cwd.to_str(), "model": self.chosen_model });
-                let create = Call::new("session.create", params).then(Purpose::Create);
-                self.effects.push(Effect::Call(create));
+                let (cwd, model) = (Some(self.model.cwd.clone()), self.chosen_model.clone());
+                let create = SessionCreate { cwd, model, ..SessionCreate::default() };
+                self.effects.push(Effect::Call(Call::new(create)));
             }
         }
     }
@@ -314,14 +316,15 @@ impl App {
         if matches!(self.link, Link::None) {
             self.link = Link::Opening(Vec::new());
         }
-        let params = json!({ "session_id": id, "after_seq": 0 });
-        self.effects.push(Effect::Call(Call::new("session.resume", params).then(Purpose::Resume)));
+        let mut call = Call::new(SessionResume { after_seq: Some(0), ..SessionResume::default() });
+        call.request.session_id = Some(id);
+        self.effects.push(Effect::Call(call));
     }
 
     /// Lets go of the session and empties the screen.
     fn close(&mut self) {
         if matches!(self.link, Link::Open(_)) {
-            self.call(Call::new("session.close", json!({})));
+            self.call(Call::new(SessionClose {}));
         }
         let (cwd, model) = (self.model.cwd.clone(), self.model.root().model.clone());
         (self.chosen_model, self.chosen_mode) = (Some(model.clone()), Some(self.model.mode));

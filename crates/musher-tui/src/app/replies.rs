@@ -1,14 +1,12 @@
-//! What is done with the gateway's replies.
+//! What is done with the replies to calls.
 
 use musher_protocol::{
-    AgentId, PromptView, SessionId, SessionSummary, Status, Undo, text::headline,
+    AgentId, PromptView, SessionId, SessionSummary, Status, Undo, api::*, text::headline,
 };
-use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde::Deserialize;
 
 use super::{
     App, Call, Choosing, Focus, Link,
-    exchange::Purpose,
     saying::{Timing, mentions},
 };
 use crate::{
@@ -19,42 +17,49 @@ use crate::{
 
 const MAX_LABEL_CHARS: usize = 200;
 
-fn read<T: DeserializeOwned>(value: Value) -> Result<T, String> {
-    serde_json::from_value(value).map_err(|error| {
-        format!("The reply was not understood ({error}). Is the other Musher another version?")
-    })
-}
-
 /// What `merge_subagent` said, which is written for a model.
 fn merge_in_words(name: &str, said: &str) -> String {
-    let report: Value = serde_json::from_str(said).unwrap_or_default();
-    let paths = |key: &str| read::<Vec<String>>(report[key].clone()).map(|paths| paths.join(", "));
-    let warning = report["warning"].as_str().unwrap_or_default();
-    match (paths("applied"), paths("conflicts")) {
-        (Ok(paths), _) => format!("Merged the work of {name}: {paths}\n{warning}"),
-        (_, Ok(paths)) => format!(
-            "Nothing was merged, since these conflict: {paths}. Tell {name} to resolve them."
+    #[derive(Default, Deserialize)]
+    struct Report {
+        applied: Option<Vec<String>>,
+        conflicts: Option<Vec<String>>,
+        warning: Option<String>,
+    }
+    match serde_json::from_str(said).unwrap_or_default() {
+        Report { applied: Some(paths), warning, .. } => {
+            format!(
+                "Merged the work of {name}: {}\n{}",
+                paths.join(", "),
+                warning.unwrap_or_default()
+            )
+        }
+        Report { conflicts: Some(paths), .. } => format!(
+            "Nothing was merged, since these conflict: {}. Tell {name} to resolve them.",
+            paths.join(", ")
         ),
         _ => said.into(),
     }
 }
 
 impl App {
-    pub(super) fn settle(&mut self, call: Call, result: Result<Value, String>) {
-        let Err(cause) = result.and_then(|value| self.take_result(call.purpose, value)) else {
+    pub(super) fn settle(&mut self, call: Call, result: Result<Reply, String>) {
+        let Err(cause) = result.and_then(|reply| self.take_reply(&call, reply)) else {
             return;
         };
-        match (call.purpose, &self.focus) {
-            (Purpose::Info, _) => return,
-            (Purpose::Create | Purpose::Resume, _) => {
+        match (&call.request.command, &self.focus) {
+            (Command::SessionInfo(_), _) => return,
+            (Command::SessionCreate(_) | Command::SessionResume(_), _) => {
                 if let Link::Opening(waiting) = &mut self.link {
                     let waiting = std::mem::take(waiting);
                     self.link = Link::None;
                     waiting.into_iter().rev().for_each(|call| self.give_back(call.draft, &cause));
                 }
             }
-            (Purpose::Diff | Purpose::Preview | Purpose::Undo, Focus::Pager(_))
-            | (Purpose::Sessions | Purpose::Prompts, Focus::Picker(_)) => {
+            (
+                Command::SessionDiff(_) | Command::SubagentDiff(_) | Command::UndoRequest(_),
+                Focus::Pager(_),
+            )
+            | (Command::SessionList(_) | Command::SessionPrompts(_), Focus::Picker(_)) => {
                 self.focus = Focus::Editor;
             }
             _ => {}
@@ -62,63 +67,72 @@ impl App {
         self.give_back(call.draft, &cause);
     }
 
-    fn take_result(&mut self, purpose: Purpose, mut value: Value) -> Result<(), String> {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        match purpose {
-            Purpose::Nothing => {}
-            Purpose::Create | Purpose::Resume => {
-                let id = read(value["session_id"].take())?;
-                self.unprompted.extend((purpose == Purpose::Create).then_some(id));
-                self.enter(id, value["last_seq"].as_u64().unwrap_or(0));
+    fn take_reply(&mut self, call: &Call, reply: Reply) -> Result<(), String> {
+        use Acceptance::Rejected;
+        match reply {
+            Reply::SessionCreate(Created { session_id, .. }) => {
+                self.unprompted.push(session_id);
+                self.enter(session_id, 0);
             }
-            Purpose::Info => {
-                self.windows.insert(text(&value["model"]), value["context_window"].as_u64());
+            Reply::SessionResume(it) => self.enter(it.session_id, it.last_seq),
+            Reply::SessionInfo(it) => _ = self.windows.insert(it.model, it.context_window),
+            Reply::SessionSteer(RootSteered { status: Rejected, .. }) => {
+                return Err(self.had_ended(AgentId::ROOT));
             }
-            Purpose::Say(_) if value["status"] != "rejected" => {}
-            Purpose::Say(id) => {
-                let name = self.model.agent(id).label();
-                let ended = || format!("{name} had ended. Enter sends this as a new task.");
-                return Err(value["reason"].as_str().map_or_else(ended, String::from));
+            Reply::SubagentSteer(ChildSteered {
+                status: Rejected,
+                subagent_id: Named::Id(id),
+                ..
+            }) => {
+                return Err(self.had_ended(id));
             }
-            Purpose::Answer if value["resolved"] == true => {}
-            Purpose::Answer => return Err("That question needs no answer any more.".into()),
-            Purpose::Expand(id) => {
-                let text = text(&value["text"]);
+            Reply::SubagentResume(ChildResumed { reason: Some(reason), .. }) => return Err(reason),
+            Reply::QuestionRespond(Answered { resolved: false }) => {
+                return Err("That question needs no answer any more.".into());
+            }
+            Reply::CommandExpand(Expansion { text }) => {
                 let mentions = mentions(&text);
-                self.say(id, text, mentions, Timing::NextTurn);
+                self.say(call.addressee, text, mentions, Timing::NextTurn);
             }
-            Purpose::Sessions => self.list_sessions(read(value["sessions"].take())?),
-            Purpose::Prompts => self.list_prompts(read(value["prompts"].take())?),
-            Purpose::Diff => {
-                let child = read::<AgentId>(value["subagent_id"].take()).ok();
-                self.show(Page::Diff {
-                    diff: text(&value["diff"]),
-                    warnings: read(value["warnings"].take()).unwrap_or_default(),
-                    mergeable: child.filter(|&id| !self.model.agent(id).is_live()),
-                });
+            Reply::SessionList(it) => self.list_sessions(it.sessions),
+            Reply::SessionPrompts(it) => self.list_prompts(it.prompts),
+            Reply::SessionDiff(WorkspaceDiff { diff, warnings }) => {
+                self.show(Page::Diff { diff, warnings, mergeable: None });
             }
-            Purpose::Preview => self.show(Page::Undo(read(value)?)),
-            Purpose::Undo => self.take_undo(read(value)?),
-            Purpose::Merge(id) if value["discarded"] == true => {
-                let name = self.model.agent(id).label();
-                self.tell(Tone::Quiet, format!("Discarded the work of {name}."));
+            Reply::SubagentDiff(ChildDiff { subagent_id, diff, .. }) => {
+                let mergeable = subagent_id.id().filter(|&id| !self.model.agent(id).is_live());
+                self.show(Page::Diff { diff, warnings: Vec::new(), mergeable });
             }
-            Purpose::Merge(id) => {
-                let tone = if value["merged"] == true { Tone::Quiet } else { Tone::Error };
-                let agent = self.model.agent(id);
-                let outcome = merge_in_words(&agent.label(), &text(&value["text"]));
-                // A plain success comes as an event, too.
-                if tone == Tone::Error || outcome.trim_end().contains('\n') {
-                    self.model.note(agent.parent, tone, outcome.clone());
-                }
-                self.tell(tone, outcome);
-            }
-            Purpose::Compact if value["compacted"] == true => {}
-            Purpose::Compact => {
+            Reply::UndoRequest(undo) => match &call.request.command {
+                Command::UndoRequest(request) if request.preview => self.show(Page::Undo(undo)),
+                _ => self.take_undo(undo),
+            },
+            Reply::SubagentMerge(merge) => self.take_merge(&merge),
+            Reply::SessionCompact(Compacted { compacted: false, .. }) => {
                 self.model.note(AgentId::ROOT, Tone::Quiet, "There was nothing to summarise.");
             }
+            // Events show what the other calls did.
+            _ => {}
         }
         Ok(())
+    }
+
+    fn had_ended(&self, id: AgentId) -> String {
+        format!("{} had ended. Enter sends this as a new task.", self.model.agent(id).label())
+    }
+
+    fn take_merge(&mut self, merge: &ChildMerged) {
+        let Some(agent) = merge.subagent_id.id().map(|id| self.model.agent(id)) else { return };
+        if merge.discarded {
+            return self.tell(Tone::Quiet, format!("Discarded the work of {}.", agent.label()));
+        }
+        let tone = if merge.merged { Tone::Quiet } else { Tone::Error };
+        let outcome = merge_in_words(&agent.label(), &merge.text);
+        // A plain success comes as an event, too.
+        if tone == Tone::Error || outcome.trim_end().contains('\n') {
+            self.model.note(agent.parent, tone, outcome.clone());
+        }
+        self.tell(tone, outcome);
     }
 
     fn enter(&mut self, id: SessionId, last_seq: u64) {

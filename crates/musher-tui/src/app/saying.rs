@@ -1,13 +1,11 @@
 //! Sends what the person wrote: as a prompt, a steer, or a further task for a child that has ended.
 
-use musher_protocol::{AgentId, Mode};
-use serde_json::json;
-
-use super::{
-    App, Call, Effect,
-    commands::parse,
-    exchange::{Draft, Purpose},
+use musher_protocol::{
+    AgentId, Mode,
+    api::{PromptSubmit, SessionConfigure, SessionSteer, SubagentResume, SubagentSteer},
 };
+
+use super::{App, Call, Effect, exchange::Draft};
 use crate::model::Tone;
 
 const GO_AHEAD: &str = "The plan is accepted, and you may now make changes. Carry it out.";
@@ -35,7 +33,7 @@ impl App {
         let text = self.editor.take();
         self.editor.remember(text.clone());
         self.effects.push(Effect::Remember(text.clone()));
-        match parse(&text) {
+        match parse_command(&text) {
             Some((name, arguments)) => self.run_command(name, arguments, &text),
             None => self.say(self.agent().id, text, mentions, timing),
         }
@@ -49,32 +47,32 @@ impl App {
     pub(super) fn say(&mut self, id: AgentId, text: String, mentions: Vec<String>, timing: Timing) {
         let attachments = std::mem::take(&mut self.editor.attachments);
         let (is_live, now) = (self.model.agent(id).is_live(), timing == Timing::Now);
+        let draft = Draft { text: text.clone(), attachments: attachments.clone() };
         let call = match id.as_subagent() {
             None if self.model.root().model.is_empty() => {
                 self.choose_provider();
                 Err("Choose a model first.")
             }
             None if now && is_live && attachments.is_empty() => {
-                Ok(Call::new("session.steer", json!({ "text": text, "now": true })))
+                Ok(Call::new(SessionSteer { text, now: Some(true), steer_id: None }))
             }
             None => {
-                let (urls, files): (Vec<_>, Vec<_>) = attachments.iter().partition(|it| is_url(it));
-                let queue = timing == Timing::AfterAnswer;
-                let params = json!({ "text": text, "files": files, "urls": urls, "queue": queue });
-                Ok(Call { mentions, ..Call::new("prompt.submit", params) })
+                let (urls, files) = attachments.into_iter().partition(|it| is_url(it));
+                let queue = Some(timing == Timing::AfterAnswer);
+                let prompt = PromptSubmit { text, files: Some(files), urls: Some(urls), queue };
+                Ok(Call { mentions, ..Call::new(prompt) })
             }
             Some(_) if !attachments.is_empty() => {
                 Err("Only the root takes attachments. Name the file for this agent to read.")
             }
-            Some(_) if is_live => Ok(Call::new(
-                "subagent.steer",
-                json!({ "subagent_id": id, "text": text, "now": now }),
-            )),
-            Some(_) => Ok(Call::new("subagent.resume", json!({ "subagent_id": id, "text": text }))),
+            Some(_) if is_live => {
+                let (subagent_id, now) = (id.into(), Some(now));
+                Ok(Call::new(SubagentSteer { subagent_id, text, now, steer_id: None }))
+            }
+            Some(_) => Ok(Call::new(SubagentResume { subagent_id: id.into(), text })),
         };
-        let draft = Draft { text, attachments };
         match call {
-            Ok(call) => self.call(call.then(Purpose::Say(id)).keeping(draft)),
+            Ok(call) => self.call(call.keeping(draft)),
             Err(cause) => self.give_back(Some(draft), cause),
         }
         self.transcript.follow();
@@ -120,7 +118,7 @@ impl App {
 
     pub(super) fn set_mode(&mut self, mode: Mode) {
         if self.session().is_some() || matches!(self.link, super::Link::Opening(_)) {
-            self.call(Call::new("session.configure", json!({ "mode": mode })));
+            self.call(Call::new(SessionConfigure { model: None, mode: Some(mode) }));
         } else {
             (self.model.mode, self.chosen_mode) = (mode, Some(mode));
         }
@@ -128,6 +126,13 @@ impl App {
             self.working_mode = mode;
         }
     }
+}
+
+/// The name and the arguments, if `text` is a command and not a path.
+fn parse_command(text: &str) -> Option<(&str, &str)> {
+    let line = text.strip_prefix('/')?;
+    let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    (!name.is_empty() && !name.contains('/')).then(|| (name, arguments.trim()))
 }
 
 fn is_url(name: &str) -> bool {

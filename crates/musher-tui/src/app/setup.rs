@@ -1,7 +1,6 @@
 //! From no model to one: choose a provider, sign in, choose a model.
 
-use musher_protocol::Secret;
-use serde_json::json;
+use musher_protocol::{Secret, api::SessionConfigure};
 
 use super::{App, Call, Choosing, Effect, Focus, Link, Offer, SignIn};
 use crate::{
@@ -121,7 +120,7 @@ impl App {
             self.resume(id);
         }
         if !matches!(self.link, Link::None) {
-            return self.call(Call::new("session.configure", json!({ "model": model })));
+            return self.call(Call::new(SessionConfigure { model: Some(model), mode: None }));
         }
         if self.model.root().model.is_empty() {
             self.effects.push(Effect::SaveModel(model.clone()));

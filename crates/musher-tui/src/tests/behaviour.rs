@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{CTRL_T, DIFF, DOWN, ESC, Scene, child, session, start};
-use crate::{Notice, Offer, Provider, SignIn, Start, screen::clipboard};
+use crate::{Notice, Offer, Provider, SignIn, Start, escapes::clipboard};
 
 #[test]
 fn keys_act_on_the_agent_in_view() {
@@ -291,7 +291,8 @@ fn an_undo_that_is_refused_is_previewed_again_and_may_then_overwrite() {
     scene.reply("session.undo", undo(true, Some(DIFF)));
     scene.expect(&["Nothing was undone", "refused   a", "{:02}"]);
     scene.keys("o");
-    let overwrite = json!({"prompt_seq": 1, "on_changed": "overwrite"});
+    let overwrite =
+        json!({"prompt_seq": 1, "preview": false, "on_changed": "overwrite", "keep": []});
     assert_eq!(scene.calls(), [("session.undo", overwrite)]);
 }
 

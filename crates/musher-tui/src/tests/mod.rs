@@ -5,7 +5,10 @@ mod bad_input;
 mod behaviour;
 mod screens;
 
-use musher_protocol::{AgentId, Mode, RequestId, SessionId};
+use musher_protocol::{
+    AgentId, Mode, RequestId, SessionId,
+    api::{Command, Reply},
+};
 use serde_json::{Value, json};
 
 use crate::{App, Call, Decoder, Effect, Notice, Screen, Start};
@@ -51,6 +54,16 @@ fn start() -> Start {
         is_attached: false,
         history: Vec::new(),
     }
+}
+
+/// A reply with these fields. Any other that it needs repeats the command, or is empty.
+fn reply_to(command: &Command, fields: &Value) -> Reply {
+    let mut reply = json!({
+        "owner_key": "", "messages": [], "running": false, "requests": [], "models": [],
+        "found": true, "discarded": false, "subagent_id": json!(command)["subagent_id"], "text": "",
+    });
+    reply.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    (command.method().read_result)(&reply.to_string()).unwrap()
 }
 
 impl Scene {
@@ -198,9 +211,12 @@ impl Scene {
     fn calls(&mut self) -> Vec<(&'static str, Value)> {
         self.collect();
         let calls = self.effects.drain(..).filter_map(|effect| match effect {
-            Effect::Call(Call { method, mut params, .. }) if method != "session.info" => {
-                params.as_object_mut()?.remove("session_id");
-                Some((method, params))
+            Effect::Call(Call { request, .. })
+                if request.command.method().name != "session.info" =>
+            {
+                let mut params = json!(request.command);
+                params.as_object_mut()?.retain(|_, value| !value.is_null());
+                Some((request.command.method().name, params))
             }
             _ => None,
         });
@@ -210,9 +226,10 @@ impl Scene {
     #[track_caller]
     fn settle(&mut self, method: &str, result: Result<Value, String>) {
         self.collect();
-        let is_it = |effect: &Effect| matches!(effect, Effect::Call(call) if call.method == method);
+        let is_it = |effect: &Effect| matches!(effect, Effect::Call(it) if it.request.command.method().name == method);
         let place = self.effects.iter().position(is_it).expect("such a call");
         if let Effect::Call(call) = self.effects.remove(place) {
+            let result = result.map(|fields| reply_to(&call.request.command, &fields));
             self.app.notice(Notice::Reply(call, result));
         }
     }

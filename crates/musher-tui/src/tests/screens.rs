@@ -186,7 +186,9 @@ fn sessions_and_undo() {
     scene.keys("\r");
     assert_eq!(scene.calls(), []);
     scene.keys("k");
-    assert_eq!(scene.calls(), [("session.undo", json!({"prompt_seq": 1, "keep": ["notes.md"]}))]);
+    let keep =
+        json!({"prompt_seq": 1, "preview": false, "on_changed": "refuse", "keep": ["notes.md"]});
+    assert_eq!(scene.calls(), [("session.undo", keep)]);
 }
 
 #[test]

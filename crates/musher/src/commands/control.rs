@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use clap::Args;
 use musher_protocol::{
-    Activity, AgentId, SessionId, Snapshot,
+    Activity, Snapshot,
+    api::{LiveSession, Target},
     text::{headline, printable},
 };
-use musher_serve::control::{self, ControlError, LiveSession, Target};
+use musher_serve::control::{self, ControlError};
 use serde::Serialize;
 use serde_json::json;
 
@@ -54,9 +55,18 @@ pub(crate) struct StopArguments {
 #[derive(Serialize)]
 #[serde(tag = "status", rename_all = "snake_case")]
 enum Receipt {
-    Queued { session_id: SessionId, subagent_id: Option<AgentId>, steer_id: String, text: String },
-    Rejected { reason: String },
-    Unconfirmed { reason: String },
+    Queued {
+        #[serde(flatten)]
+        target: Target,
+        steer_id: String,
+        text: String,
+    },
+    Rejected {
+        reason: String,
+    },
+    Unconfirmed {
+        reason: String,
+    },
 }
 
 pub(crate) async fn ps(global: &Global, arguments: PsArguments) -> Result<Exit, Failure> {
@@ -78,18 +88,15 @@ pub(crate) async fn steer(global: &Global, arguments: SteerArguments) -> Result<
     let SteerArguments { id, text, now, json } = arguments;
     let folder = sockets_dir(global)?;
     let steered: Result<_, ControlError> = async {
-        let found = control::find(&folder, &id).await?;
+        let mut found = control::find(&folder, &id).await?;
         Ok((found.target, found.steer(text.clone(), now).await?))
     }
     .await;
     if json {
         let receipt = match &steered {
-            Ok((Target { session, agent }, steer_id)) => Receipt::Queued {
-                session_id: *session,
-                subagent_id: agent.as_subagent(),
-                steer_id: steer_id.clone(),
-                text,
-            },
+            Ok((target, steer_id)) => {
+                Receipt::Queued { target: *target, steer_id: steer_id.clone(), text }
+            }
             Err(error @ ControlError::Unconfirmed(_)) => {
                 Receipt::Unconfirmed { reason: error.to_string() }
             }
@@ -99,16 +106,16 @@ pub(crate) async fn steer(global: &Global, arguments: SteerArguments) -> Result<
     }
     let (target, _) = steered.map_err(Failure::failed)?;
     if !json {
-        output::print(format!("queued for {}\n", target.id())).await?;
+        output::print(format!("queued for {target}\n")).await?;
     }
     Ok(Exit::Completed)
 }
 
 pub(crate) async fn stop(global: &Global, arguments: StopArguments) -> Result<Exit, Failure> {
     let found = control::find(&sockets_dir(global)?, &arguments.id).await;
-    let found = found.map_err(Failure::failed)?;
+    let mut found = found.map_err(Failure::failed)?;
     let status = found.stop().await.map_err(Failure::failed)?;
-    output::print(format!("{} ended: {status}\n", found.target.id())).await?;
+    output::print(format!("{} ended: {status}\n", found.target)).await?;
     Ok(Exit::Completed)
 }
 

@@ -1,15 +1,18 @@
 //! `musher gateway`: sessions over JSON-RPC.
 
 use clap::Args;
-use musher_serve::gateway::{Address, Gateway, Listener, Origin, schema};
+use musher_runtime::api::Role;
+use musher_serve::{
+    PrivateSocket,
+    gateway::{self, Address, Gateway, PATH, schema},
+    http::Origin,
+};
 
 use crate::{
-    admission::{admission, announce},
     args::Global,
-    context::Context,
     exit::{Exit, Failure},
     output,
-    signals::Signals,
+    serving::{cannot_listen, listen, serve},
 };
 
 #[derive(Debug, Args)]
@@ -29,40 +32,24 @@ pub(crate) async fn execute(global: &Global, arguments: Arguments) -> Result<Exi
     if arguments.schema {
         return output::print(format!("{:#}\n", schema())).await.map(|()| Exit::Completed);
     }
-    let mut signals = Signals::listen()?;
-    let context = Context::new(global)?;
-    let runtime = context.start_runtime()?;
-    let served = async {
-        let gateway =
-            Gateway::new(runtime.clone(), context.cwd.clone()).map_err(Failure::failed)?;
-        let _control = context.bind_control_socket(&runtime).await;
-        let listener = match arguments.listen {
-            Some(address) => listen(&context, address, arguments.allow_origin).await?,
-            None => Listener::standard(),
-        };
-        Ok(gateway.serve(listener, signals.next()).await.unwrap_or(Exit::Completed))
-    };
-    let outcome = served.await;
-    runtime.shut_down().await;
-    outcome
-}
-
-/// Binds the address, and says on standard error how to reach it.
-async fn listen(
-    context: &Context,
-    address: Address,
-    origins: Vec<Origin>,
-) -> Result<Listener, Failure> {
-    let (place, bound) = match address {
-        Address::Unix(path) => (path.display().to_string(), Listener::unix(path).await),
-        Address::WebSocket(place) => {
-            let bound = Listener::websocket(&place, admission(&context.env, origins).await?).await;
-            (place, bound)
+    serve(global, async |context, runtime| {
+        let gateway = Gateway::new(runtime.clone(), context.cwd.clone(), Role::Program);
+        match arguments.listen {
+            None => gateway::serve_standard(gateway).await,
+            Some(Address::Unix(path)) => {
+                let socket = (PrivateSocket::at(&path).await)
+                    .map_err(|error| cannot_listen("--listen", &path.to_string_lossy(), &error))?;
+                output::tell(format!("listening on unix:{}", socket.path().display())).await;
+                gateway::serve_unix(gateway, socket).await;
+            }
+            Some(Address::WebSocket(place)) => {
+                let listener =
+                    listen(context, ("--listen", &place), arguments.allow_origin).await?;
+                output::tell(format!("listening on ws://{}{PATH}", listener.address)).await;
+                gateway::serve_websocket(gateway, listener).await;
+            }
         }
-    };
-    let listener = bound.map_err(|error| {
-        Failure::usage(format!("cannot listen at {place}: {error}; give --listen another address"))
-    })?;
-    announce(&listener, listener.is_exposed()).await;
-    Ok(listener)
+        Ok(())
+    })
+    .await
 }

@@ -2,8 +2,11 @@
 
 use clap::Args;
 use musher_protocol::{AgentId, SessionId, Status, unmerged_work};
-use musher_runtime::Runtime;
-use musher_serve::{control, gateway::Client};
+use musher_runtime::{
+    Runtime,
+    api::{Client, Role},
+};
+use musher_serve::control::{self, Found};
 use musher_tui::App;
 
 use crate::{
@@ -47,12 +50,11 @@ pub(crate) async fn execute(global: &Global, arguments: Arguments) -> Result<Exi
     // A log on the same terminal would tear the screen.
     context.is_logged &= !Stream::Stderr.is_terminal();
     let runtime = context.start_runtime()?;
-    let control = context.bind_control_socket(&runtime).await;
+    context.open_control_socket(&runtime).await;
     let outcome = show(&context, &runtime, &arguments, &mut signals).await;
     // A further signal does not wait for the tree's processes; their keepers end them.
     let app = outcome.as_ref().ok().map(|(_, app)| app);
     let dropped = signals.unless_one_comes(shut_down(&runtime, app)).await.unwrap_or_default();
-    drop(control);
     let (exit, app) = outcome?;
     if let Some(id) = app.session().filter(|id| !dropped.contains(id)) {
         let state = if app.is_working() { "The work is suspended. " } else { "" };
@@ -92,18 +94,17 @@ async fn show(
 ) -> Result<(Exit, App), Failure> {
     let (prefix, is_continued) = (arguments.resume.as_deref(), arguments.is_continued);
     let session = super::run::stored_session(runtime, context, prefix, is_continued).await?;
-    let client = Client::in_process(runtime.clone(), context.cwd.clone());
+    let client = Client::local(runtime.clone(), context.cwd.clone(), Role::Person);
     let app = interface::app(context, session.map(|id| (id, AgentId::ROOT)), false)?;
-    Interface::run(app, client.map_err(Failure::failed)?, context, signals).await
+    Interface::run(app, client, context, signals).await
 }
 
 pub(crate) async fn attach(global: &Global, arguments: AttachArguments) -> Result<Exit, Failure> {
     need_terminal("Without one, use `musher ps`, `musher steer` and `musher stop`.")?;
     let context = Context::new(global)?;
     let found = control::find(&context.home.sockets_dir(), &arguments.id).await;
-    let found = found.map_err(Failure::failed)?;
-    let client = Client::attach(&found).await.map_err(Failure::failed)?;
-    let target: (SessionId, AgentId) = (found.target.session, found.target.agent);
+    let Found { target, client, .. } = found.map_err(Failure::failed)?;
+    let target = (target.session_id, target.subagent_id.unwrap_or(AgentId::ROOT));
     let app = interface::app(&context, Some(target), true)?;
     Ok(Interface::run(app, client, &context, &mut Signals::listen()?).await?.0)
 }

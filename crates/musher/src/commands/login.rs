@@ -44,7 +44,7 @@ struct Target {
 
 pub(crate) async fn login(global: &Global, arguments: Arguments) -> Result<Exit, Failure> {
     let context = Context::new(global)?;
-    let credentials = credentials(&context)?;
+    let credentials = context.credentials()?;
     let Some(name) = arguments.name else { return list(&credentials, "login").await };
     let settings = context.settings()?;
     output::warn(&settings.warnings).await;
@@ -74,7 +74,7 @@ pub(crate) async fn login(global: &Global, arguments: Arguments) -> Result<Exit,
 }
 
 pub(crate) async fn logout(global: &Global, arguments: Arguments) -> Result<Exit, Failure> {
-    let credentials = credentials(&Context::new(global)?)?;
+    let credentials = Context::new(global)?.credentials()?;
     let Some(name) = arguments.name else { return list(&credentials, "logout").await };
     let subjects = [Subject::Provider(name.clone()), Subject::McpServer(name.clone())];
     for subject in &subjects[usize::from(arguments.mcp)..] {
@@ -85,15 +85,6 @@ pub(crate) async fn logout(global: &Global, arguments: Arguments) -> Result<Exit
         }
     }
     Err(Failure::usage(format!("nothing is stored for `{name}`; `musher logout` lists what is")))
-}
-
-pub(crate) fn credentials(context: &Context) -> Result<Credentials, Failure> {
-    if musher_host::is_kept(std::process::id()) {
-        return Err(Failure::failed(
-            "a command that an agent runs cannot change credentials; use your own terminal",
-        ));
-    }
-    Ok(Credentials::at(context.home.credentials_file()))
 }
 
 async fn list(credentials: &Credentials, command: &str) -> Result<Exit, Failure> {

@@ -2,16 +2,15 @@
 
 use clap::Args;
 use musher_serve::{
-    gateway::Origin,
-    mcp::{Folders, HttpListener, McpServer},
+    http::Origin,
+    mcp::{self, Folders, McpServer, PATH},
 };
 
 use crate::{
-    admission::{admission, announce},
     args::Global,
-    context::Context,
     exit::{Exit, Failure},
-    signals::Signals,
+    output,
+    serving::{listen, serve},
 };
 
 #[derive(Debug, Args)]
@@ -25,38 +24,22 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) async fn execute(global: &Global, arguments: Arguments) -> Result<Exit, Failure> {
-    let mut signals = Signals::listen()?;
-    let context = Context::new(global)?;
-    let folders = Folders {
-        own: context.cwd.clone(),
-        is_named: global.directory.is_some(),
-        home: context.env.home_folder().map(Into::into),
-    };
-    let runtime = context.start_runtime()?;
-    let served = async {
-        let _control = context.bind_control_socket(&runtime).await;
-        let listener = match &arguments.http {
-            Some(place) => Some(listen(&context, place, arguments.allow_origin).await?),
-            None => None,
+    serve(global, async |context, runtime| {
+        let folders = Folders {
+            own: context.cwd.clone(),
+            is_named: context.is_cwd_named,
+            home: context.env.home_folder().map(Into::into),
         };
-        let server = McpServer::new(runtime.clone(), folders);
-        Ok(server.serve(listener, signals.next()).await.unwrap_or(Exit::Completed))
-    };
-    let outcome = served.await;
-    runtime.shut_down().await;
-    outcome
-}
-
-/// Binds the address, and says on standard error how to reach it.
-async fn listen(
-    context: &Context,
-    place: &str,
-    origins: Vec<Origin>,
-) -> Result<HttpListener, Failure> {
-    let bound = HttpListener::bind(place, admission(&context.env, origins).await?).await;
-    let listener = bound.map_err(|error| {
-        Failure::usage(format!("cannot listen at {place}: {error}; give --http a free HOST:PORT"))
-    })?;
-    announce(&listener, listener.is_exposed()).await;
-    Ok(listener)
+        let server = McpServer { runtime: runtime.clone(), folders };
+        match arguments.http {
+            None => mcp::serve_standard(server).await,
+            Some(place) => {
+                let listener = listen(context, ("--http", &place), arguments.allow_origin).await?;
+                output::tell(format!("listening on http://{}{PATH}", listener.address)).await;
+                mcp::serve_http(server, listener).await;
+            }
+        }
+        Ok(())
+    })
+    .await
 }

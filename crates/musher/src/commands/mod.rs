@@ -1,27 +1,112 @@
 //! One module a command. Each has its `Arguments` and an `execute` that gives the exit status.
 
-pub(crate) mod acp;
-pub(crate) mod agents;
-pub(crate) mod control;
-pub(crate) mod demo;
-pub(crate) mod doctor;
-pub(crate) mod gateway;
-pub(crate) mod interface;
-pub(crate) mod login;
-pub(crate) mod mcp;
-pub(crate) mod models;
-pub(crate) mod reference;
-pub(crate) mod run;
-pub(crate) mod sessions;
-pub(crate) mod tools;
-pub(crate) mod trust;
+mod acp;
+mod agents;
+mod control;
+mod demo;
+mod doctor;
+mod gateway;
+mod interface;
+mod login;
+mod mcp;
+mod models;
+mod reference;
+mod run;
+mod sessions;
+mod tools;
+mod trust;
 mod typed;
 
+use clap::{Parser, Subcommand};
+
 use crate::{
-    args::{Cli, Command},
+    args::{Global, NoArguments},
     exit::{Exit, Failure},
     output::{self, Stream},
 };
+
+/// Declares each command's name, help, arguments and function.
+macro_rules! commands {
+    ($($(#[$attribute:meta])* $name:ident($arguments:ty) => $execute:path,)*) => {
+        #[derive(Debug, Subcommand)]
+        enum Command {
+            $($(#[$attribute])* $name($arguments),)*
+        }
+
+        impl Command {
+            async fn execute(self, global: &Global) -> Result<Exit, Failure> {
+                match self {
+                    $(Self::$name(arguments) => $execute(global, arguments).await,)*
+                }
+            }
+        }
+    };
+}
+
+commands! {
+    /// Run one task; print the answer on standard output and progress on standard error
+    Run(run::Arguments) => run::execute,
+    /// Watch sub-agents fix a scratch project, with a scripted model
+    Demo(demo::Arguments) => demo::execute,
+    /// Show the running sessions, and what each agent is waiting for
+    Ps(control::PsArguments) => control::ps,
+    /// Open the terminal interface on a session that is running in another process
+    Attach(interface::AttachArguments) => interface::attach,
+    /// Send a message to a running agent
+    Steer(control::SteerArguments) => control::steer,
+    /// Stop an agent and its sub-agents
+    Stop(control::StopArguments) => control::stop,
+    /// Serve sessions to other programs over JSON-RPC
+    Gateway(gateway::Arguments) => gateway::execute,
+    /// Serve the agents to MCP clients
+    Mcp(mcp::Arguments) => mcp::execute,
+    /// Serve an editor over the Agent Client Protocol
+    Acp(NoArguments) => acp::execute,
+    /// List, show, check or create agent definitions
+    Agents(agents::Arguments) => agents::execute,
+    /// List the tools that an agent can use
+    Tools(tools::Arguments) => tools::execute,
+    /// List models with their context windows and prices
+    Models(models::Arguments) => models::execute,
+    /// Store an API key, or sign in with OAuth
+    Login(login::Arguments) => login::login,
+    /// Remove a stored API key or sign-in
+    Logout(login::Arguments) => login::logout,
+    /// Check the configuration, the model's server and the sandbox
+    Doctor(doctor::Arguments) => doctor::execute,
+    /// List, show, export or delete stored sessions
+    Sessions(sessions::Arguments) => sessions::execute,
+    /// Allow this project's settings and agent files to run commands and add permissions
+    Trust(trust::Arguments) => trust::execute,
+    /// Print a shell completion script
+    Completions(reference::CompletionsArguments) => reference::completions,
+    /// Print the man page
+    Man(reference::ManArguments) => reference::man,
+    /// Print the JSON Schema of config.toml
+    Schema(NoArguments) => reference::schema,
+    /// Write the generated pages of the manual
+    #[command(hide = true)]
+    Reference(reference::ReferenceArguments) => reference::reference,
+}
+
+const EXAMPLES: &str = "\
+Start here:
+  musher                              Open the terminal interface here
+  musher demo                         Watch a demo; needs no API key or network
+  musher run \"fix the failing test\"   Run one task in this directory
+  git diff | musher run \"review this\"";
+
+/// A coding agent and sub-agent runtime.
+#[derive(Debug, Parser)]
+#[command(name = "musher", version, after_help = EXAMPLES)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    interface: interface::Arguments,
+    #[command(flatten)]
+    global: Global,
+}
 
 /// Does what the command line says, or explains why not.
 pub(crate) async fn carry_out(parsed: Result<Cli, clap::Error>) -> Exit {
@@ -44,27 +129,7 @@ async fn dispatch(Cli { command, interface, global }: Cli) -> Result<Exit, Failu
         Some(_) if interface.names_a_session() => {
             Err(Failure::usage("-c and --resume go after `run`, or with no command at all"))
         }
-        Some(Command::Run(arguments)) => run::execute(&global, arguments).await,
-        Some(Command::Demo(arguments)) => demo::execute(&global, arguments).await,
-        Some(Command::Ps(arguments)) => control::ps(&global, arguments).await,
-        Some(Command::Attach(arguments)) => interface::attach(&global, arguments).await,
-        Some(Command::Steer(arguments)) => control::steer(&global, arguments).await,
-        Some(Command::Stop(arguments)) => control::stop(&global, arguments).await,
-        Some(Command::Gateway(arguments)) => gateway::execute(&global, arguments).await,
-        Some(Command::Mcp(arguments)) => mcp::execute(&global, arguments).await,
-        Some(Command::Acp) => acp::execute(&global).await,
-        Some(Command::Agents(arguments)) => agents::execute(&global, arguments).await,
-        Some(Command::Tools(arguments)) => tools::execute(&global, arguments).await,
-        Some(Command::Models(arguments)) => models::execute(&global, arguments).await,
-        Some(Command::Login(arguments)) => login::login(&global, arguments).await,
-        Some(Command::Logout(arguments)) => login::logout(&global, arguments).await,
-        Some(Command::Completions(arguments)) => reference::completions(arguments).await,
-        Some(Command::Man(arguments)) => reference::man(arguments).await,
-        Some(Command::Reference(arguments)) => reference::reference(arguments).await,
-        Some(Command::Schema) => reference::schema().await,
-        Some(Command::Doctor(arguments)) => doctor::execute(&global, arguments).await,
-        Some(Command::Sessions(arguments)) => sessions::execute(&global, arguments).await,
-        Some(Command::Trust(arguments)) => trust::execute(&global, arguments).await,
+        Some(command) => command.execute(&global).await,
     }
 }
 

@@ -15,7 +15,7 @@ use musher_tui::{Grammar, Notice};
 use tokio::sync::mpsc;
 
 use super::lookup;
-use crate::{commands::login::credentials, context::Context};
+use crate::context::Context;
 
 /// Notices that wait to be taken; an errand with more to say waits.
 const MAX_NOTICES: usize = 16;
@@ -138,7 +138,7 @@ async fn sign_in(
     key: Option<Secret>,
     sender: &mpsc::Sender<Notice>,
 ) -> Result<(), String> {
-    let credentials = credentials(context).map_err(|failure| failure.message)?;
+    let credentials = context.credentials().map_err(|failure| failure.message)?;
     let entry = settings(context)?.providers().into_iter().find(|entry| entry.name == provider);
     let subject = Subject::Provider(provider);
     let stored = match (key, entry.and_then(|entry| entry.oauth)) {

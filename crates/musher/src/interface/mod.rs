@@ -5,10 +5,13 @@ mod errands;
 mod lookup;
 mod tty;
 
-use std::{collections::HashMap, io, pin::pin, time::Duration};
+use std::{collections::HashMap, io, pin::pin, sync::Arc, time::Duration};
 
-use musher_protocol::{AgentId, SessionId};
-use musher_serve::gateway::{Client, Incoming};
+use musher_protocol::{
+    AgentId, SessionId,
+    api::{self, Command, Incoming, NoticeBody},
+};
+use musher_runtime::api::Client;
 use musher_tui::{App, Call, Decoder, Effect, Notice, Screen, Start, units::now_s};
 use rustix::{stdio, termios};
 use tokio::{
@@ -183,10 +186,13 @@ impl<'a> Interface<'a> {
 
     fn receive(&mut self, incoming: Option<Incoming>) {
         let notice = match incoming {
-            Some(Incoming::Event(event)) => Notice::Event(event),
-            Some(Incoming::Warning { text, .. }) => Notice::Warning(text),
-            Some(Incoming::Released { session_id }) => Notice::Released(session_id),
-            Some(Incoming::Reply { id, result }) => match self.calls.remove(&id) {
+            Some(Incoming::Event(event)) => Notice::Event(Arc::unwrap_or_clone(event)),
+            Some(Incoming::Notice(api::Notice { body, session_id })) => match (body, session_id) {
+                (NoticeBody::Warning { text }, _) => Notice::Warning(text),
+                (NoticeBody::Released { .. }, Some(id)) => Notice::Released(id),
+                _ => return,
+            },
+            Some(Incoming::Reply(id, result)) => match self.calls.remove(&id) {
                 Some(call) => Notice::Reply(call, result.map_err(|error| error.message)),
                 None => return,
             },
@@ -200,17 +206,17 @@ impl<'a> Interface<'a> {
         self.app.notice(notice);
     }
 
-    fn send(&mut self, mut call: Call) {
+    fn send(&mut self, call: Call) {
         let Some(client) = &mut self.client else {
             let cause = "The process that ran the session has exited.".into();
             return self.app.notice(Notice::Reply(call, Err(cause)));
         };
-        let mut params = call.params.take();
-        if let Some(files) = params.get_mut("files").and_then(|files| files.as_array_mut()) {
+        let mut request = call.request.clone();
+        if let Command::PromptSubmit(prompt) = &mut request.command {
             let mentioned = lookup::mentioned_files(self.app.cwd(), &call.mentions);
-            files.extend(mentioned.into_iter().map(Into::into));
+            prompt.files.get_or_insert_default().extend(mentioned);
         }
-        self.calls.insert(client.send(call.method, params), call);
+        self.calls.insert(client.send(request), call);
     }
 
     async fn carry_out(&mut self, effect: Effect) -> Result<(), Ending> {

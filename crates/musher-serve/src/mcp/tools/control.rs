@@ -8,13 +8,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Arguments, Outcome, given, run_id};
-use crate::{
-    mcp::{
-        call::{Call, Halt},
-        person,
-        runs::Found,
-    },
-    stopping::{Stopping, stop_tree},
+use crate::mcp::{
+    call::{Call, Found, Halt},
+    person,
 };
 
 /// The root if `subagent_id` is blank, and nobody if it is no id.
@@ -40,13 +36,13 @@ pub(super) struct SteerAgent {
 impl Arguments for SteerAgent {
     async fn run(self, call: &Call<'_>) -> Outcome {
         let Self { run_id: id, text, subagent_id, now } = self;
-        let found = call.server.runs.find(run_id(&id)?, call.can_elicit()).await?;
+        let found = call.find(run_id(&id)?).await?;
         let steered = match (found, target(&subagent_id)) {
             (_, None) => Err(Refusal::UnknownAgent.into()),
             (Found::Ended(_), _) => Err(Refusal::Idle.into()),
             (Found::Open(run), Some(agent)) => {
                 person::relay_between_calls(call, &run);
-                run.session.steer(agent, text.clone(), now, None).await
+                run.steer(agent, text.clone(), now, None).await
             }
         };
         let mut answer =
@@ -90,8 +86,7 @@ async fn interrupt(
     id: SessionId,
     agent: Option<AgentId>,
 ) -> Result<(bool, Option<Status>), Halt> {
-    let runs = &call.server.runs;
-    let (run, mut had_task) = match runs.get(id) {
+    let (run, mut had_task) = match call.server.runtime.join(id) {
         Some(run) => (run, false),
         None => {
             // Opening a run carries it on, so that is done only if there is something to stop.
@@ -100,17 +95,17 @@ async fn interrupt(
             if status != Some(Status::Suspended) {
                 return Ok((false, status));
             }
-            (runs.open_stopping(id, call.can_elicit(), agent).await?, true)
+            (call.open(id, agent).await?, true)
         }
     };
     let Some(agent) = agent else { return Ok((false, None)) };
-    if let Some(stopping) = Stopping::begin(&run.session, agent).await? {
+    if let Some(stopping) = run.stop(agent).await? {
         had_task = true;
         if stopping.ended().await.is_some() && agent.is_root() {
-            stop_tree(&run.session).await?;
+            run.stop_tree().await?;
         }
     }
-    Ok((had_task, run.session.result(agent).await?.map(|result| result.status)))
+    Ok((had_task, run.result(agent).await?.map(|result| result.status)))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -142,10 +137,9 @@ impl Arguments for AgentStatus {
 
 /// It opens nothing, so that a look does not carry a suspended run on.
 async fn status_of(call: &Call<'_>, id: SessionId) -> Result<Value, Error> {
-    let (status, cwd, usage, waiting_on, subagents) = match call.server.runs.get(id) {
+    let (status, cwd, usage, waiting_on, subagents) = match call.server.runtime.join(id) {
         Some(run) => {
-            let (it, subagents) =
-                tokio::try_join!(run.session.overview(), run.session.live_subagents())?;
+            let (it, subagents) = tokio::try_join!(run.overview(), run.live_subagents())?;
             (it.status, it.cwd, it.usage, it.waiting_on, subagents)
         }
         None => {

@@ -3,16 +3,15 @@
 use std::{fs, path::Path};
 
 use musher_protocol::SessionId;
-use musher_runtime::{Error, NewSession, Prompt, Refusal};
+use musher_runtime::{Error, Hold, NewSession, Prompt, Refusal};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
 use serde_json::Value;
 
 use super::{Arguments, Outcome, given, run_id};
 use crate::mcp::{
-    call::{Call, Halt, Retry},
+    call::{Call, Found, Halt, Retry},
     outcome,
-    runs::{Found, Hold},
     waiting::Wait,
     workspace,
 };
@@ -131,12 +130,12 @@ impl CallAgent {
             is_attended: call.can_elicit(),
             ..NewSession::default()
         };
-        call.server.runs.start(new).await
+        Ok(call.server.runtime.create(new).await?)
     }
 
     async fn go_on(&self, call: &Call<'_>, notes: &mut Vec<String>) -> Result<Hold, Halt> {
-        let run = call.server.runs.open(run_id(&self.run_id)?, call.can_elicit()).await?;
-        let overview = run.session.overview().await?;
+        let run = call.open(run_id(&self.run_id)?, None).await?;
+        let overview = run.overview().await?;
         let is_other_agent =
             given(&self.agent_name).is_some_and(|it| !it.eq_ignore_ascii_case(&overview.agent));
         let is_other_folder = Path::new(&self.cwd).is_absolute()
@@ -149,9 +148,9 @@ impl CallAgent {
             ));
         }
         if let Some(model) = given(&self.model) {
-            run.session.configure(Some(model), None).await?;
+            run.configure(Some(model), None).await?;
         }
-        run.session.prompt(self.prompt(), false).await?;
+        run.prompt(self.prompt(), false).await?;
         Ok(run)
     }
 }
@@ -172,7 +171,7 @@ impl Arguments for WaitAgent {
 }
 
 async fn collect(call: &Call<'_>, id: SessionId, wait: Wait) -> Outcome {
-    match call.server.runs.find(id, call.can_elicit()).await? {
+    match call.find(id).await? {
         Found::Open(run) => wait.on(call, &run).await,
         Found::Ended(report) => {
             call.client.remember(id);

@@ -7,8 +7,10 @@ use std::{fs, io, path::Path, time::Duration};
 use clap::Args;
 use musher_config::{Env, Home, Overrides};
 use musher_protocol::Terms;
-use musher_runtime::{NewSession, Runtime, RuntimeOptions};
-use musher_serve::gateway::Client;
+use musher_runtime::{
+    NewSession, Runtime, RuntimeOptions,
+    api::{Client, Role},
+};
 use musher_tui::Notice;
 
 use super::run::{Format, Run};
@@ -109,8 +111,8 @@ async fn show(context: &Context, signals: &mut Signals) -> Result<Exit, Failure>
     app.notice(Notice::Warning(INVITATION.into()));
     app.prompt(script::PROMPT);
     let runtime = start_runtime(context, INTERFACE_BEAT)?;
-    let client = Client::in_process(runtime.clone(), context.cwd.clone());
-    let outcome = Interface::run(app, client.map_err(Failure::failed)?, context, signals).await;
+    let client = Client::local(runtime.clone(), context.cwd.clone(), Role::Person);
+    let outcome = Interface::run(app, client, context, signals).await;
     runtime.shut_down().await;
     Ok(outcome?.0)
 }
@@ -126,12 +128,5 @@ async fn begin(context: &Context, is_debug: bool) -> Result<Run, Failure> {
         .await?;
     session.prompt(script::PROMPT.to_owned(), false).await?;
     let progress = Progress::new(false, is_debug);
-    Ok(Run {
-        runtime,
-        control: None,
-        session,
-        progress,
-        format: Format::Answer,
-        is_resumable: false,
-    })
+    Ok(Run { runtime, session, progress, format: Format::Answer, is_resumable: false })
 }

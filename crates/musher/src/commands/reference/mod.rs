@@ -9,8 +9,9 @@ use clap_complete::Shell;
 use clap_mangen::Man;
 use musher_host::task::blocking;
 
+use super::Cli;
 use crate::{
-    args::Cli,
+    args::{Global, NoArguments},
     exit::{Exit, Failure},
     output,
 };
@@ -37,13 +38,16 @@ pub(crate) struct ReferenceArguments {
     docs: PathBuf,
 }
 
-pub(crate) async fn completions(arguments: CompletionsArguments) -> Result<Exit, Failure> {
+pub(crate) async fn completions(
+    _: &Global,
+    arguments: CompletionsArguments,
+) -> Result<Exit, Failure> {
     let mut script = Vec::new();
     clap_complete::generate(arguments.shell, &mut Cli::command(), "musher", &mut script);
     print(&script).await
 }
 
-pub(crate) async fn man(arguments: ManArguments) -> Result<Exit, Failure> {
+pub(crate) async fn man(_: &Global, arguments: ManArguments) -> Result<Exit, Failure> {
     let command = Cli::command().disable_help_subcommand(true).after_help(None);
     let mut page = Vec::new();
     Man::new(command.clone()).render(&mut page).map_err(Failure::failed)?;
@@ -59,7 +63,7 @@ pub(crate) async fn man(arguments: ManArguments) -> Result<Exit, Failure> {
     Ok(Exit::Completed)
 }
 
-pub(crate) async fn schema() -> Result<Exit, Failure> {
+pub(crate) async fn schema(_: &Global, _: NoArguments) -> Result<Exit, Failure> {
     print(config_schema().as_bytes()).await
 }
 
@@ -68,6 +72,7 @@ fn config_schema() -> String {
 }
 
 pub(crate) async fn reference(
+    _: &Global,
     ReferenceArguments { docs }: ReferenceArguments,
 ) -> Result<Exit, Failure> {
     let page = |text| format!("{GENERATED}\n{text}");

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use musher_host::task::Task;
 use musher_protocol::{Event, RunReport, Status};
-use musher_runtime::{Runtime, Session};
-use musher_serve::ControlSocket;
+use musher_runtime::{Hold, Runtime, Session};
 use tokio::time::{sleep, timeout};
 
 use super::{Format, outcome};
@@ -24,8 +23,7 @@ const LAST_WORDS_PATIENCE: Duration = Duration::from_millis(100);
 /// A session that has its work, and how to show it.
 pub(crate) struct Run {
     pub(crate) runtime: Runtime,
-    pub(crate) control: Option<ControlSocket>,
-    pub(crate) session: Session,
+    pub(crate) session: Hold,
     pub(crate) progress: Progress,
     pub(crate) format: Format,
     /// Whether `musher run --resume` will find the session.
@@ -68,7 +66,7 @@ impl Run {
 
     /// The tree runs and closes on tasks of its own, so no reader of ours can hold it up.
     async fn see_through(self) -> Result<Exit, Failure> {
-        let Self { runtime, control, session, progress, format, is_resumable } = self;
+        let Self { runtime, session, progress, format, is_resumable } = self;
         let mut progress = Task::spawn(progress.follow(session.clone()));
         let events = (format == Format::Events).then(|| Task::spawn(print_events(session.clone())));
 
@@ -88,7 +86,6 @@ impl Run {
             _ = progress.await;
         }
         runtime.shut_down().await;
-        drop(control);
         listed.and(announced).map(|()| report.status.into())
     }
 }

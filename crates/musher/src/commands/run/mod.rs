@@ -7,7 +7,7 @@ mod prompt;
 mod writers;
 
 use musher_protocol::{SessionId, Status};
-use musher_runtime::{NewSession, Prompt, Reopening, Runtime, Session};
+use musher_runtime::{Hold, NewSession, Prompt, Reopening, Runtime};
 
 pub(crate) use self::{arguments::Arguments, follow::Run, outcome::report_of_failure};
 use crate::{
@@ -59,13 +59,13 @@ async fn begin(
     let format = arguments.format();
     let progress = Progress::new(format == Format::Events, global.debug);
     let runtime = context.start_runtime()?;
-    let control = context.bind_control_socket(&runtime).await;
+    context.open_control_socket(&runtime).await;
     let opening = open(&runtime, &context, arguments, prompt, progress.is_attended());
     let opened = signals.unless_one_comes(opening).await.unwrap_or_else(|exit| {
         Err(Failure { exit, message: "a signal came before the session had started".into() })
     });
     match opened {
-        Ok(session) => Ok(Run { runtime, control, session, progress, format, is_resumable: true }),
+        Ok(session) => Ok(Run { runtime, session, progress, format, is_resumable: true }),
         Err(failure) => {
             runtime.shut_down().await;
             Err(failure)
@@ -79,7 +79,7 @@ async fn open(
     arguments: &Arguments,
     prompt: Option<String>,
     is_attended: bool,
-) -> Result<Session, Failure> {
+) -> Result<Hold, Failure> {
     let terms = arguments.terms();
     let stored =
         stored_session(runtime, context, arguments.resume.as_deref(), arguments.is_continued)

@@ -65,10 +65,13 @@ fn another_connection_is_a_stranger_whatever_its_params_say_and_the_owner_is_not
     let mut params = claims;
     (params["text"], params["request_id"]) = (json!("intruding"), json!("rq-000000000001"));
     let methods = "session.status session.history session.events session.configure session.steer \
-                   session.interrupt session.close prompt.submit question.respond \
+                   session.interrupt session.close agent.steer agent.stop prompt.submit question.respond \
                    approval.respond delegation.status delegation.pause";
     for method in methods.split(' ') {
         assert_eq!(other.refused(method, params.clone())["code"], 4001, "{method}");
+    }
+    for method in ["session.live", "agent.find"] {
+        assert_eq!(other.refused(method, json!({ "prefix": "s" }))["data"]["reason"], "forbidden");
     }
     for key in [Value::Null, json!("wrong"), json!("")] {
         assert_eq!(other.refused("session.resume", json!({ "owner_key": key }))["code"], 4009);

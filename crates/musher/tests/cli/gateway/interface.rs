@@ -1,14 +1,14 @@
 //! What a person's interface needs: attaching, ending one turn, and what events show.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use musher_config::{Env, Home};
-use musher_protocol::EventBody;
-use musher_runtime::{Runtime, RuntimeOptions};
-use musher_serve::{
-    control,
-    gateway::{self, Incoming},
+use musher_protocol::{Choice, Event, EventBody, RequestId, SessionId, api::*};
+use musher_runtime::{
+    Runtime, RuntimeOptions,
+    api::{self, Role},
 };
+use musher_serve::control;
 
 use super::*;
 
@@ -16,24 +16,23 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 /// The client type itself, with its calls made from the test's own process.
 struct Person {
-    client: gateway::Client,
-    session: Value,
-    seqs: Vec<u64>,
+    client: api::Client,
+    session: SessionId,
+    /// The stored events so far.
+    events: Vec<Arc<Event>>,
 }
 
 impl Person {
     async fn attach(stage: &Stage, session: &str) -> Self {
         let found = control::find(&stage.project.musher_home().join("sockets"), session).await;
-        let found = found.expect("the session is live");
-        let client = gateway::Client::attach(&found).await.expect("it takes a guest");
-        let mut person = Self { client, session: session.into(), seqs: Vec::new() };
-        person.call("session.resume", json!({ "after_seq": 0 })).await;
+        let control::Found { target, client, .. } = found.expect("the session is live");
+        let mut person = Self { client, session: target.session_id, events: Vec::new() };
+        person.call(SessionResume { after_seq: Some(0), ..Default::default() }).await;
         person
     }
 
-    async fn call(&mut self, method: &str, mut params: Value) -> Value {
-        params["session_id"] = self.session.clone();
-        self.client.call(method, params).await.expect(method)
+    async fn call<P: Params>(&mut self, params: P) -> P::Result {
+        self.client.call(Some(self.session), params).await.expect(P::METHOD.name)
     }
 
     async fn next(&mut self) -> Option<Incoming> {
@@ -43,17 +42,17 @@ impl Person {
     async fn until<T>(&mut self, pick: impl Fn(EventBody) -> Option<T>) -> T {
         loop {
             if let Incoming::Event(event) = self.next().await.expect("the connection stays") {
-                self.seqs.extend(event.seq);
-                if let Some(picked) = pick(event.body) {
+                self.events.extend(event.seq.map(|_| Arc::clone(&event)));
+                if let Some(picked) = pick(event.body.clone()) {
                     return picked;
                 }
             }
         }
     }
 
-    async fn approval(&mut self) -> (Value, Option<String>) {
+    async fn approval(&mut self) -> (RequestId, Option<String>) {
         self.until(|body| match body {
-            EventBody::ApprovalRequest { request_id, diff, .. } => Some((json!(request_id), diff)),
+            EventBody::ApprovalRequest { request_id, diff, .. } => Some((request_id, diff)),
             _ => None,
         })
         .await
@@ -83,23 +82,23 @@ async fn a_guest_answers_for_an_unattended_run_and_hears_all_of_it_to_the_end() 
     let run = support::start(&stage.project, &["run", "root"]);
     stage.gate.wait_until_reached(1);
     let mut guest = Person::attach(&stage, &support::latest_session(&stage.project)).await;
-    let refusal = guest.client.call("session.create", json!({})).await.unwrap_err();
-    assert_eq!(refusal.reason, "forbidden");
-    assert_eq!(
-        column(&guest.call("subagent.list", json!({})).await["subagents"], "goal"),
-        ["child"]
-    );
+    let refusal = guest.client.call(None, SessionCreate::default()).await.unwrap_err();
+    assert_eq!(refusal.reason(), Reason::Forbidden);
+    assert_eq!(column(&json!(guest.call(SubagentList {}).await.subagents), "goal"), ["child"]);
 
     stage.gate.open();
     let (request, diff) = guest.approval().await;
     assert_eq!(diff.unwrap(), "--- /dev/null\n+++ a\n@@\n+b\n");
-    guest.call("approval.respond", json!({ "request_id": request, "choice": "once" })).await;
+    guest.call(ApprovalRespond { request_id: request.into(), choice: Choice::Once }).await;
     assert_eq!(run.finish().expect_code(0).stdout, "root done\n");
     assert_eq!(stage.project.read("a"), "b\n");
 
     guest.idle().await;
-    assert!(guest.seqs.iter().copied().eq(1..=guest.seqs.len() as u64), "{:?}", guest.seqs);
-    assert!(matches!(guest.next().await, Some(Incoming::Released { .. })));
+    let seqs = Vec::from_iter(guest.events.iter().filter_map(|event| event.seq));
+    assert_eq!(seqs, Vec::from_iter(1..=seqs.len() as u64));
+    let body = NoticeBody::Released { reason: Release::Closed };
+    let released = Notice { body, session_id: Some(guest.session) };
+    assert_eq!(guest.next().await, Some(Incoming::Notice(released)));
     assert_eq!(guest.next().await, None);
 }
 
@@ -111,7 +110,7 @@ async fn what_only_a_guest_could_answer_is_denied_when_they_leave() {
     let mut guest = Person::attach(&stage, &support::latest_session(&stage.project)).await;
     stage.gate.open();
     guest.approval().await;
-    guest.call("session.close", json!({})).await;
+    guest.call(SessionClose {}).await;
 
     assert_eq!(run.finish().expect_code(0).stdout, "root done\n");
     assert!(!stage.project.exists("a"));
@@ -126,11 +125,11 @@ async fn a_guests_pause_ends_when_they_close_or_hang_up() {
         let run = support::start(&stage.project, &["run", "root"]);
         stage.gate.wait_until_reached(1);
         let mut guest = Person::attach(&stage, &support::latest_session(&stage.project)).await;
-        guest.call("delegation.pause", json!({ "paused": true })).await;
+        guest.call(DelegationPause { paused: true }).await;
         stage.gate.open();
         guest.until(|body| matches!(body, EventBody::ToolWaiting { .. }).then_some(())).await;
         if closes {
-            guest.call("session.close", json!({})).await;
+            guest.call(SessionClose {}).await;
         } else {
             drop(guest);
         }
@@ -147,13 +146,60 @@ async fn the_owner_keeps_a_session_that_a_guest_steers_and_leaves() {
     let child = owner.child("child");
     stage.gate.wait_until_reached(1);
     let mut guest = Person::attach(&stage, owner.session.as_str().unwrap()).await;
-    let steer = json!({ "subagent_id": child, "text": "more", "now": true });
-    assert_eq!(guest.call("subagent.steer", steer).await["status"], "queued");
+    let subagent_id = serde_json::from_value(child).unwrap();
+    let steer = SubagentSteer { subagent_id, text: "more".into(), now: Some(true), steer_id: None };
+    assert_eq!(guest.call(steer).await.status, Acceptance::Queued);
     guest.idle().await;
-    guest.call("session.close", json!({})).await;
+    guest.call(SessionClose {}).await;
 
     assert_eq!(owner.event("steer.delivered")["text"], "more");
     assert_eq!(owner.status(), "idle");
+}
+
+#[tokio::test]
+async fn clients_of_one_session_get_the_same_events_and_the_first_answer_counts() {
+    let stage = Stage::new(|_, request, _| {
+        (request.turn() == 0).then(|| Response::call("ask", json!({ "question": "Which?" })))
+    });
+    let mut owner = stage.stdio().create();
+    let session = owner.session.as_str().unwrap().to_owned();
+    let (mut first, mut second) =
+        (Person::attach(&stage, &session).await, Person::attach(&stage, &session).await);
+    owner.prompt("root");
+    let request_id = owner.event("question.request")["request_id"].clone();
+    let answer = |text: &str| QuestionRespond {
+        request_id: serde_json::from_value(request_id.clone()).unwrap(),
+        text: text.into(),
+    };
+
+    assert!(second.call(answer("the left one")).await.resolved);
+    assert!(!first.call(answer("the right one")).await.resolved);
+    let late = json!({ "request_id": request_id, "text": "neither" });
+    assert_eq!(owner.call("question.respond", late), json!({ "resolved": false }));
+
+    owner.event("tree.idle");
+    first.idle().await;
+    second.idle().await;
+    let stored = Value::from_iter(owner.events().filter(|it| it["seq"].is_u64()).cloned());
+    assert_eq!([json!(first.events), json!(second.events)], [stored.clone(), stored]);
+    let heard = stage.server.requests()[1].last_results()[0].text.clone();
+    assert!(heard.contains("the left one") && !heard.contains("right"), "{heard}");
+}
+
+#[tokio::test]
+async fn a_session_stays_open_until_its_last_client_has_left() {
+    let stage = Stage::new(|_, _, _| None);
+    let _gateway = stage.listen();
+    let owner = stage.connect().create();
+    let mut guest = Person::attach(&stage, owner.session.as_str().unwrap()).await;
+    owner.leave();
+    guest.call(PromptSubmit { text: "root".into(), ..Default::default() }).await;
+    guest.idle().await;
+    assert_eq!(guest.call(SessionLive {}).await.sessions.len(), 1);
+
+    guest.call(SessionClose {}).await;
+    let closed = async { while !guest.call(SessionLive {}).await.sessions.is_empty() {} };
+    tokio::time::timeout(PATIENCE, closed).await.expect("the session closes");
 }
 
 #[tokio::test]
@@ -168,15 +214,14 @@ async fn in_process_an_approval_outlasts_its_timeout() {
     let (home, overrides) = (Home::locate(&env).unwrap(), Default::default());
     let options = RuntimeOptions { home, env, overrides, script: None, observer: None };
     let runtime = Runtime::start(options).unwrap();
-    let mut client =
-        gateway::Client::in_process(runtime.clone(), stage.project.workspace()).unwrap();
-    let session = client.call("session.create", json!({})).await.unwrap()["session_id"].clone();
-    let mut person = Person { client, session, seqs: Vec::new() };
+    let mut client = api::Client::local(runtime.clone(), stage.project.workspace(), Role::Person);
+    let session = client.call(None, SessionCreate::default()).await.unwrap().session_id;
+    let mut person = Person { client, session, events: Vec::new() };
 
-    person.call("prompt.submit", json!({ "text": "root" })).await;
+    person.call(PromptSubmit { text: "root".into(), ..Default::default() }).await;
     person.approval().await;
-    let status = person.call("subagent.list", json!({})).await;
-    assert_eq!(status["subagents"][0]["waiting_on"], "the user's approval of write");
+    let waiting_on = person.call(SubagentList {}).await.subagents.remove(0).waiting_on;
+    assert_eq!(waiting_on.unwrap(), "the user's approval of write");
     runtime.shut_down().await;
 }
 

@@ -56,6 +56,33 @@ fn a_task_survives_a_crash_and_keeps_its_result_when_its_run_goes_on() {
 }
 
 #[test]
+fn a_finished_task_names_its_unmerged_worktree_as_run_does_even_once_the_run_has_gone_on() {
+    let stage = Stage::new(|goal, request, gate| match (goal, request.turn()) {
+        ("root", 0) => {
+            let task = json!({ "goal": "child", "isolation": "worktree" });
+            Some(Response::call("delegate_task", task).hold_headers(gate))
+        }
+        ("child", 0) => Some(Response::call("write", json!({ "path": "b", "content": "b" }))),
+        _ => None,
+    });
+    stage.project.write("a", "a").git_init();
+    let mut client = client(&stage);
+    let id = begin(&mut client, task("root", json!({})));
+    stage.gate.open();
+    let done = poll(&mut client, &id);
+    let run = &done["result"]["structuredContent"]["run_id"];
+
+    // The server closes the run, and another process goes on with it.
+    client.wire.into_process().finish().expect_code(0);
+    let told = support::finish(&stage.project, &["run", "--resume", run.as_str().unwrap(), "more"]);
+    let stderr = told.expect_code(0).stderr;
+    let warning = stderr.lines().find_map(|line| line.strip_prefix("warning: the work of"));
+    let notes = json!([format!("Warning: the work of{}", warning.unwrap())]);
+    assert_eq!(done["result"]["structuredContent"]["notes"], notes);
+    assert_eq!(poll(&mut self::client(&stage), &id), done);
+}
+
+#[test]
 fn a_task_asks_for_its_approval_and_takes_the_answer() {
     let stage = writer();
     stage.gate.open();
