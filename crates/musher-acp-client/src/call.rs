@@ -10,12 +10,11 @@ use agent_client_protocol::v1::schema::{
     ToolCallUpdateFields, ToolKind,
 };
 use musher_protocol::{
-    CommandRun, Deed, DeedKind, TodoItem, TodoStatus, ToolCall, ToolOutput,
+    CommandRun, Deed, DeedKind, Details, FileDiff, TodoItem, TodoStatus, ToolCall, ToolOutput,
     limits::MAX_LISTED_EFFECTS,
     text::{shell_word, shorten},
 };
 use serde_json::{Map, Value};
-use similar::TextDiff;
 
 /// Bytes kept of each of a call's title, input, output and diff.
 const MAX_PART_BYTES: usize = 64 << 10;
@@ -29,7 +28,7 @@ const EXIT_POINTERS: [&str; 3] = ["/exit_code", "/exitCode", "/metadata/exit"];
 #[derive(Default)]
 pub(crate) struct Call {
     kind: ToolKind,
-    is_plan: bool,
+    plan: Option<Vec<TodoItem>>,
     pub(crate) status: ToolCallStatus,
     title: String,
     input: Map<String, Value>,
@@ -37,7 +36,7 @@ pub(crate) struct Call {
     command: Option<String>,
     paths: Vec<PathBuf>,
     text: String,
-    diff: String,
+    diff: Vec<FileDiff>,
     exit_code: Option<i32>,
 }
 
@@ -52,8 +51,12 @@ impl Call {
                 _ => TodoStatus::Pending,
             },
         });
-        let text = bounded(&TodoItem::write_all(&Vec::from_iter(items)));
-        Self { is_plan: true, status: ToolCallStatus::Completed, text, ..Self::default() }
+        let mut bytes = 0;
+        let plan = items.take_while(|item| {
+            bytes += item.content.len() + 1;
+            bytes <= MAX_PART_BYTES
+        });
+        Self { plan: Some(plan.collect()), status: ToolCallStatus::Completed, ..Self::default() }
     }
 
     pub(crate) fn update(&mut self, fields: ToolCallUpdateFields, workspace: &Path) {
@@ -99,14 +102,16 @@ impl Call {
     }
 
     fn take_content(&mut self, content: Vec<ToolCallContent>, workspace: &Path) {
-        let (mut texts, mut diff) = (Vec::new(), String::new());
+        let (mut texts, mut diff, mut room) = (Vec::new(), Vec::new(), MAX_PART_BYTES);
         for part in content {
             match part {
                 ToolCallContent::Content(part) => texts.push(text_of(part.content)),
                 ToolCallContent::Diff(change) => {
                     self.add_path(&change.path, workspace);
-                    if diff.len() < MAX_PART_BYTES {
-                        diff += &unified(&change, workspace);
+                    if room > 0 {
+                        let file = file_diff(&change, workspace).truncated(room);
+                        room = room.saturating_sub(file.to_string().len());
+                        diff.push(file);
                     }
                 }
                 _ => {}
@@ -116,7 +121,7 @@ impl Call {
             self.text = bounded(&texts.join("\n"));
         }
         if !diff.is_empty() {
-            self.diff = bounded(&diff);
+            self.diff = diff;
         }
     }
 
@@ -143,7 +148,7 @@ impl Call {
     /// The program's own name for a tool is not used, since Musher reads meaning into some names.
     fn name(&self) -> &'static str {
         match self.kind {
-            _ if self.is_plan => "todo",
+            _ if self.plan.is_some() => "todo",
             ToolKind::Read => "read",
             ToolKind::Edit => "edit",
             ToolKind::Delete => "delete",
@@ -188,14 +193,14 @@ impl Call {
             _ => DeedKind::Other,
         };
         let subject = match self.command() {
-            Some(command) => command.into(),
-            None if !self.diff.is_empty() => self.diff.clone(),
+            Some(command) => command.to_owned().into(),
+            None if !self.diff.is_empty() => Details::Diff { files: self.diff.clone() },
             None => {
                 let paths = self.paths.iter().map(|path| path.display().to_string());
                 let input = Value::Object(self.input.clone());
                 let input = (!self.input.is_empty()).then(|| format!("{input:#}"));
                 let parts = [self.title.clone(), text].into_iter().chain(paths).chain(input);
-                Vec::from_iter(parts.filter(|part| !part.is_empty())).join("\n")
+                Vec::from_iter(parts.filter(|part| !part.is_empty())).join("\n").into()
             }
         };
         Deed { tool: self.name().into(), subject, kind }
@@ -203,14 +208,18 @@ impl Call {
 
     /// The result of a call that has ended.
     pub(crate) fn output(&self) -> ToolOutput {
+        if let Some(items) = &self.plan {
+            return ToolOutput::checklist(items.clone());
+        }
         let is_error = self.status == ToolCallStatus::Failed;
+        let has_diff = !self.diff.is_empty() && !is_error;
         let written = self.paths.iter().filter(|_| self.changes_files() && !is_error);
         let run = |command| CommandRun { command: bounded(command), exit_code: self.exit_code };
         ToolOutput {
             is_error,
             files_written: written.map(|path| path.to_string_lossy().into()).collect(),
             command: self.command().map(run),
-            diff: Some(self.diff.clone()).filter(|diff| !diff.is_empty() && !is_error),
+            details: has_diff.then(|| Details::Diff { files: self.diff.clone() }),
             ..ToolOutput::text(&self.text)
         }
     }
@@ -224,12 +233,14 @@ pub(crate) fn text_of(block: ContentBlock) -> String {
     }
 }
 
-fn unified(change: &Diff, workspace: &Path) -> String {
-    let name = relative(&change.path, workspace).to_string_lossy();
-    let (old, new) = (change.old_text.as_deref().unwrap_or_default(), change.new_text.as_str());
-    let diff = TextDiff::configure().timeout(MAX_DIFF_TIME).diff_lines(old, new);
-    // The texts may be only the changed part of the file.
-    diff.unified_diff().missing_newline_hint(false).header(&name, &name).to_string()
+fn file_diff(change: &Diff, workspace: &Path) -> FileDiff {
+    let path = relative(&change.path, workspace).to_string_lossy();
+    let (old, new) = (change.old_text.as_deref(), &change.new_text);
+    let mut diff = FileDiff::between(&path, old, new, MAX_DIFF_TIME);
+    // The texts may be only the changed part of the file, so a missing line end says nothing.
+    let lines = diff.hunks.iter_mut().flat_map(|hunk| &mut hunk.lines);
+    lines.filter(|line| line.lacks_newline()).for_each(|line| line.text.push('\n'));
+    diff
 }
 
 fn relative<'a>(path: &'a Path, workspace: &Path) -> &'a Path {

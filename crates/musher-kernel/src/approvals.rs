@@ -122,7 +122,8 @@ impl Kernel {
         else {
             return None;
         };
-        self.record(agent, Record::ApprovalResolved { request, choice });
+        let still_asks = self.has_other_requests(agent);
+        self.record(agent, Record::ApprovalResolved { request, choice, still_asks });
         Some((agent, purpose, approval))
     }
 
@@ -237,7 +238,7 @@ impl Lack<'_> {
     }
 
     fn denial(self, approval: &Approval, mode: Mode) -> Denial {
-        let Approval { tool, description, grants, .. } = approval;
+        let Approval { tool, description, reason, details, grants, .. } = approval;
         let outcome = match self {
             Self::Refused => "The user refused it.".into(),
             Self::Because(cause) => format!("It was not approved: {cause}."),
@@ -247,15 +248,9 @@ impl Lack<'_> {
                 if mode == Mode::Ask { "; `--mode auto` asks less" } else { "" },
             ),
         };
-        let line = match description.split_once("\n\n") {
-            Some((reason, subject)) => {
-                // Of a diff, the file's name.
-                let subject = subject
-                    .strip_prefix("--- ")
-                    .and_then(|diff| diff.split_once("\n+++ "))
-                    .map_or(subject, |(_, name)| name);
-                let subject = headline(subject, MAX_SUBJECT_CHARS);
-                format!("{subject}: {reason} {outcome}")
+        let line = match details {
+            Some(details) => {
+                format!("{}: {reason} {outcome}", headline(details.subject(), MAX_SUBJECT_CHARS))
             }
             None => format!("{description} {outcome}"),
         };

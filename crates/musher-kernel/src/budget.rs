@@ -58,13 +58,9 @@ impl Kernel {
     pub(crate) fn confirm_spending(&mut self, id: AgentId) -> bool {
         let Some(spent) = self.unconfirmed_usd() else { return false };
         let (mark, step) = (self.cost().mark(), self.settings.limits.confirm_cost_usd);
-        let approval = Approval {
-            tool: "confirm_cost_usd".into(),
-            description: format!(
-                "This prompt has cost {mark}${spent:.2}. Spend up to ${step:.2} more?"
-            ),
-            ..Approval::default()
-        };
+        let reason =
+            format!("This prompt has cost {mark}${spent:.2}. Spend up to ${step:.2} more?");
+        let approval = Approval::new("confirm_cost_usd", &reason, None);
         self.request_approval(id, Purpose::Spend, approval);
         true
     }

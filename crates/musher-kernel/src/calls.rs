@@ -6,7 +6,6 @@ use musher_protocol::{
     limits::MAX_PARALLEL_CALLS,
     text::{headline, suggest},
 };
-use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
@@ -17,14 +16,17 @@ use crate::{
 };
 
 const MAX_SUBJECT_CHARS: usize = 120;
+/// JSON parsers limit nesting, and an event wraps a call's arguments in further objects.
+const MAX_ARGUMENT_DEPTH: usize = 32;
 
 impl Kernel {
     pub(crate) fn advance_calls(&mut self, id: AgentId) {
         self.answer_question_by_steer(id);
         while let Some(index) = self.next_call(id) {
             let ToolCall { id: call_id, name, arguments } = &self.call(id, index).call;
-            let (call_id, name, subject) = (call_id.clone(), name.clone(), subject(arguments));
-            self.record(id, Record::CallStarted { index, id: call_id, name, subject });
+            let (call_id, name, arguments) = (call_id.clone(), name.clone(), typed(arguments));
+            let subject = subject(&arguments);
+            self.record(id, Record::CallStarted { index, id: call_id, name, subject, arguments });
             self.dispatch(id, index);
         }
         self.advance_waits(id);
@@ -186,27 +188,21 @@ fn awaits_assignment(next: &Call, earlier: &Call) -> bool {
     is_assigning && acts_on_children(&next.call.name)
 }
 
+/// A call's arguments as its record and its event carry them.
+fn typed(arguments: &str) -> Value {
+    let parsed = serde_json::from_str(arguments).ok();
+    parsed.filter(|it| depth(it) <= MAX_ARGUMENT_DEPTH).unwrap_or_else(|| arguments.into())
+}
+
+fn depth(value: &Value) -> usize {
+    let items = value.as_array().into_iter().flatten();
+    let fields = value.as_object().into_iter().flat_map(|fields| fields.values());
+    1 + items.chain(fields).map(depth).max().unwrap_or(0)
+}
+
 /// The argument that best tells a person what a call is about.
-fn subject(arguments: &str) -> String {
-    #[derive(Deserialize, Default)]
-    #[serde(default)]
-    struct Telling {
-        command: Value,
-        pattern: Value,
-        path: Value,
-        url: Value,
-        goal: Value,
-        question: Value,
-        subagent_id: Value,
-        job_id: Value,
-        name: Value,
-        query: Value,
-    }
-    let it: Telling = serde_json::from_str(arguments).unwrap_or_default();
-    [it.command, it.pattern, it.path, it.url, it.goal, it.question]
-        .iter()
-        .chain(&[it.subagent_id, it.job_id, it.name, it.query])
-        .find_map(Value::as_str)
-        .map(|text| headline(text, MAX_SUBJECT_CHARS))
-        .unwrap_or_default()
+fn subject(arguments: &Value) -> String {
+    let names = "command pattern path url goal question subagent_id job_id name query";
+    let text = names.split(' ').find_map(|name| arguments[name].as_str());
+    headline(text.unwrap_or_default(), MAX_SUBJECT_CHARS)
 }

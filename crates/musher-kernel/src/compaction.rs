@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use musher_protocol::{AgentId, Compaction, Record, Seq, limits::MAX_OVERFLOWS, text::shorten};
+use musher_protocol::{
+    AgentId, Compaction, Record, Seq, TodoItem, limits::MAX_OVERFLOWS, text::shorten,
+};
 use serde_json::{Value, json};
 
 use crate::{Kernel, Refusal, state::Phase};
@@ -57,12 +59,12 @@ impl Kernel {
     fn duties(&self, id: AgentId) -> Option<Value> {
         let agent = self.state.agent(id);
         let (children, left_out) = self.carried_children(id);
-        let task = &agent.task;
+        let (task, todo) = (&agent.task, TodoItem::write_all(&agent.todo));
         let commands = latest(&task.commands).iter().map(|run| {
             json!({ "command": shorten(&run.command, MAX_LINE_BYTES), "exit_code": run.exit_code })
         });
         let mut duties = json!({
-            "todo": shorten(&agent.todo, MAX_TODO_BYTES).lines().collect::<Vec<_>>(),
+            "todo": shorten(&todo, MAX_TODO_BYTES).lines().collect::<Vec<_>>(),
             "subagents (wait_subagents gives any result again)": children,
             "files_written": latest(&task.files_written),
             "commands": commands.collect::<Vec<_>>(),

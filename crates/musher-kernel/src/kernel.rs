@@ -52,6 +52,8 @@ pub struct Kernel {
     pub(crate) is_undoing: bool,
     /// A person has the session on a screen, whoever owns it.
     pub(crate) is_watched: bool,
+    /// It is only restored, and another process runs the session.
+    pub(crate) runs_elsewhere: bool,
     pub(crate) next_op: u64,
     /// The agents to look at again, because something that concerns them has happened.
     dirty: BTreeSet<AgentId>,
@@ -105,6 +107,7 @@ impl Kernel {
             rejected_steers: VecDeque::new(),
             is_undoing: false,
             is_watched: false,
+            runs_elsewhere: false,
             next_op: 0,
             dirty: BTreeSet::new(),
             alarms: BTreeSet::new(),

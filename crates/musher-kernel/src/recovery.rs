@@ -63,7 +63,7 @@ impl Kernel {
         for request in self.request_ids(id) {
             match self.state.requests[&request].kind {
                 Need::Answer { index, .. } if !id.is_root() => still_asking.push(index),
-                Need::Answer { .. } => _ = self.record(id, Record::QuestionClosed { request }),
+                Need::Answer { .. } => self.record_question_closed(id, request),
                 Need::Approval { purpose, .. } => {
                     self.close_approval(request, None);
                     if let Purpose::Call(index) = purpose {

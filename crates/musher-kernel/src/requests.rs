@@ -52,9 +52,21 @@ impl Kernel {
         if let Some(&OpenRequest { agent, kind: Need::Answer { index, .. }, .. }) =
             self.state.requests.get(&request)
         {
-            self.record(agent, Record::QuestionClosed { request });
+            self.record_question_closed(agent, request);
             self.finish_call(agent, index, result, Vec::new());
         }
+    }
+
+    pub(crate) fn record_question_closed(&mut self, id: AgentId, request: RequestId) {
+        self.record(
+            id,
+            Record::QuestionClosed { request, still_asks: self.has_other_requests(id) },
+        );
+    }
+
+    /// Whether the agent has a request open besides the one that is being closed.
+    pub(crate) fn has_other_requests(&self, id: AgentId) -> bool {
+        self.state.agent(id).requests.len() > 1
     }
 
     /// A steer answers the target's questions, and still reaches it word for word.

@@ -26,6 +26,8 @@ pub struct Overview {
     pub agent: String,
     /// The root's `PROVIDER/MODEL`.
     pub model: String,
+    /// The same, or the model that its latest task fell back to.
+    pub active_model: String,
     /// The session's mode.
     pub mode: Mode,
     /// The root's terms.
@@ -41,6 +43,12 @@ pub struct Overview {
 }
 
 impl Kernel {
+    /// Has a restored kernel report its agents as they are in the process that runs the session,
+    /// rather than as suspended.
+    pub fn assume_running(&mut self) {
+        self.runs_elsewhere = true;
+    }
+
     /// The session at a glance.
     pub fn overview(&self) -> Overview {
         let root = &self.state.agent(AgentId::ROOT).spec;
@@ -57,6 +65,7 @@ impl Kernel {
             waiting_on: self.waiting_on(AgentId::ROOT),
             agent: root.name.clone(),
             model: root.backend.name().to_owned(),
+            active_model: self.state.agent(AgentId::ROOT).model().to_owned(),
             mode: self.state.mode,
             terms: self.state.root_terms.clone(),
             cwd: root.workspace.clone(),
@@ -73,6 +82,7 @@ impl Kernel {
         RunReport {
             session_id: Some(session),
             status: root.status,
+            model: Some(root.model.clone()),
             output: self.state.root_answer.clone(),
             error: root.error.clone(),
             missed_steer: root.missed_steer.clone(),
@@ -128,7 +138,7 @@ impl Kernel {
         match &self.state.task(id).phase {
             Phase::Ended { result, .. } => result.status,
             Phase::Unprompted => Status::Queued,
-            _ if self.power != Power::On => Status::Suspended,
+            _ if self.power != Power::On && !self.runs_elsewhere => Status::Suspended,
             Phase::Queued => Status::Queued,
             _ if self.state.requests_of(id).next().is_some() => Status::Asking,
             Phase::Working | Phase::Ending { .. } => Status::Running,
@@ -200,6 +210,9 @@ impl Kernel {
             status: self.status(id),
             waiting_on: self.waiting_on(id),
             started_at: seconds(task.assigned_at),
+            is_program: self.is_program(id),
+            is_fork: task.is_fork,
+            api_calls: task.spend.requests,
             tool_count: task.tool_count,
             last_tool: task.last_tool.clone(),
             tokens: task.spend.tokens,
@@ -212,7 +225,9 @@ impl Kernel {
             return None;
         }
         if self.power != Power::On {
-            return Some("the session to be resumed".into());
+            let cause =
+                if self.runs_elsewhere { "another process" } else { "the session to be resumed" };
+            return Some(cause.into());
         }
         // Between an input and the step that follows it, an agent may be between two waits.
         let what = self.waiting(id).map_or_else(|| "its next step".into(), |it| it.to_string());

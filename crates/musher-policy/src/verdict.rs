@@ -1,6 +1,6 @@
 //! The answers that a policy gives.
 
-use musher_protocol::{Approval, Denial, Mode, Rights, ToolOutcome, ToolOutput};
+use musher_protocol::{Approval, Denial, Details, Mode, Rights, ToolOutcome, ToolOutput};
 
 /// The ends of refusals, which are for the model alone.
 const AFTER_RULE: &str =
@@ -75,11 +75,11 @@ impl Verdict {
     /// `subject` gives the whole command, diff, path or URL, the same each time. It is called only
     /// when there is a question.
     #[expect(clippy::result_large_err, reason = "it is what the tool returns, once a call")]
-    pub fn enforce(
+    pub fn enforce<D: Into<Details>>(
         self,
         tool: &str,
         rights: &Rights,
-        subject: impl FnOnce() -> String,
+        subject: impl FnOnce() -> D,
     ) -> Result<(), ToolOutcome> {
         match self {
             Self::Allow => Ok(()),
@@ -89,11 +89,8 @@ impl Verdict {
                 Err(ToolOutcome::Done(ToolOutput { denied, ..ToolOutput::error(reason) }))
             }
             Self::Ask(Question { reason, grants }) => {
-                // Readers take the subject to follow the first empty line, and a reason may quote a path.
-                let lines = Vec::from_iter(reason.split('\n').filter(|line| !line.is_empty()));
-                let description = format!("{}\n\n{}", lines.join("\n"), subject());
-                let approval =
-                    Approval { tool: tool.to_owned(), description, grants, is_midway: false };
+                let asked = Approval::new(tool, &reason, Some(subject().into()));
+                let approval = Approval { grants, ..asked };
                 if rights.covers(&approval) {
                     Ok(())
                 } else {

@@ -1,21 +1,29 @@
 //! The one event that each journal entry is.
 
 use crate::{
-    AgentId, AnswerStatus, Approval, Assignment, Check, Cost, Denial, Entry, Event, EventBody,
-    Millis, Receipt, Record, Role, SessionId, Slot, Snapshot, Status, Steer, TodoItem, Tokens,
-    UpdateKind, seconds,
+    AgentId, AnswerStatus, Assignment, CallView, Check, Cost, Denial, Details, Entry, Event,
+    EventBody, Finish, Millis, Purpose, Receipt, Record, Role, SessionId, Slot, Snapshot, Status,
+    Steer, Tokens, UpdateKind, seconds,
 };
 
 impl Event {
     /// The event for a stored entry.
     pub fn stored(session_id: SessionId, entry: Entry) -> Self {
         let Entry { seq, at, agent, record } = entry;
-        Self { body: body(agent, at, record), session_id, seq: Some(seq), at: Some(seconds(at)) }
+        let (agent_status, body) = (record.status(), body(agent, at, record));
+        Self {
+            body,
+            session_id,
+            agent_id: agent,
+            agent_status,
+            seq: Some(seq),
+            at: Some(seconds(at)),
+        }
     }
 
     /// An event that is not stored.
-    pub fn transient(session_id: SessionId, body: EventBody) -> Self {
-        Self { body, session_id, seq: None, at: None }
+    pub fn transient(session_id: SessionId, agent_id: AgentId, body: EventBody) -> Self {
+        Self { body, session_id, agent_id, agent_status: None, seq: None, at: None }
     }
 }
 
@@ -57,12 +65,15 @@ fn body(agent: AgentId, at: Millis, record: Record) -> EventBody {
             EventBody::TreeIdle { status: result.status, error: result.error.clone() }
         }
         Record::Ended(result) => EventBody::SubagentComplete(result),
-        Record::Heard { source, text, .. } => EventBody::MessageStored {
+        Record::Heard { source, text, media, .. } => EventBody::MessageStored {
             subagent_id,
             role: Role::User,
             text,
             reasoning: String::new(),
             source: Some(source),
+            attachments: media.into_iter().map(|media| media.name).collect(),
+            tool_calls: Vec::new(),
+            is_stopped: false,
             tokens: None,
             cost: Cost::UNKNOWN,
         },
@@ -78,6 +89,9 @@ fn body(agent: AgentId, at: Millis, record: Record) -> EventBody {
             text: reply.message.text(),
             reasoning: reply.message.reasoning(),
             source: None,
+            attachments: Vec::new(),
+            tool_calls: reply.message.calls().map(CallView::from).collect(),
+            is_stopped: reply.finish == Finish::Stopped,
             tokens: Some(reply.tokens),
             cost: reply.cost,
         },
@@ -108,21 +122,23 @@ fn body(agent: AgentId, at: Millis, record: Record) -> EventBody {
             tokens: Some(compaction.tokens),
             cost: compaction.cost,
         },
-        Record::CallStarted { id, name, subject, .. } => {
-            EventBody::ToolStart { subagent_id, tool_id: id, name, subject }
+        Record::CallStarted { index: call_index, id, name, subject, arguments } => {
+            EventBody::ToolStart { subagent_id, tool_id: id, name, subject, call_index, arguments }
         }
-        Record::CallWaiting { wait, .. } => EventBody::ToolWaiting {
+        Record::CallWaiting { index, wait } => EventBody::ToolWaiting {
             subagent_id,
+            call_index: index,
             subagent_ids: wait.slots.iter().filter_map(Slot::agent).collect(),
         },
         Record::CallFinished { id, name, output, .. } => EventBody::ToolComplete {
             subagent_id,
-            todo: (name == "todo" && !output.is_error).then(|| TodoItem::read_all(&output.text)),
+            todo: output.todo(&name),
             tool_id: id,
             name,
             output: output.text,
             is_error: output.is_error,
-            diff: output.diff,
+            diff: diff_text(output.details.as_ref()).or(output.diff),
+            details: output.details,
             command: output.command,
             files_written: output.files_written,
             denied: output.denied,
@@ -138,17 +154,27 @@ fn body(agent: AgentId, at: Millis, record: Record) -> EventBody {
         Record::Asked { request, question, .. } => {
             EventBody::SubagentQuestion { request_id: request, subagent_id: agent, text: question }
         }
-        Record::QuestionClosed { request } => EventBody::QuestionResolved { request_id: request },
-        Record::ApprovalRequested { request, asker, approval, .. } => EventBody::ApprovalRequest {
-            request_id: request,
-            subagent_id,
-            agent: asker,
-            diff: diff_in(&approval),
-            tool: approval.tool,
-            description: approval.description,
-            grants: approval.grants,
-        },
-        Record::ApprovalResolved { request, choice } => {
+        Record::QuestionClosed { request, .. } => {
+            EventBody::QuestionResolved { request_id: request }
+        }
+        Record::ApprovalRequested { request, asker, approval, purpose } => {
+            EventBody::ApprovalRequest {
+                request_id: request,
+                subagent_id,
+                agent: asker,
+                diff: diff_text(approval.details.as_deref()),
+                details: approval.details.map(|details| *details),
+                reason: match approval.reason.is_empty() {
+                    true => approval.description.clone(),
+                    false => approval.reason,
+                },
+                call_index: if let Purpose::Call(index) = purpose { Some(index) } else { None },
+                tool: approval.tool,
+                description: approval.description,
+                grants: approval.grants,
+            }
+        }
+        Record::ApprovalResolved { request, choice, .. } => {
             EventBody::ApprovalResolved { request_id: request, choice }
         }
         Record::Forgone { approval, .. } => {
@@ -167,11 +193,14 @@ fn queued(agent: AgentId, at: Millis, task: Assignment) -> Snapshot {
         parent_id: task.parent,
         depth: task.depth,
         model: task.spec.backend.name().to_owned(),
+        is_program: task.spec.backend.program().is_some(),
+        is_fork: task.forked_at.is_some(),
         agent: task.spec.name,
         goal: task.goal,
         status: Status::Queued,
         waiting_on: Some("a place among its parent's running children".into()),
         started_at: seconds(at),
+        api_calls: 0,
         tool_count: 0,
         last_tool: None,
         tokens: Tokens::default(),
@@ -179,10 +208,8 @@ fn queued(agent: AgentId, at: Millis, task: Assignment) -> Snapshot {
     }
 }
 
-fn diff_in(approval: &Approval) -> Option<String> {
-    let is_change = matches!(&*approval.tool, "write" | "edit");
-    let gap = approval.description.find("\n\n--- ").filter(|_| is_change)?;
-    Some(approval.description[gap + 2..].to_owned())
+fn diff_text(details: Option<&Details>) -> Option<String> {
+    details.filter(|details| !details.files().is_empty()).map(Details::to_string)
 }
 
 fn verdict(check: &Check) -> &'static str {

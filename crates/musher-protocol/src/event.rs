@@ -7,10 +7,11 @@ use std::{path::PathBuf, sync::Arc};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::{
-    AgentId, AgentResult, Choice, CommandRun, Cost, Denial, Mode, RequestId, Role, Seq, SessionId,
-    Snapshot, Source, Spend, Status, TodoItem, Tokens, Usage, Worktree,
+    AgentId, AgentResult, CallView, Choice, CommandRun, Cost, Denial, Details, Mode, RequestId,
+    Role, Seq, SessionId, Snapshot, Source, Spend, Status, TodoItem, Tokens, Usage, Worktree,
 };
 
 /// Something that happened in a session.
@@ -21,6 +22,12 @@ pub struct Event {
     pub body: EventBody,
     /// The session.
     pub session_id: SessionId,
+    /// The agent that it is about. Events about the whole session name `root`.
+    pub agent_id: AgentId,
+    /// That agent's status from here on, if the event sets one. From `session.suspended` until
+    /// `session.reopened`, every agent that has a task is `suspended` instead.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_status: Option<Status>,
     /// Its place in the journal; absent from deltas.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seq: Option<Seq>,
@@ -79,6 +86,15 @@ pub enum EventBody {
         reasoning: String,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         source: Option<Source>,
+        /// The names of the files that came with it.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        attachments: Vec<String>,
+        /// The calls that a reply makes. A `call_index` is a place in an agent's latest list.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        tool_calls: Vec<CallView>,
+        /// Whether the reply was stopped midway, so that its usage is not known.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_stopped: bool,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         tokens: Option<Tokens>,
         #[serde(flatten, skip_serializing_if = "Cost::is_unknown")]
@@ -112,12 +128,18 @@ pub enum EventBody {
         tool_id: String,
         name: String,
         subject: String,
+        #[serde(default)]
+        call_index: usize,
+        /// As JSON, or as the model's text if that is not JSON or is nested too deeply.
+        #[serde(default, skip_serializing_if = "Value::is_null")]
+        arguments: Value,
     },
     /// A tool call waits for these sub-agents.
     #[serde(rename = "tool.waiting")]
     ToolWaiting {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         subagent_id: Option<AgentId>,
+        call_index: usize,
         subagent_ids: Vec<AgentId>,
     },
     /// A tool call got its result. A call that was never run has no `tool.start`.
@@ -129,6 +151,9 @@ pub enum EventBody {
         name: String,
         output: String,
         is_error: bool,
+        /// The typed form of `diff` or `todo`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        details: Option<Details>,
         /// What `write` or `edit` changed.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         diff: Option<String>,
@@ -191,7 +216,16 @@ pub enum EventBody {
         subagent_id: Option<AgentId>,
         agent: String,
         tool: String,
+        /// `reason` and `details` as one text.
         description: String,
+        /// Why it is asked.
+        reason: String,
+        /// The command, diff or other input that it is about.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        details: Option<Details>,
+        /// The call that needs it, if it is for one.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        call_index: Option<usize>,
         /// The end of `description`, where that is the change to a file.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         diff: Option<String>,
@@ -254,12 +288,8 @@ impl EventBody {
         match *self {
             Self::RequestStart { .. } => Spend::request(),
             // A stopped reply has no usage, which must not make a known cost unknown.
-            Self::MessageStored { tokens: Some(tokens), cost, .. }
-            | Self::StatusUpdate { tokens: Some(tokens), cost, .. }
-                if tokens.total() > 0 || !cost.is_unknown() =>
-            {
-                Spend::reply(tokens, cost)
-            }
+            Self::MessageStored { tokens: Some(tokens), cost, is_stopped: false, .. }
+            | Self::StatusUpdate { tokens: Some(tokens), cost, .. } => Spend::reply(tokens, cost),
             _ => Spend::default(),
         }
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::text::shell_word;
+use crate::{Details, text::shell_word};
 
 /// A program that speaks the Agent Client Protocol on its standard input and output.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,7 +39,7 @@ pub struct Deed {
     /// The name under which the call is shown.
     pub tool: String,
     /// The whole command, diff or other input, for the person.
-    pub subject: String,
+    pub subject: Details,
     /// What the rules can judge of it.
     pub kind: DeedKind,
 }

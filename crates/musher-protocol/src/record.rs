@@ -96,7 +96,14 @@ pub enum Record {
     Compacted(Compaction),
 
     /// The call at `index` in the latest reply began. From here on it may have had effects.
-    CallStarted { index: usize, id: String, name: String, subject: String },
+    CallStarted {
+        index: usize,
+        id: String,
+        name: String,
+        subject: String,
+        #[serde(default, skip_serializing_if = "Value::is_null")]
+        arguments: Value,
+    },
     /// It waits for sub-agents.
     CallWaiting { index: usize, wait: Wait },
     /// Its result joined the history, and told the agent of the mail posted by these records.
@@ -122,12 +129,21 @@ pub enum Record {
 
     /// The call at `index` asked the parent, or from the root the person, a question.
     Asked { request: RequestId, index: usize, question: String },
-    /// The question needs no answer any more.
-    QuestionClosed { request: RequestId },
+    /// The question needs no answer any more. The agent `still_asks` if it has other requests open.
+    QuestionClosed {
+        request: RequestId,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        still_asks: bool,
+    },
     /// The agent named `asker` needs the person's approval.
     ApprovalRequested { request: RequestId, asker: String, purpose: Purpose, approval: Approval },
     /// The person answered, or (`None`) the request timed out or was withdrawn.
-    ApprovalResolved { request: RequestId, choice: Option<Choice> },
+    ApprovalResolved {
+        request: RequestId,
+        choice: Option<Choice>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        still_asks: bool,
+    },
     /// A running command is to go on without this approval.
     Forgone { purpose: Purpose, approval: Approval },
     /// Something was denied outside a call: to `verify`, or to start the agent's program.
@@ -135,6 +151,25 @@ pub enum Record {
 }
 
 impl Record {
+    /// The status that its agent has from here on, if the record sets one. Between `Suspended` and
+    /// `Reopened`, every agent that has a task is suspended instead.
+    pub fn status(&self) -> Option<Status> {
+        match self {
+            Self::Created { .. } | Self::Assigned(_) => Some(Status::Queued),
+            Self::Asked { .. }
+            | Self::ApprovalRequested { .. }
+            | Self::QuestionClosed { still_asks: true, .. }
+            | Self::ApprovalResolved { still_asks: true, .. } => Some(Status::Asking),
+            Self::Prompted
+            | Self::Started
+            | Self::Ending { .. }
+            | Self::QuestionClosed { .. }
+            | Self::ApprovalResolved { .. } => Some(Status::Running),
+            Self::Ended(result) => Some(result.status),
+            _ => None,
+        }
+    }
+
     /// The media that it names. The store keeps their content beside it.
     pub fn media(&self) -> &[Media] {
         match self {

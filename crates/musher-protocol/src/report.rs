@@ -175,6 +175,15 @@ pub struct Snapshot {
     pub waiting_on: Option<String>,
     /// When it was given the task, in seconds since the Unix epoch.
     pub started_at: f64,
+    /// Whether it is another program, whose own model requests are not counted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_program: bool,
+    /// Whether its task began from its parent's history.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_fork: bool,
+    /// Its own model requests.
+    #[serde(default)]
+    pub api_calls: u64,
     /// Tool calls started.
     pub tool_count: u64,
     /// The latest of them.
@@ -193,6 +202,9 @@ pub struct RunReport {
     pub session_id: Option<SessionId>,
     /// The root's status.
     pub status: Status,
+    /// The root's `PROVIDER/MODEL`, or the one that it fell back to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
     /// The root's last answer.
     pub output: String,
     /// Why it did not complete.

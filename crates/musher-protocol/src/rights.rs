@@ -5,7 +5,7 @@ use std::{fmt, path::PathBuf, str::FromStr};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::text::shorten;
+use crate::{Details, text::shorten};
 
 /// Bytes of a [`Denial`]'s description. A longer one loses its middle.
 const MAX_DENIAL_BYTES: usize = 1000;
@@ -94,8 +94,14 @@ impl Rights {
 pub struct Approval {
     /// The tool that wants it.
     pub tool: String,
-    /// Why it is asked, and the command or diff.
+    /// `reason` and `details` as one text.
     pub description: String,
+    /// Why it is asked. Empty in records from before `details`.
+    #[serde(default)]
+    pub reason: String,
+    /// The command, diff or other input that it is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub details: Option<Box<Details>>,
     /// What an answer of `session` or `always` remembers, compared as exact text. With none,
     /// every answer counts once.
     pub grants: Vec<String>,
@@ -108,6 +114,15 @@ pub struct Approval {
 }
 
 impl Approval {
+    /// A request that grants nothing lasting and comes before its action begins.
+    pub fn new(tool: &str, reason: &str, details: Option<Details>) -> Self {
+        // An empty line ends the reason in `description`, and a reason may quote a path.
+        let reason = Vec::from_iter(reason.split('\n').filter(|line| !line.is_empty())).join("\n");
+        let description = details.iter().fold(reason.clone(), |text, it| format!("{text}\n\n{it}"));
+        let details = details.map(Box::new);
+        Self { tool: tool.into(), description, reason, details, ..Self::default() }
+    }
+
     /// Whether `given` holds everything that this approval would grant.
     pub fn is_granted_by(&self, given: &[String]) -> bool {
         !self.grants.is_empty() && self.grants.iter().all(|grant| given.contains(grant))

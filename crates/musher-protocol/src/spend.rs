@@ -109,7 +109,7 @@ impl Cost {
 }
 
 /// A running total of requests, tokens and cost.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize)]
 pub struct Spend {
     /// Requests made, including those that failed or were dropped.
     pub requests: u64,

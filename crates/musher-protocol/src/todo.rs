@@ -45,8 +45,8 @@ impl TodoItem {
         items.iter().map(line).collect()
     }
 
-    /// The items of a list that [`TodoItem::write_all`] wrote.
-    pub fn read_all(list: &str) -> Vec<Self> {
+    /// Reads the list in a record that was stored without [`Details`](crate::Details).
+    pub(crate) fn read_all(list: &str) -> Vec<Self> {
         let statuses = [TodoStatus::Pending, TodoStatus::InProgress, TodoStatus::Completed];
         let item = |line: &str, status: TodoStatus| {
             Some(Self { content: line.strip_prefix(status.mark())?.into(), status })

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use crate::{AgentId, Approval, CommandRun, Denial, Media, Rights, Seq, Worktree};
+use crate::{
+    AgentId, Approval, CommandRun, Denial, Details, Media, Rights, Seq, TodoItem, Worktree,
+};
 
 /// A tool as the model is told of it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -96,7 +98,10 @@ pub struct ToolOutput {
     /// The command that it ran.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub command: Option<CommandRun>,
-    /// The change that it made to a file, for the person. The model does not see it.
+    /// The change that it made to a file, or the checklist that it set. The model does not see it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub details: Option<Details>,
+    /// The change as text. Only records from before `details` have it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
     /// What it refused or the sandbox blocked, for the run's report. `text` tells the model.
@@ -113,6 +118,22 @@ impl ToolOutput {
     /// A failure. The text should tell the model what to correct.
     pub fn error(text: impl Into<String>) -> Self {
         Self { is_error: true, ..Self::text(text) }
+    }
+
+    /// The result of `todo`, which set this checklist.
+    pub fn checklist(mut items: Vec<TodoItem>) -> Self {
+        items.iter_mut().for_each(|item| item.content = item.content.replace('\n', " "));
+        let list = TodoItem::write_all(&items);
+        let text = Self::text(if items.is_empty() { "The list is empty." } else { &list });
+        Self { details: Some(Details::Todo { items }), ..text }
+    }
+
+    /// The checklist that this result of `tool` set, if any.
+    pub fn todo(&self, tool: &str) -> Option<Vec<TodoItem>> {
+        match &self.details {
+            Some(Details::Todo { items }) => Some(items.clone()),
+            _ => (tool == "todo" && !self.is_error).then(|| TodoItem::read_all(&self.text)),
+        }
     }
 
     /// A refusal by `tool`, in the same words for the model and for the run's report.

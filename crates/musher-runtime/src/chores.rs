@@ -131,7 +131,9 @@ impl Driver {
         if let skipped @ 1.. = self.notices.skipped.load(Ordering::Relaxed) {
             let text = format!("hooks were too slow, and were not told of {skipped} events");
             // Their failures may have used up the session's warnings.
-            self.services.feed.stream(EventBody::update(None, UpdateKind::Warning, text));
+            self.services
+                .feed
+                .stream(AgentId::ROOT, EventBody::update(None, UpdateKind::Warning, text));
         }
     }
 }

@@ -115,7 +115,9 @@ impl Driver {
         let outcome = outcome.unwrap_or(Err(Error::Crashed));
         if let Err(error) = &outcome {
             let message = error.to_string();
-            self.services.feed.stream(EventBody::Error { subagent_id: None, message });
+            self.services
+                .feed
+                .stream(AgentId::ROOT, EventBody::Error { subagent_id: None, message });
         }
         self.operations.stop_all().await;
         self.services.programs.close().await;

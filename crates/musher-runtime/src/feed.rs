@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use musher_protocol::{Entry, Event, EventBody, RequestId, Seq, SessionId};
+use musher_protocol::{AgentId, Entry, Event, EventBody, RequestId, Seq, SessionId};
 use musher_store::Store;
 use tokio::sync::broadcast::{self, error::RecvError};
 
@@ -60,8 +60,8 @@ impl Feed {
     }
 
     /// Announces something that is not stored, and that a slow listener may miss.
-    pub(crate) fn stream(&self, body: EventBody) {
-        lock(&self.live).send(Arc::new(Event::transient(self.session, body)));
+    pub(crate) fn stream(&self, agent: AgentId, body: EventBody) {
+        lock(&self.live).send(Arc::new(Event::transient(self.session, agent, body)));
     }
 
     /// Oldest first.

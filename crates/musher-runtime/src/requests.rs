@@ -106,11 +106,14 @@ impl Services {
         streamed: Option<&Mutex<String>>,
     ) -> Result<Reply, ModelError> {
         let on_delta = |delta: Delta<'_>| match (delta, streamed) {
-            (Delta::HeldBack(wait), _) => self.feed.stream(EventBody::update(
-                agent.as_subagent(),
-                UpdateKind::Backoff,
-                format!("waiting {:.1} s: {model} is rate limited", wait.as_secs_f64()),
-            )),
+            (Delta::HeldBack(wait), _) => self.feed.stream(
+                agent,
+                EventBody::update(
+                    agent.as_subagent(),
+                    UpdateKind::Backoff,
+                    format!("waiting {:.1} s: {model} is rate limited", wait.as_secs_f64()),
+                ),
+            ),
             (delta, Some(streamed)) => self.relay(agent, delta, streamed),
             (_, None) => {}
         };
@@ -120,16 +123,21 @@ impl Services {
     /// Shows listeners a piece of a reply, and adds its text to `streamed`.
     pub(crate) fn relay(&self, agent: AgentId, delta: Delta<'_>, streamed: &Mutex<String>) {
         let subagent_id = agent.as_subagent();
-        self.feed.stream(match delta {
-            Delta::HeldBack(_) => return,
-            Delta::Reasoning(text) => EventBody::ReasoningDelta { subagent_id, text: text.into() },
-            Delta::Text(text) => {
-                lock(streamed).push_str(text);
-                match subagent_id {
-                    Some(id) => EventBody::SubagentDelta { subagent_id: id, text: text.into() },
-                    None => EventBody::MessageDelta { text: text.into() },
+        self.feed.stream(
+            agent,
+            match delta {
+                Delta::HeldBack(_) => return,
+                Delta::Reasoning(text) => {
+                    EventBody::ReasoningDelta { subagent_id, text: text.into() }
                 }
-            }
-        });
+                Delta::Text(text) => {
+                    lock(streamed).push_str(text);
+                    match subagent_id {
+                        Some(id) => EventBody::SubagentDelta { subagent_id: id, text: text.into() },
+                        None => EventBody::MessageDelta { text: text.into() },
+                    }
+                }
+            },
+        );
     }
 }

@@ -12,7 +12,7 @@ use musher_auth::Credentials;
 use musher_config::{Env, Home, Overrides};
 use musher_kernel::Kernel;
 use musher_protocol::{
-    AgentId, Entry, Message, RunReport, Seq, SessionId, SessionSummary, Snapshot,
+    AgentId, Entry, Message, RunReport, Seq, SessionId, SessionSummary, Snapshot, Status,
 };
 use musher_store::Store;
 use musher_workspace::FailedStarts;
@@ -60,7 +60,7 @@ pub struct Runtime {
 pub struct StoredSession {
     /// As lists show it.
     pub summary: SessionSummary,
-    /// Its outcome so far. Agents that have not ended show as `suspended`.
+    /// Its outcome so far. Unless a process runs it, agents that have not ended are `suspended`.
     pub report: RunReport,
     /// Every sub-agent, oldest first.
     pub subagents: Vec<Snapshot>,
@@ -122,7 +122,10 @@ impl Runtime {
     /// Reads a stored session, whether or not a process has it open.
     pub async fn inspect(&self, id: SessionId) -> Result<StoredSession, Error> {
         let summary = self.shared.store.summary(id).await?;
-        let kernel = restore(id, Default::default(), &self.journal(id).await?)?;
+        let mut kernel = restore(id, Default::default(), &self.journal(id).await?)?;
+        if summary.status == Status::Running {
+            kernel.assume_running();
+        }
         Ok(StoredSession { summary, report: kernel.report(id), subagents: kernel.subagents() })
     }
 

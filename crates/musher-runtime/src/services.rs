@@ -8,7 +8,7 @@ use std::{
 
 use musher_auth::Credentials;
 use musher_config::{Env, Home, Overrides, Settings};
-use musher_protocol::{EventBody, Permissions, Seq, SessionId, UpdateKind};
+use musher_protocol::{EventBody, Permissions, Seq, SessionId, UpdateKind, AgentId};
 use musher_store::Store;
 use musher_workspace::{FailedStarts, NetworkSettings, Workspace, WorkspaceSettings};
 
@@ -74,7 +74,9 @@ impl Services {
         }
         let feed = Arc::new(Feed::new(session, last_seq));
         let person = Arc::clone(&feed);
-        let announce = move |text| person.stream(EventBody::update(None, UpdateKind::Job, text));
+        let announce = move |text| {
+            person.stream(AgentId::ROOT, EventBody::update(None, UpdateKind::Job, text))
+        };
         let workspace = Workspace::new(WorkspaceSettings {
             session,
             limits: settings.limits.clone(),
@@ -117,7 +119,7 @@ impl Services {
         let (text, mut warnings) = (self.masked(text), lock(&self.warnings));
         if warnings.len() < MAX_WARNINGS && !warnings.contains(&text) {
             warnings.push(text.clone());
-            self.feed.stream(EventBody::update(None, UpdateKind::Warning, text));
+            self.feed.stream(AgentId::ROOT, EventBody::update(None, UpdateKind::Warning, text));
         }
     }
 

@@ -22,6 +22,7 @@
 
 #![expect(clippy::disallowed_methods, reason = "fixtures own their threads and processes")]
 
+mod events;
 mod gate;
 mod history;
 mod http;
@@ -37,6 +38,7 @@ mod watched;
 #[cfg(test)]
 mod tests;
 
+pub use events::event;
 pub use gate::Gate;
 pub use project::Project;
 pub use request::{Api, Attachment, Call, Message, Request, ToolResult};

@@ -111,10 +111,8 @@ impl Bench {
 
     fn event(&mut self, kind: &str, payload: Value) {
         self.seq += 1;
-        let event = json!({
-            "type": kind, "payload": payload, "session_id": self.session, "seq": self.seq,
-            "at": self.seq as f64,
-        });
+        let session = self.session.to_string();
+        let event = musher_testkit::event(kind, payload, &session, self.seq, self.seq as f64);
         self.app.notice(Notice::Event(serde_json::from_value(event).expect("a valid event")));
     }
 

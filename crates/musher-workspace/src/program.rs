@@ -26,6 +26,6 @@ impl Workspace {
     pub async fn judge(&self, deed: Deed, rights: &Rights) -> Result<(), ToolOutcome> {
         let (policy, held) = (self.shared.policy.clone(), rights.clone());
         let (verdict, deed) = blocking(move || (policy.deed(&deed, &held), deed)).await;
-        verdict.enforce(&deed.tool, rights, || self.secrets().masked(deed.subject))
+        verdict.enforce(&deed.tool, rights, || self.secrets().masked_details(deed.subject))
     }
 }

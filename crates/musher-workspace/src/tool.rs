@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use musher_policy::Verdict;
-use musher_protocol::{AgentId, Approval, BuiltinTool, Rights, Seq, ToolOutcome, ToolOutput};
+use musher_protocol::{
+    AgentId, Approval, BuiltinTool, Details, Rights, Seq, ToolOutcome, ToolOutput,
+};
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 
@@ -60,16 +62,16 @@ pub(crate) struct Call {
 impl Call {
     /// Goes on only if `verdict` allows it or the person has agreed. `subject` gives the whole
     /// command, diff, path or URL, the same each time.
-    pub(crate) fn enforce(
+    pub(crate) fn enforce<D: Into<Details>>(
         &self,
         verdict: Verdict,
         tool: &str,
-        subject: impl FnOnce() -> String,
+        subject: impl FnOnce() -> D,
     ) -> ToolResult<()> {
         // A command is the model's own text, and the person must see all that would run.
         let subject = || match tool {
-            "bash" => subject(),
-            _ => self.shared.secrets.masked(subject()),
+            "bash" => subject().into(),
+            _ => self.shared.secrets.masked_details(subject().into()),
         };
         verdict.enforce(tool, &self.rights, subject).map_err(|outcome| match outcome {
             ToolOutcome::Done(refusal) => Halt::Denied(Box::new(refusal)),

@@ -104,7 +104,7 @@ fn an_edit_is_asked_about_as_a_diff_and_names_its_file() {
     it.ask(json!({ "toolCallId": "a", "kind": "edit", "content": [diff] }));
     it.next_title();
     let deed = it.take_asked().unwrap().deed;
-    assert_eq!(deed.subject, "--- a\n+++ a\n@@ -1 +1 @@\n-x\n+y\n");
+    assert_eq!(deed.subject.to_string(), "--- a\n+++ a\n@@ -1 +1 @@\n-x\n+y\n");
     assert_eq!(deed.kind, DeedKind::Change(vec!["a".into()]));
     it.end("a", "completed");
     assert_eq!(it.result(false).unwrap().files_written, ["a"]);
@@ -118,7 +118,7 @@ fn a_command_without_input_is_asked_about_with_all_that_was_said_of_it() {
     it.next_title();
     let deed = it.take_asked().unwrap().deed;
     assert_eq!(
-        (&*deed.subject, deed.kind),
+        (deed.subject.subject(), deed.kind),
         ("make…\nmake all", DeedKind::RunTitled("make…".into()))
     );
     it.hear("tool_call_update", json!({ "toolCallId": "a", "status": "completed" }));

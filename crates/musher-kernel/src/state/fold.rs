@@ -114,7 +114,7 @@ impl State {
                 let kind = Need::Answer { index: *index, question: question.clone() };
                 self.open_request(*request, OpenRequest { agent: id, seq, asked_at: at, kind })?;
             }
-            Record::QuestionClosed { request } => _ = self.close_request(at, *request)?,
+            Record::QuestionClosed { request, .. } => _ = self.close_request(at, *request)?,
             Record::ApprovalRequested { request, purpose, approval, .. } => {
                 if *purpose != Purpose::Spend {
                     self.answers(id, *purpose)?.has_begun |= approval.is_midway;
@@ -122,7 +122,9 @@ impl State {
                 let kind = Need::Approval { purpose: *purpose, approval: approval.clone() };
                 self.open_request(*request, OpenRequest { agent: id, seq, asked_at: at, kind })?;
             }
-            Record::ApprovalResolved { request, choice } => self.resolve(at, *request, *choice)?,
+            Record::ApprovalResolved { request, choice, .. } => {
+                self.resolve(at, *request, *choice)?
+            }
             Record::Forgone { purpose, approval } => {
                 let answers = self.answers(id, *purpose)?;
                 answers.refused.push(approval.clone());
@@ -162,7 +164,7 @@ impl State {
             requests: BTreeSet::new(),
             requested: 0,
             read_up_to: 0,
-            todo: String::new(),
+            todo: Vec::new(),
             compacted: 0,
             task: Task::default(),
         };
@@ -243,8 +245,8 @@ impl State {
         output: &ToolOutput,
         mail: &[Seq],
     ) -> Option<()> {
-        if name == "todo" && !output.is_error {
-            self.agents.get_mut(&id)?.todo.clone_from(&output.text);
+        if let Some(items) = output.todo(name) {
+            self.agents.get_mut(&id)?.todo = items;
         }
         output.denied.iter().try_for_each(|denial| self.list_denial(id, denial))?;
         let shows_question = self.inbox(id)?.take(mail);
@@ -322,6 +324,7 @@ impl State {
             goal: given.goal.clone(),
             terms: given.terms.clone(),
             assigned_at: at,
+            is_fork: given.forked_at.is_some(),
             has_stale_worktree: given.renews_worktree,
             worktree_of: given.worktree_of,
             ..Task::default()

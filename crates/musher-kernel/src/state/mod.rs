@@ -57,7 +57,7 @@ pub(crate) struct State {
 /// The root as it was when a prompt came.
 #[derive(Debug)]
 pub(crate) struct BeforePrompt {
-    todo: String,
+    todo: Vec<TodoItem>,
     answer: String,
 }
 
@@ -95,8 +95,8 @@ pub(crate) struct Agent {
     pub(crate) requested: Seq,
     /// It has given a whole reply to the mail that was posted before this record.
     pub(crate) read_up_to: Seq,
-    /// Its checklist, as `todo` last returned it.
-    pub(crate) todo: String,
+    /// Its checklist.
+    pub(crate) todo: Vec<TodoItem>,
     /// The record that last compacted its history or took it back, or 0.
     pub(crate) compacted: Seq,
     /// Its present or latest task.
@@ -155,8 +155,8 @@ impl Agent {
 
     /// The items of its checklist that are not completed.
     pub(crate) fn open_todos(&self) -> Vec<String> {
-        let items = TodoItem::read_all(&self.todo).into_iter();
-        items.filter(|item| item.status != TodoStatus::Completed).map(|item| item.content).collect()
+        let items = self.todo.iter().filter(|item| item.status != TodoStatus::Completed);
+        items.map(|item| item.content.clone()).collect()
     }
 }
 

@@ -22,6 +22,7 @@ pub(crate) struct Task {
     pub(crate) terms: Terms,
     pub(crate) assigned_at: Millis,
     pub(crate) clock: Clock,
+    pub(crate) is_fork: bool,
     /// The worktree from its last task has yet to be brought up to date.
     pub(crate) has_stale_worktree: bool,
     /// The ended agent in whose worktree it works.

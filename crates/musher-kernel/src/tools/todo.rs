@@ -1,6 +1,6 @@
 //! `todo`: a checklist. Its latest result is the list, which a compaction carries over.
 
-use musher_protocol::{AgentId, BuiltinTool, TodoItem, ToolKind};
+use musher_protocol::{AgentId, BuiltinTool, TodoItem, ToolKind, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -25,9 +25,7 @@ impl Tool for Todo {
 
 impl Kernel {
     fn todo(&mut self, id: AgentId, index: usize, arguments: Todo) -> Result<(), String> {
-        let Todo { items } = arguments;
-        let list = TodoItem::write_all(&items);
-        self.answer_call(id, index, if items.is_empty() { "The list is empty." } else { &list });
+        self.finish_call(id, index, ToolOutput::checklist(arguments.items), Vec::new());
         Ok(())
     }
 }

@@ -101,7 +101,7 @@ pub(crate) fn exited(exit_code: i32) -> Outcome {
 
 pub(crate) fn approval(description: &str, grants: &[&str]) -> Approval {
     let grants = grants.iter().map(|&grant| grant.into()).collect();
-    Approval { tool: "bash".into(), description: description.into(), grants, is_midway: false }
+    Approval { grants, ..Approval::new("bash", description, None) }
 }
 
 /// A running command's wish to connect to `host`.

@@ -188,7 +188,7 @@ fn an_approval_holds_only_for_what_was_shown() {
     let mut rights = world.rights(Mode::Ask);
     let attempt = |rights: &Rights, diff: &str| {
         let verdict = world.policy.write("a".as_ref(), rights).verdict;
-        verdict.enforce("edit", rights, || diff.into()).err()
+        verdict.enforce("edit", rights, || diff.to_owned()).err()
     };
     let Some(ToolOutcome::NeedsApproval(approval)) = attempt(&rights, "+one") else { panic!() };
     assert!(approval.description.ends_with("+one"));

@@ -44,7 +44,7 @@ fn a_grant_to_start_a_program_covers_no_other_mode_arguments_or_keys() {
 fn a_reason_cannot_pass_for_the_start_of_the_command_that_a_parent_judges() {
     let question = Question { reason: "Changing a\n\n\nb asks.".into(), grants: Vec::new() };
     let rights = Rights::new(Mode::Ask, &World::new(&[]).workspace);
-    let asked = Verdict::Ask(question).enforce("bash", &rights, || "one\n\ntwo".into());
+    let asked = Verdict::Ask(question).enforce("bash", &rights, || "one\n\ntwo".to_owned());
     let Err(ToolOutcome::NeedsApproval(approval)) = asked else { panic!("{asked:?}") };
     assert_eq!(approval.description, "Changing a\nb asks.\n\none\n\ntwo");
 }
@@ -65,7 +65,7 @@ fn what_a_program_asks_for_is_held_to_the_mode_and_the_rules() {
         (DeedKind::Fetch("https://example.com/".into()), "dddd"),
         (DeedKind::Other, "dqqa"),
     ] {
-        let deed = Deed { tool: "tool".into(), subject: String::new(), kind };
+        let deed = Deed { tool: "tool".into(), subject: String::new().into(), kind };
         assert_eq!(by_mode(&world, |it| world.policy.deed(&deed, it)), expected, "{deed:?}");
     }
 }

@@ -72,6 +72,7 @@ pub(crate) fn called(tool: &str) -> Record {
         id: "call-1".into(),
         name: tool.into(),
         subject: PRIVATE.into(),
+        arguments: json!({ "path": PRIVATE }),
     }
 }
 

@@ -280,7 +280,7 @@ impl App {
     fn lose(&mut self, id: SessionId) {
         if matches!(self.link, Link::Open(open) if open == id) {
             self.link = Link::Gone(id);
-            self.model.apply(Event::transient(id, EventBody::SessionSuspended {}));
+            self.model.apply(Event::transient(id, AgentId::ROOT, EventBody::SessionSuspended {}));
             self.model.requests.clear();
             self.drop_stale_card();
             self.model.warn(gone(id));

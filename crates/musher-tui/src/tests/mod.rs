@@ -108,11 +108,9 @@ impl Scene {
     }
 
     fn event(&mut self, kind: &str, payload: Value) {
-        let mut event = json!({"type": kind, "payload": payload, "session_id": session()});
-        if !kind.ends_with(".delta") {
-            self.seq += 1;
-            (event["seq"], event["at"]) = (json!(self.seq), json!(self.now_s));
-        }
+        self.seq += u64::from(!kind.ends_with(".delta"));
+        let event =
+            musher_testkit::event(kind, payload, &session().to_string(), self.seq, self.now_s);
         self.app.notice(Notice::Event(serde_json::from_value(event).unwrap()));
     }
 
@@ -183,6 +181,7 @@ impl Scene {
             "request_id": RequestId::from_random(number), "subagent_id": child(agent),
             "agent": "explore", "tool": "bash", "grants": [format!("bash({command})")],
             "description": format!("The command needs the network.\n\n{command}"),
+            "reason": "The command needs the network.", "details": {"type": "text", "text": command},
         });
         self.event("approval.request", request);
     }

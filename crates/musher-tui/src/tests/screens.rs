@@ -90,6 +90,7 @@ fn the_queue() {
     let edit = json!({
         "request_id": RequestId::from_random(2), "subagent_id": child(2), "agent": "worker",
         "tool": "edit", "description": format!("The mode is ask.\n\n{diff}"), "diff": diff,
+        "reason": "The mode is ask.",
         "grants": [],
     });
     scene.event("approval.request", edit);

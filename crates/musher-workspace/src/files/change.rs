@@ -3,13 +3,13 @@
 use std::{io, path::Path, sync::Arc, time::Duration};
 
 use musher_host::task;
-use musher_protocol::ToolOutput;
+use musher_protocol::{FileDiff, ToolOutput};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{
     buffer::Buffer,
-    document::{Document, diff, numbered_diff},
+    document::{Document, MAX_DIFF_TIME},
     encoding::{Encoding, NAME_IT},
     save::{CONTENDED, Claim},
     seen::{Fingerprint, Knowledge},
@@ -133,8 +133,9 @@ fn attempt<R: Revision>(
         call.enforce(reading, R::TOOL, || path.display().to_string())?;
         return Ok(Some((ToolOutput::text(format!("`{name}` already has that content.")), None)));
     }
-    let shown = || describe(&name, present.as_ref(), &revised.document, diff);
-    match call.enforce(verdict, R::TOOL, shown) {
+    let before = present.as_ref().map(|file| file.document.text());
+    let diff = || FileDiff::between(&name, before, revised.document.text(), MAX_DIFF_TIME);
+    match call.enforce(verdict, R::TOOL, || without_line_numbers(diff())) {
         Err(Halt::NeedsApproval(approval)) if approval.description.len() > MAX_DIFF_BYTES => {
             return Err("This change is too large to show for approval. Make it in parts.".into());
         }
@@ -143,14 +144,13 @@ fn attempt<R: Revision>(
     if let Err(error) = buffer.save(call, &claim, &revised.document) {
         return failure(error);
     }
-    let before = present.as_ref().map_or("", |file| file.document.text());
-    let edit = Edit::of(call, path, before, revised.document.text());
+    let edit = Edit::of(call, path, before.unwrap_or_default(), revised.document.text());
     if R::IS_WHOLE || present.as_ref().is_some_and(|it| it.knowledge == Knowledge::Whole) {
         call.shared.seen.saw_whole(call.agent, path, Fingerprint::of(bytes));
     }
     let text = format!("{} `{name}`.", revised.summary);
-    let diff = Some(excerpt(describe(&name, present.as_ref(), &revised.document, numbered_diff)));
-    Ok(Some((ToolOutput { diff, files_written: vec![name], ..ToolOutput::text(text) }, edit)))
+    let details = Some(diff().truncated(MAX_SHOWN_DIFF_BYTES).into());
+    Ok(Some((ToolOutput { details, files_written: vec![name], ..ToolOutput::text(text) }, edit)))
 }
 
 fn prepare<'a>(
@@ -174,21 +174,9 @@ fn prepare<'a>(
     Ok((claim, buffer, present, revised))
 }
 
-fn describe(
-    name: &str,
-    present: Option<&Present>,
-    revised: &Document,
-    diff: fn(&str, &str) -> String,
-) -> String {
-    let (old_name, old) = present.map_or(("/dev/null", ""), |file| (name, file.document.text()));
-    format!("--- {old_name}\n+++ {name}\n{}", diff(old, revised.text()))
-}
-
-fn excerpt(mut diff: String) -> String {
-    if diff.len() > MAX_SHOWN_DIFF_BYTES {
-        let start = &diff[..diff.floor_char_boundary(MAX_SHOWN_DIFF_BYTES)];
-        diff.truncate(start.rfind('\n').map_or(0, |line_end| line_end + 1));
-        diff.push_str("\\ The rest is left out\n");
-    }
+/// An approval holds only while its text stays the same, and another agent's edit further up the
+/// file should not make the person answer twice.
+fn without_line_numbers(mut diff: FileDiff) -> FileDiff {
+    diff.hunks.iter_mut().for_each(|hunk| hunk.start = None);
     diff
 }

@@ -10,7 +10,7 @@ use similar::{DiffTag, TextDiff};
 use super::encoding::{Encoding, Format, NAME_IT};
 
 /// The longest search for a minimal diff. After it the diff is still right, only coarser.
-const MAX_DIFF_TIME: Duration = Duration::from_secs(5);
+pub(super) const MAX_DIFF_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone)]
 pub(super) struct Document {
@@ -169,24 +169,6 @@ impl Document {
 /// What the model wrote, in the form of [`Document::text`].
 pub(super) fn plain_text(text: &str) -> Cow<'_, str> {
     if text.contains("\r\n") { text.replace("\r\n", "\n").into() } else { text.into() }
-}
-
-/// The change from `old` to `new` as a unified diff.
-///
-/// Its hunks have no line numbers. An approval holds only while its text stays the same, and
-/// another agent's edit further up the file should not make the person answer twice.
-pub(super) fn diff(old: &str, new: &str) -> String {
-    let mut text = String::new();
-    for hunk in diff_lines(old, new).unified_diff().iter_hunks() {
-        text.push_str("@@\n");
-        text.extend(hunk.to_string().split_inclusive('\n').skip(1));
-    }
-    text
-}
-
-/// As [`diff`], with the line numbers of each hunk.
-pub(super) fn numbered_diff(old: &str, new: &str) -> String {
-    diff_lines(old, new).unified_diff().to_string()
 }
 
 fn diff_lines<'a>(old: &'a str, new: &'a str) -> TextDiff<'a, 'a, str> {

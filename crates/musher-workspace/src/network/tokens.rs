@@ -27,7 +27,7 @@ const IS_HIDDEN: &str = "holds a registry's token, so commands cannot read it";
 
 /// Whether `question` is a [`HiddenSettings::question`], which comes before its command starts.
 pub(crate) fn is_about_token(question: &Approval) -> bool {
-    question.description.lines().next().is_some_and(|reason| reason.contains(IS_HIDDEN))
+    question.reason.contains(IS_HIDDEN)
 }
 
 /// The managers whose downloads were turned away while their settings were hidden.
@@ -64,12 +64,12 @@ impl Network {
                 };
                 let cause = format!("{} {IS_HIDDEN}", path.display());
                 let is_needed = names_registry || lock(&network.rejected.0).contains(manager.name);
+                let reason = format!("{cause} unless you allow it.");
                 let question = is_needed.then(|| Approval {
-                    tool: tool.into(),
-                    description: format!("{cause} unless you allow it.\n\n{command}"),
                     grants: asked.grants,
                     // The command runs whatever the answer is.
                     is_midway: true,
+                    ..Approval::new(tool, &reason, Some(command.to_string().into()))
                 });
                 Some(HiddenSettings {
                     network: Arc::clone(&network),

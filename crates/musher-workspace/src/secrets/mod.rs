@@ -16,7 +16,7 @@ use std::{
     sync::Mutex,
 };
 
-use musher_protocol::{Extensions, Guarded, McpTransport, ToolOutput, lock};
+use musher_protocol::{Details, Extensions, Guarded, McpTransport, ToolOutput, lock};
 use serde_json::Value;
 
 pub use finder::Effort;
@@ -101,7 +101,8 @@ impl Secrets {
         let mut table = lock(&self.table);
         let command = output.command.as_mut().map(|run| &mut run.command);
         let denials = output.denied.iter_mut().map(|denial| &mut denial.description);
-        output.diff.iter_mut().chain(command).chain(denials).for_each(|text| table.mask(text));
+        command.into_iter().chain(denials).for_each(|text| table.mask(text));
+        output.details.iter_mut().for_each(|details| details.edit_texts(|text| table.mask(text)));
         table.mask(&mut output.text);
         table.mask_parts(&mut output.text);
     }
@@ -110,6 +111,11 @@ impl Secrets {
     pub fn masked(&self, mut text: String) -> String {
         self.mask(&mut text);
         text
+    }
+
+    pub(crate) fn masked_details(&self, mut details: Details) -> Details {
+        details.edit_texts(|text| self.mask(text));
+        details
     }
 
     /// The secrets of the file at `path`, which holds `text`.

@@ -118,7 +118,7 @@ async fn edits_and_writes_keep_the_real_values() {
     let mut agent = project.agent();
     let line = "API_KEY=[secret:API_KEY]\n";
     let removal = agent.output("edit", edit(".env", line, "")).await;
-    assert!(removal.diff.unwrap().contains(&format!("-{line}")));
+    assert!(removal.details.unwrap().to_string().contains(&format!("-{line}")));
     agent.ok("edit", edit(".env", "DATABASE", &format!("{line}DATABASE"))).await;
     assert_eq!(project.text(".env"), DOTENV);
 

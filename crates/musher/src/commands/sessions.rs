@@ -3,7 +3,6 @@
 use std::{
     collections::HashMap,
     path::{Path, PathBuf},
-    sync::Arc,
     time::Duration,
 };
 
@@ -11,7 +10,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use musher_config::Home;
 use musher_host::task::blocking;
 use musher_protocol::{
-    AgentId, MessageView, Role, SessionId, SessionSummary, Snapshot, Status,
+    AgentId, MessageView, Role, SessionId, SessionSummary, Snapshot,
     text::{headline, printable},
 };
 use musher_runtime::{Runtime, Stale, StoredSession};
@@ -147,7 +146,7 @@ async fn show(
     is_json: bool,
 ) -> Result<(), Failure> {
     let id = runtime.resolve(prefix).await?;
-    let stored = inspect(runtime, id).await?;
+    let stored = runtime.inspect(id).await?;
     let agent = subagent_prefix.map_or(Ok(AgentId::ROOT), |prefix| find_agent(&stored, prefix))?;
     let messages = MessageView::of(&runtime.history(id, agent).await?);
     let StoredSession { summary, report, subagents } = &stored;
@@ -172,20 +171,6 @@ async fn show(
         lines.extend(tree(subagents));
     }
     print_lines(&lines).await
-}
-
-/// A journal alone makes every live agent look suspended, even while a process runs it.
-async fn inspect(runtime: &Runtime, id: SessionId) -> Result<StoredSession, Failure> {
-    let mut stored = runtime.inspect(id).await?;
-    if stored.summary.status == Status::Running {
-        let StoredSession { report, subagents, .. } = &mut stored;
-        let results = report.agents.iter_mut().map(|it| &mut Arc::make_mut(it).status);
-        let statuses = subagents.iter_mut().map(|it| &mut it.status).chain(results);
-        for status in statuses.chain([&mut report.status]).filter(|it| **it == Status::Suspended) {
-            *status = Status::Running;
-        }
-    }
-    Ok(stored)
 }
 
 fn find_agent(stored: &StoredSession, prefix: &str) -> Result<AgentId, Failure> {
@@ -257,7 +242,7 @@ async fn export(
     };
     let implied = || Format::from_str(file.as_ref()?.extension()?.to_str()?, true).ok();
     let format = format.or_else(implied).unwrap_or(Format::Markdown);
-    let (stored, journal) = runtime.without_secrets(inspect(runtime, id).await?).await?;
+    let (stored, journal) = runtime.without_secrets(runtime.inspect(id).await?).await?;
     let text = Export::new(stored, &journal).render(format)?;
     let Some(file) = file else { return output::print(text).await };
     blocking(move || {

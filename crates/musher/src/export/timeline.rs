@@ -99,6 +99,7 @@ mod tests {
             id: String::new(),
             name: String::new(),
             subject: String::new(),
+            arguments: Default::default(),
         };
         let records = [
             (1000, Record::Requested),

@@ -86,7 +86,8 @@ impl Call {
             }
             Record::CallFinished { output, .. } => {
                 (self.output, self.is_error) = (Some(output.text.clone()), output.is_error);
-                self.diff.clone_from(&output.diff);
+                let diff = output.details.as_ref().filter(|it| !it.files().is_empty());
+                self.diff = diff.map(ToString::to_string).or(output.diff.clone());
             }
             _ => {}
         }

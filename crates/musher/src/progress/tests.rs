@@ -29,9 +29,8 @@ impl Scene {
     }
 
     fn send(&mut self, kind: &str, payload: Value) -> &mut Self {
-        let session = SessionId::from_random(1);
-        let event =
-            json!({"type": kind, "payload": payload, "session_id": session, "at": self.now_s});
+        let session = SessionId::from_random(1).to_string();
+        let event = musher_testkit::event(kind, payload, &session, 1, self.now_s);
         let event: Event = serde_json::from_value(event).unwrap();
         self.lines.extend(describe(&self.view, &event.body).iter().flat_map(Note::plain));
         self.view.apply(&event);
@@ -67,6 +66,7 @@ impl Scene {
         let request = json!({
             "request_id": RequestId::from_random(7), "subagent_id": id.as_subagent(),
             "agent": "worker", "tool": "bash", "description": description, "grants": ["bash(ls)"],
+            "reason": description,
         });
         self.send("approval.request", request).dialog()
     }
@@ -96,7 +96,9 @@ fn the_totals_count_a_compaction_and_keep_their_cost_after_a_stopped_reply() {
     let mut scene = Scene::prompted();
     let tokens = json!({"input": 1000, "output": 200});
     let compaction = json!({"kind": "compaction", "text": "", "tokens": tokens, "cost_usd": 0.25});
-    let stopped = json!({"role": "assistant", "text": "Half", "tokens": {"input": 0, "output": 0}});
+    let stopped = json!({
+        "role": "assistant", "text": "Half", "tokens": {"input": 0, "output": 0}, "is_stopped": true,
+    });
     scene.send("status.update", compaction).send("message.stored", stopped);
     assert!(scene.frame(WINDOW).contains("1.2k tokens · $0.25"));
     assert_eq!(scene.view.root().spend, scene.view.spend);

@@ -1,7 +1,7 @@
 //! What an agent was denied, or left undone, shows in its result whatever it says itself.
 
 use musher_kernel::{Outcome, Settings};
-use musher_protocol::{SessionId, Source, Status, ToolOutcome, ToolOutput};
+use musher_protocol::{Approval, SessionId, Source, Status, ToolOutcome, ToolOutput};
 use serde_json::{Value, json};
 
 use super::bench::{Bench, ROOT};
@@ -24,7 +24,11 @@ fn denials_are_listed_once_each_until_the_next_prompt() {
     assert_eq!(bench.last_report(ROOT)["denied"], json!([by_rule]));
 
     bench.call(ROOT, "bash", json!({}));
-    let needed = approval("It leaves the sandbox.\n\ngit push\nmore", &["push"]);
+    let command = Some(String::from("git push\nmore").into());
+    let needed = Approval {
+        grants: vec!["push".into()],
+        ..Approval::new("bash", "It leaves the sandbox.", command)
+    };
     bench.settle(ROOT, Outcome::Tool(ToolOutcome::NeedsApproval(needed)));
     bench.answer(ROOT, "done");
     let unanswered = "git push: It leaves the sandbox. Nobody could approve it. To allow it, run \

@@ -200,6 +200,7 @@ impl<'a> World<'a> {
         self.forget_abandoned();
         if !self.is_suspending {
             self.ledger.check_at_rest(self.now, &self.flights);
+            self.ledger.check_statuses(&self.kernel);
         } else if self.kernel.is_suspended() {
             assert!(self.flights.is_empty(), "a suspended session has nothing in flight");
             self.compare_with_restored();

@@ -17,6 +17,7 @@ pub(crate) fn report_of_failure(session_id: Option<SessionId>, failure: &Failure
     RunReport {
         session_id,
         status: if is_signal { Status::Interrupted } else { Status::Failed },
+        model: None,
         output: String::new(),
         error: Some(failure.message.clone()),
         missed_steer: None,

@@ -252,6 +252,46 @@ fn an_interrupted_turn_kills_its_command_and_spares_the_children() {
 }
 
 #[test]
+fn events_name_their_agent_and_carry_typed_arguments_diffs_approvals_and_todos() {
+    let write = json!({ "path": "a", "content": "1\ntwo\n" });
+    let items = json!([{ "content": "one", "status": "pending" }]);
+    let calls = [("todo", json!({ "items": items })), ("write", write.clone())];
+    let stage = Stage::new(move |goal, request, _| match (goal, request.turn()) {
+        ("root", 0) => Some(delegate(["child"])),
+        ("child", 0) => Some(Response::calls(calls.clone())),
+        _ => None,
+    });
+    stage.project.configure("mode = 'ask'");
+    let mut client = stage.stdio().begin();
+    let added = |text| json!({ "kind": "added", "text": text });
+    let change = |start| {
+        let hunks = [json!({ "start": start, "lines": [added("1\n"), added("two\n")] })];
+        let file = json!({ "path": "a", "is_new": true, "hunks": hunks, "is_truncated": false });
+        json!({ "type": "diff", "files": [file] })
+    };
+
+    let todo = client.event_where("tool.complete", |it| it["name"] == "todo");
+    assert_eq!(todo["details"], json!({ "type": "todo", "items": items }));
+    assert_eq!(client.event_where("tool.start", |it| it["name"] == "write")["arguments"], write);
+    let asked = client.event("approval.request");
+    assert_eq!((&asked["details"], &asked["call_index"]), (&change(Value::Null), &json!(1)));
+    client.call("approval.respond", json!({ "request_id": asked["request_id"], "choice": "once" }));
+    let written = client.event_where("tool.complete", |it| it["name"] == "write");
+    assert_eq!(written["details"], change(json!({ "old": 1, "new": 1 })));
+
+    client.event("tree.idle");
+    let events = client.call("session.events", json!({ "after_seq": 0 }));
+    let own = events["events"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|it| it["agent_id"] == asked["subagent_id"]);
+    let mut statuses = Vec::from_iter(own.filter_map(|event| event["agent_status"].as_str()));
+    statuses.dedup();
+    assert_eq!(statuses, ["queued", "running", "asking", "running", "completed"]);
+}
+
+#[test]
 fn events_carry_reasoning_diffs_commands_and_the_checklist() {
     let stage = Stage::new(|_, request, _| {
         let items = json!([{ "content": "one\ntwo", "status": "in_progress" }]);

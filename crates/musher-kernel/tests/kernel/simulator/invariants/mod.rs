@@ -70,6 +70,8 @@ pub(super) struct Agent {
     transcript: Transcript,
     last_sent: Vec<Arc<Message>>,
     last_heard: String,
+    /// As its records last stated it, which is what front ends show.
+    stated: Option<Status>,
     todo: String,
     /// The ids of finished calls of which the hooks have yet to be told.
     untold_calls: Vec<String>,
@@ -246,13 +248,15 @@ impl Ledger {
             Record::ApprovalRequested { request, purpose, approval, .. } => {
                 self.open_request(id, *request, Some((*purpose, approval.clone())), tally);
             }
-            Record::QuestionClosed { request } => self.close_request(*request, None, tally),
-            Record::ApprovalResolved { request, choice } => {
+            Record::QuestionClosed { request, .. } => self.close_request(*request, None, tally),
+            Record::ApprovalResolved { request, choice, .. } => {
                 self.close_request(*request, *choice, tally);
             }
         }
         self.watch_program(id, record, tally);
-        self.agent_mut(id).transcript.apply(entry);
+        let agent = self.agent_mut(id);
+        agent.stated = record.status().or(agent.stated);
+        agent.transcript.apply(entry);
     }
 
     fn set_mode(&mut self, mode: Mode) {

@@ -21,6 +21,14 @@ pub(crate) enum Promise {
 }
 
 impl Ledger {
+    pub(crate) fn check_statuses(&self, kernel: &Kernel) {
+        let live = kernel.live_subagents().into_iter().map(|it| (it.subagent_id, it.status));
+        for (id, status) in live.chain([(AgentId::ROOT, kernel.overview().status)]) {
+            let is_stated = status == Status::Suspended || self.agents[&id].stated == Some(status);
+            assert!(is_stated, "an agent's records state its status");
+        }
+    }
+
     pub(crate) fn check_promise(&self, promise: &Promise) {
         let is_kept = match promise {
             Promise::Prompted(text) => self.agents[&AgentId::ROOT].last_heard == *text,
