@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use musher_protocol::{AgentId, Record, Status, Timing, Worktree, text::shorten};
+use musher_protocol::{AgentId, Record, Seq, Status, Timing, Worktree, text::shorten};
 
 use crate::{
     Kernel, Work,
@@ -122,9 +122,11 @@ impl Kernel {
     /// The work of the children that the agent was cut off before it could report on.
     fn unread_work(&self, id: AgentId) -> String {
         let agent = self.state.agent(id);
+        let is_unread =
+            |mail: &Seq| *mail > agent.read_up_to || agent.inbox.results.contains_key(mail);
         let unread =
             agent.children.iter().filter_map(|&child| match &self.state.task(child).phase {
-                Phase::Ended { result, mail } if *mail > agent.read_up_to => Some(result),
+                Phase::Ended { result, mail } if is_unread(mail) => Some(result),
                 _ => None,
             });
         let mut with_work =

@@ -182,12 +182,19 @@ impl Record {
 }
 
 /// A summary that stands in for the older part of a history. The journal keeps all of it.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Compaction {
     /// The user message that the history now starts with.
     pub summary: String,
     /// The first record whose message stays.
     pub kept_from: Seq,
+    /// The children's results that it replaced before the model had seen them, by the records that
+    /// posted them. They go back to the inbox.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unseen: Vec<Seq>,
+    /// The bytes of such results that one request has room for.
+    #[serde(default)]
+    pub room_bytes: usize,
     /// What the request for the summary used.
     pub tokens: Tokens,
     /// What that cost.

@@ -187,13 +187,9 @@ mod tests {
 
     #[test]
     fn a_compaction_replaces_only_what_came_before_its_mark() {
-        let (summary, tokens) = ("so far".into(), Tokens::default());
-        let compacted = Record::Compacted(Compaction {
-            summary,
-            kept_from: 2,
-            tokens,
-            cost: crate::Cost::UNKNOWN,
-        });
+        let summary = "so far".into();
+        let compacted =
+            Record::Compacted(Compaction { summary, kept_from: 2, ..Default::default() });
         let messages = fold(vec![heard("old"), heard("new"), compacted]).messages();
         let texts: Vec<_> = messages.iter().map(|message| message.text()).collect();
         assert_eq!(texts, ["so far", "new"]);

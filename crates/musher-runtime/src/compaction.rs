@@ -14,8 +14,10 @@ const DUE_PERCENT: u64 = 80;
 const MIN_GROWTH_PERCENT: u64 = 10;
 /// Of the room there is: the latest messages, which stay as they are.
 const KEPT_PERCENT: u64 = 20;
-/// The same, if that takes in results that the model has yet to see.
+/// The same, if that takes in messages that the model has yet to see.
 const UNSEEN_PERCENT: u64 = 50;
+/// One batch of the sub-agents' results that did not fit in that.
+const BATCH_PERCENT: u64 = 35;
 /// The prompts and steers among the others, which are repeated word for word.
 const INSTRUCTIONS_PERCENT: u64 = 35;
 /// The text that the summary is made from.
@@ -37,6 +39,7 @@ pub(crate) struct Plan {
     kept_from: Seq,
     instructions: Vec<String>,
     drops_unseen_results: bool,
+    room_bytes: usize,
 }
 
 impl Plan {
@@ -44,14 +47,15 @@ impl Plan {
     pub(crate) fn new(history: &Transcript, window: Option<u64>, overflows: u32) -> Option<Self> {
         let messages = history.placed();
         let room = room(messages, window, overflows);
-        let unseen = unseen_batch(messages);
+        let unseen = unseen(messages);
         let unseen_tokens = unseen.iter().map(|(_, message)| message.estimated_tokens()).sum();
         let kept_tokens = match share(room, KEPT_PERCENT) {
             usual if unseen_tokens > share(room, UNSEEN_PERCENT) => usual,
             usual => usual.max(unseen_tokens),
         };
         let (older, kept) = messages.split_at(cut(messages, kept_tokens)?);
-        let drops_unseen_results = kept.len() < unseen.len();
+        let dropped = &unseen[..unseen.len().saturating_sub(kept.len())];
+        let drops_unseen_results = dropped.iter().any(|(_, message)| message.role == Role::Tool);
         let kept_from = kept.first().map_or(older.last()?.0 + 1, |(seq, _)| *seq);
 
         let replaced = history.instructions().iter().filter(|(seq, _)| *seq < kept_from);
@@ -64,7 +68,8 @@ impl Plan {
             messages: vec![Arc::new(Message::user(source.join("\n\n")))],
         };
         let instructions = fit(instructions, share(room, INSTRUCTIONS_PERCENT));
-        Some(Self { request, kept_from, instructions, drops_unseen_results })
+        let room_bytes = share(room, BATCH_PERCENT) as usize * BYTES_PER_TOKEN;
+        Some(Self { request, kept_from, instructions, drops_unseen_results, room_bytes })
     }
 
     pub(crate) fn finish(self, reply: Reply, jobs: &[String]) -> Result<Compaction, ModelError> {
@@ -87,7 +92,8 @@ impl Plan {
                         your notes of them. Ask for less at a time.";
         }
         let Reply { tokens, cost, .. } = reply;
-        Ok(Compaction { summary, kept_from: self.kept_from, tokens, cost })
+        let Self { kept_from, room_bytes, .. } = self;
+        Ok(Compaction { summary, kept_from, unseen: Vec::new(), room_bytes, tokens, cost })
     }
 }
 
@@ -102,10 +108,11 @@ fn room(messages: &[Placed], window: Option<u64>, overflows: u32) -> u64 {
     room.max(MIN_ROOM_TOKENS)
 }
 
-/// The latest reply and all after it, if it made calls.
-fn unseen_batch(messages: &[Placed]) -> &[Placed] {
+/// All that follows the latest reply, with that reply if it made calls.
+fn unseen(messages: &[Placed]) -> &[Placed] {
     let reply = messages.iter().rposition(|(_, message)| message.role == Role::Assistant);
-    reply.filter(|&at| messages[at].1.calls().next().is_some()).map_or(&[], |at| &messages[at..])
+    let start = reply.map(|at| at + usize::from(messages[at].1.calls().next().is_none()));
+    &messages[start.unwrap_or(messages.len())..]
 }
 
 /// How many messages to replace: all but the latest that fit, at least one reply or earlier

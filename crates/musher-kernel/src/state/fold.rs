@@ -3,9 +3,9 @@
 use std::{collections::BTreeSet, fmt, mem, sync::Arc};
 
 use musher_protocol::{
-    AgentDenial, AgentId, AgentResult, AgentSpec, Assignment, Backend, Choice, Denial, Entry,
-    Finish, Millis, Mode, Purpose, Record, Reply, RequestId, Seq, Source, Spend, Steer, Terms,
-    ToolOutput,
+    AgentDenial, AgentId, AgentResult, AgentSpec, Assignment, Backend, Choice, Compaction, Denial,
+    Entry, Finish, Millis, Mode, Purpose, Record, Reply, RequestId, Seq, Source, Spend, Steer,
+    Terms, ToolOutput,
 };
 
 use super::{
@@ -77,19 +77,17 @@ impl State {
             }
             Record::Ended(result) => self.end(seq, id, result)?,
 
-            Record::Heard { source, text, mail, .. } => self.hear(at, id, *source, text, mail)?,
+            Record::Heard { source, text, mail, .. } => {
+                self.inbox(id)?.take(seq, text, mail);
+                self.hear(at, id, *source, text)?;
+            }
             Record::Requested => self.count_request(seq, id)?,
             Record::Retrying { attempt, wait_ms, .. } => {
                 self.task_mut(id)?.turn =
                     Turn::Owed { failed_attempts: *attempt, not_before: at + wait_ms };
             }
             Record::Overflowed { .. } => self.task_mut(id)?.overflow(),
-            Record::Compacted(compaction) => {
-                self.charge(id, Spend::reply(compaction.tokens, compaction.cost))?;
-                let agent = self.agents.get_mut(&id)?;
-                (agent.compacted, agent.task.must_compact) = (seq, false);
-                agent.task.forget_retries();
-            }
+            Record::Compacted(compaction) => self.compact(seq, id, compaction)?,
             Record::FellBack { model, .. } => self.task_mut(id)?.fall_back(model),
             Record::Replied(reply) => self.take_reply(seq, at, id, reply)?,
             Record::Answered { text, .. } => self.root_answer.clone_from(text),
@@ -101,7 +99,7 @@ impl State {
                 self.call(id, *index)?.stage = Stage::Waiting(wait.clone());
             }
             Record::CallFinished { index, name, output, mail, .. } => {
-                self.finish_call(id, *index, name, output, mail)?;
+                self.finish_call(seq, id, *index, name, output, mail)?;
             }
             Record::Checked(check) => self.task_mut(id)?.take_check(check)?,
 
@@ -197,22 +195,23 @@ impl State {
         if self.task_mut(id)?.has_answered() {
             self.end_halt(id, at)?;
         }
-        self.inbox(id)?.questions.values_mut().for_each(|it| it.is_seen = it.is_shown);
+        self.inbox(id)?.take_reply();
         Some(())
     }
 
-    fn hear(
-        &mut self,
-        at: Millis,
-        id: AgentId,
-        source: Source,
-        text: &str,
-        mail: &[Seq],
-    ) -> Option<()> {
+    fn compact(&mut self, seq: Seq, id: AgentId, compaction: &Compaction) -> Option<()> {
+        self.charge(id, Spend::reply(compaction.tokens, compaction.cost))?;
+        let agent = self.agents.get_mut(&id)?;
+        (agent.compacted, agent.task.must_compact) = (seq, false);
+        agent.task.forget_retries();
+        agent.inbox.take_compaction(compaction);
+        Some(())
+    }
+
+    fn hear(&mut self, at: Millis, id: AgentId, source: Source, text: &str) -> Option<()> {
         if id.is_root() && source == Source::Task {
             note_urls(&mut self.urls, text);
         }
-        self.inbox(id)?.take(mail);
         self.task_mut(id)?.hear(source);
         self.end_halt(id, at)
     }
@@ -239,6 +238,7 @@ impl State {
 
     fn finish_call(
         &mut self,
+        seq: Seq,
         id: AgentId,
         index: usize,
         name: &str,
@@ -249,7 +249,7 @@ impl State {
             self.agents.get_mut(&id)?.todo = items;
         }
         output.denied.iter().try_for_each(|denial| self.list_denial(id, denial))?;
-        let shows_question = self.inbox(id)?.take(mail);
+        let shows_question = self.inbox(id)?.take(seq, &output.text, mail);
         let task = self.task_mut(id)?;
         task.batch_mut()?.shows_question |= shows_question;
         task.finish_call(index, output)
@@ -274,8 +274,7 @@ impl State {
     fn undo(&mut self, seq: Seq, prompt: Seq) -> Option<()> {
         let BeforePrompt { todo, answer } = self.prompts.split_off(&prompt).remove(&prompt)?;
         let root = self.agents.get_mut(&AgentId::ROOT)?;
-        root.inbox.results.retain(|&mail, _| mail < prompt);
-        root.inbox.notices.retain(|&mail, _| mail < prompt);
+        root.inbox.undo(prompt);
         (root.todo, root.compacted, self.root_answer) = (todo, seq, answer);
         Some(())
     }

@@ -63,6 +63,13 @@ impl Share {
             loose_ends: (LOOSE_ENDS / count).min(MAX_SHOWN_LOOSE_ENDS),
         }
     }
+
+    /// Cut further, so that a single result fits in a batch of `bytes`.
+    fn within(self, bytes: usize) -> Self {
+        let (text_bytes, output_bytes) =
+            (self.text_bytes.min(bytes / 2), self.output_bytes.min(bytes / 2));
+        Self { text_bytes, output_bytes, ..self }
+    }
 }
 
 impl Kernel {
@@ -98,20 +105,32 @@ impl Kernel {
     /// Tells the agent of the results and questions that no wait has collected.
     pub(crate) fn deliver_news_of_children(&mut self, id: AgentId) {
         let inbox = &self.state.agent(id).inbox;
-        let ended = inbox.results.iter().map(|(&mail, result)| (mail, result.clone()));
-        let asking = inbox.new_questions().map(|(mail, it)| (mail, self.result_of(it.asker)));
-        let (mail, news): (Vec<_>, Vec<_>) = ended.chain(asking).unzip();
-        if news.is_empty() {
+        let questions = inbox.new_questions().count();
+        let (room, mut used) = inbox.batch_bytes().unwrap_or((usize::MAX, 0));
+        let share = Share::among(inbox.results.len() + questions, questions).within(room);
+        let ended = inbox.results.iter().map(|(&mail, result)| (mail, for_model(result, &share)));
+        let batch = ended.take_while(|(_, result)| {
+            let is_first = used == 0;
+            used += result.to_string().len();
+            is_first || used <= room
+        });
+        let asking = (inbox.new_questions())
+            .map(|(mail, question)| (mail, for_model(&self.result_of(question.asker), &share)));
+        let (mail, results): (Vec<_>, Vec<_>) = batch.chain(asking).unzip();
+        if results.is_empty() {
             return;
         }
-        let questions = news.iter().filter(|result| result.question.is_some()).count();
-        let share = Share::among(news.len(), questions);
-        let results: Vec<_> = news.iter().map(|result| for_model(result, &share)).collect();
-        let advice = if questions > 0 { " Answer a question with steer_subagent." } else { "" };
-        let text = format!(
-            "[musher] Reports from your sub-agents, not from the user.{advice}\n{}",
-            json!({ "results": results })
-        );
+        let mut text = String::from("[musher] Reports from your sub-agents, not from the user.");
+        if questions > 0 {
+            text += " Answer a question with steer_subagent.";
+        }
+        if let more @ 1.. = inbox.results.len() + questions - results.len() {
+            text += &format!(
+                " There is no room for all at once: write down what you need of these, and the \
+                 other {more} will follow."
+            );
+        }
+        text += &format!("\n{}", json!({ "results": results }));
         self.tell(id, Source::Subagents, text, mail);
     }
 }

@@ -87,7 +87,8 @@ pub(crate) fn failed(retry: Retry) -> Outcome {
 
 pub(crate) fn compaction(kept_from: Seq) -> Compaction {
     let tokens = Tokens { input: 40, output: 10 };
-    Compaction { summary: "So far, so good.".into(), kept_from, tokens, cost: Cost::exact(0.25) }
+    let (summary, cost) = ("So far, so good.".into(), Cost::exact(0.25));
+    Compaction { summary, kept_from, tokens, cost, unseen: Vec::new(), room_bytes: 1 << 30 }
 }
 
 pub(crate) fn done(output: ToolOutput) -> Outcome {

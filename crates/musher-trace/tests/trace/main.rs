@@ -3,7 +3,7 @@
 mod collector;
 mod story;
 
-use musher_protocol::{AgentId, Compaction, Cost, Record, Status, Tokens, ToolOutput};
+use musher_protocol::{AgentId, Compaction, Record, Status, Tokens, ToolOutput};
 use serde_json::{Value, json};
 
 use self::{
@@ -110,7 +110,7 @@ async fn each_prompt_is_a_trace_unless_the_caller_has_one() {
 async fn a_request_for_a_summary_is_marked_and_the_persons_compaction_begins_no_task() {
     let (summary, tokens) = (PRIVATE.into(), Tokens { input: 40, output: 1 });
     let compacted =
-        Record::Compacted(Compaction { summary, kept_from: 1, tokens, cost: Cost::UNKNOWN });
+        Record::Compacted(Compaction { summary, kept_from: 1, tokens, ..Compaction::default() });
     assert!(spans_of(vec![(ROOT, compacted.clone())], &[]).await.is_empty());
     let spans = spans_of(vec![(ROOT, Record::Requested), (ROOT, compacted)], &[]).await;
     assert_eq!(attribute(&spans[0], "musher.purpose").unwrap()["stringValue"], "compaction");

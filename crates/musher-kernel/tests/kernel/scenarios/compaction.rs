@@ -2,7 +2,8 @@
 
 use musher_kernel::{Outcome, Refusal};
 use musher_protocol::{
-    AgentId, CommandRun, Limits, Record, Retry, Status, ToolOutput, Worktree, limits::MAX_OVERFLOWS,
+    AgentId, CommandRun, Compaction, Limits, Record, Retry, Status, ToolOutput, Worktree,
+    limits::MAX_OVERFLOWS,
 };
 use serde_json::{Value, json};
 
@@ -108,4 +109,30 @@ fn a_wide_parent_with_a_long_checklist_carries_over_a_bounded_part_and_every_kin
     assert_eq!(carried["more subagents that are live or unmerged"], 200 - named.len());
     let text = carried.to_string();
     assert!(text.contains("Which file?") && text.len() < 16_000, "{text}");
+}
+
+#[test]
+fn results_that_it_replaces_unseen_come_again_in_batches_also_after_a_restart() {
+    let mut bench = Bench::new(Limits { max_concurrent_children: 20, ..Limits::default() });
+    let tasks = vec![json!({ "goal": "a" }); 20];
+    let children: [AgentId; 20] = bench.delegate(ROOT, json!({ "tasks": tasks }));
+    children.into_iter().for_each(|child| bench.answer(child, &"finding ".repeat(100)));
+    let everything = compaction(bench.journal.len() as u64 + 1);
+    bench.settle(ROOT, Outcome::Compacted(Compaction { room_bytes: 5000, ..everything }));
+    bench.restart_after_ms(0);
+
+    let mut seen = Vec::new();
+    while !bench.status(ROOT).has_ended() {
+        let batch = bench.records(ROOT).rev().find_map(|record| match record {
+            Record::Heard { text, .. } => text.lines().last(),
+            _ => None,
+        });
+        assert!(batch.unwrap().len() < 5100);
+        let batch: Value = serde_json::from_str(batch.unwrap()).unwrap();
+        seen.extend(
+            batch["results"].as_array().unwrap().iter().map(|it| it["subagent_id"].clone()),
+        );
+        bench.answer(ROOT, "noted");
+    }
+    assert_eq!(json!(seen), json!(children));
 }

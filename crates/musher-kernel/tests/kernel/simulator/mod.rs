@@ -75,6 +75,7 @@ const MUST_REACH: [&str; 52] = [
     "suspension",
     "unmerged work carried over",
     "unread work passed on",
+    "unseen result comes back",
     "verify passed",
     "watchdog fault",
     "worktree renewed",

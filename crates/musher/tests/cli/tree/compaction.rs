@@ -144,3 +144,35 @@ fn a_window_that_nothing_fits_is_a_bounded_failure_that_says_so() {
     });
     assert_mentions(text(&scene.run(1)["error"]), &["prompt is too long", "did not make it fit"]);
 }
+
+#[test]
+fn the_model_sees_each_of_500_results_that_overflow_its_window_together() {
+    const MAX_REQUEST_BYTES: usize = 100_000;
+    for window in ["providers.mock.models.scripted.context_window = 25000", ""] {
+        let scene = Scene::new(move |request| {
+            let response = match request.task() {
+                _ if request.body.len() > MAX_REQUEST_BYTES => return overflow(),
+                _ if is_for_summary(request) => {
+                    Response::text("A summary that forgets everything.")
+                }
+                "root" if request.turn() == 0 => {
+                    let tasks = (0..500).map(|number| json!({ "goal": format!("part {number}") }));
+                    Response::call("delegate_task", json!({ "tasks": Value::from_iter(tasks) }))
+                }
+                goal if goal.starts_with("part ") => {
+                    Response::text(format!("<{goal}> {}", "detail ".repeat(60)))
+                }
+                _ => Response::text("noted"),
+            };
+            counted(request, response)
+        })
+        .with(&format!("{window}\nlimits.max_agents = 500"));
+        scene.run(0);
+
+        let mut answered = scene.server.requests();
+        answered.retain(|it| it.body.len() <= MAX_REQUEST_BYTES && !is_for_summary(it));
+        let seen = answered.iter().flat_map(|request| request.body.split("<part ").skip(1));
+        let seen = std::collections::BTreeSet::from_iter(seen.map(|it| it.split('>').next()));
+        assert_eq!(seen.len(), 500, "with {window:?}");
+    }
+}

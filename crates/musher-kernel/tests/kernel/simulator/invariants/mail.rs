@@ -102,8 +102,10 @@ impl Ledger {
 
     /// `text` joined the agent's history, and is said to report the mail posted by these records.
     pub(super) fn take_reports(&mut self, id: AgentId, text: &str, mail: &[Seq]) {
+        let message = self.seq;
         let agent = self.agent_mut(id);
         for seq in mail {
+            agent.unseen.extend(agent.results.get(seq).map(|&sender| (*seq, (sender, message))));
             let sender = agent.results.remove(seq).or_else(|| Some(agent.questions.remove(seq)?.0));
             let sender = sender.expect("each result and question reaches its parent once");
             assert!(text.contains(&sender.to_string()), "collected mail is in the text");

@@ -81,6 +81,8 @@ pub(super) struct Agent {
     steers: BTreeMap<Seq, Steer>,
     results: BTreeMap<Seq, AgentId>,
     questions: BTreeMap<Seq, (AgentId, RequestId)>,
+    /// Results that have joined its history since its latest reply, each with its message.
+    unseen: BTreeMap<Seq, (AgentId, Seq)>,
     notices: BTreeMap<Seq, String>,
     /// Children whose work it has given no whole reply to, and whether a request has shown it.
     unread: BTreeMap<AgentId, bool>,
@@ -225,7 +227,10 @@ impl Ledger {
             Record::Overflowed { .. } => self.overflow(id, tally),
             Record::Compacted(compaction) => self.compact(id, compaction, tally),
             Record::FellBack { model, .. } => self.fall_back(id, model, tally),
-            Record::Replied(reply) => self.take_reply(id, reply),
+            Record::Replied(reply) => {
+                self.agent_mut(id).unseen.clear();
+                self.take_reply(id, reply);
+            }
             Record::CallStarted { index, .. } => self.start_call(id, *index),
             Record::CallWaiting { index, wait } => self.begin_wait(id, *index, wait),
             Record::CallFinished { index, id: call_id, output, mail, .. } => {

@@ -56,6 +56,11 @@ impl Ledger {
         assert!(agent.task.open_calls().next().is_none(), "a compaction never splits a batch");
         agent.task.must_compact = false;
         agent.last_sent.clear();
+        for (mail, (child, _)) in agent.unseen.extract_if(.., |_, it| it.1 < compaction.kept_from) {
+            assert!(compaction.unseen.contains(&mail), "no result is compacted away unseen");
+            agent.results.insert(mail, child);
+            tally.note("unseen result comes back");
+        }
         tally.note("compaction");
     }
 
