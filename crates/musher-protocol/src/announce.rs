@@ -1,9 +1,9 @@
 //! The one event that each journal entry is.
 
 use crate::{
-    AgentId, AnswerStatus, Assignment, CallView, Check, Cost, Denial, Details, Entry, Event,
-    EventBody, Finish, Millis, Purpose, Receipt, Record, Role, SessionId, Slot, Snapshot, Status,
-    Steer, Tokens, UpdateKind, seconds,
+    AgentId, AnswerStatus, Assignment, CallView, Check, Cost, Details, Entry, Event, EventBody,
+    Finish, Millis, Purpose, Receipt, Record, Role, SessionId, Slot, Snapshot, Status, Steer,
+    Tokens, UpdateKind, seconds,
 };
 
 impl Event {
@@ -181,9 +181,7 @@ fn body(agent: AgentId, at: Millis, record: Record) -> EventBody {
             let reason = approval.description.lines().next().unwrap_or_default();
             update(UpdateKind::Denial, format!("not approved: {reason}"))
         }
-        Record::Denied(Denial { tool, description }) => {
-            update(UpdateKind::Denial, format!("denied {tool}: {description}"))
-        }
+        Record::Denied(denial) => update(UpdateKind::Denial, denial.to_string()),
     }
 }
 

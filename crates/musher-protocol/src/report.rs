@@ -250,7 +250,7 @@ impl fmt::Display for AgentDenial {
         let Denial { tool, description } = &self.denial;
         match self.subagent_id {
             Some(id) => write!(f, "denied {tool} in {id}: {description}"),
-            None => write!(f, "denied {tool}: {description}"),
+            None => self.denial.fmt(f),
         }
     }
 }

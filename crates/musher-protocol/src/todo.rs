@@ -1,5 +1,7 @@
 //! An agent's checklist, as events carry it.
 
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -38,11 +40,16 @@ impl TodoStatus {
     }
 }
 
+impl fmt::Display for TodoItem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.status.mark(), self.content)
+    }
+}
+
 impl TodoItem {
     /// The list as the model reads it: one line an item.
     pub fn write_all(items: &[Self]) -> String {
-        let line = |it: &Self| format!("{}{}\n", it.status.mark(), it.content.replace('\n', " "));
-        items.iter().map(line).collect()
+        items.iter().map(|item| format!("{item}\n")).collect()
     }
 
     /// Reads the list in a record that was stored without [`Details`](crate::Details).

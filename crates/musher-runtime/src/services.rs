@@ -8,7 +8,7 @@ use std::{
 
 use musher_auth::Credentials;
 use musher_config::{Env, Home, Overrides, Settings};
-use musher_protocol::{EventBody, Permissions, Seq, SessionId, UpdateKind, AgentId};
+use musher_protocol::{AgentId, EventBody, Permissions, Seq, SessionId, UpdateKind};
 use musher_store::Store;
 use musher_workspace::{FailedStarts, NetworkSettings, Workspace, WorkspaceSettings};
 

@@ -43,7 +43,6 @@ pub struct Session {
     states: Arc<Mutex<Vec<Arc<dyn Any + Send + Sync>>>>,
     pub(crate) services: Arc<Services>,
     opened_after: Seq,
-    opened_as: Arc<Overview>,
 }
 
 /// The end of an agent's transcript, as plain text.
@@ -72,7 +71,6 @@ impl Session {
             states: Arc::default(),
             ending: ending.subscribe(),
             opened_after: services.feed.last_seq(),
-            opened_as: Arc::new(kernel.overview()),
             services: Arc::clone(&services),
         };
         let ports = Ports { commands, closing, clients: session.clients.subscribe(), ending };
@@ -92,11 +90,6 @@ impl Session {
     /// The last `seq` from before this opening; 0 for a new session.
     pub fn opened_after(&self) -> Seq {
         self.opened_after
-    }
-
-    /// The name of the root's definition, and its model at this opening.
-    pub fn root(&self) -> (&str, &str) {
-        (&self.opened_as.agent, &self.opened_as.model)
     }
 
     /// Every stored event after `after_seq`, once and in order, with live deltas between them.

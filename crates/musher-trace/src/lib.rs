@@ -12,7 +12,7 @@ mod span;
 
 use std::sync::Arc;
 
-use musher_protocol::SessionId;
+use musher_protocol::{Seq, SessionId};
 
 pub use self::session::SessionTrace;
 use self::{export::Exporter, settings::Settings, span::Context};
@@ -31,9 +31,9 @@ impl Tracer {
         Ok(settings.map(|it| Self { parent: it.parent, exporter: Arc::new(Exporter::new(it)) }))
     }
 
-    /// Begins to trace a session whose root is the definition `agent`, on `PROVIDER/MODEL`.
-    pub fn session(&self, id: SessionId, agent: &str, model: &str) -> SessionTrace {
-        SessionTrace::new(self.clone(), id, agent, model)
+    /// Begins to trace a session. Give it every event: those up to `after` only tell it the tree.
+    pub fn session(&self, id: SessionId, after: Seq) -> SessionTrace {
+        SessionTrace::new(Arc::clone(&self.exporter), self.parent, id, after)
     }
 
     /// Sends the spans that have ended, waiting a few seconds at most. Fails if any has been lost

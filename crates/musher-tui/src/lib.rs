@@ -9,14 +9,11 @@ mod app;
 mod editor;
 mod escapes;
 mod input;
-mod model;
-pub mod outline;
 mod screen;
 #[cfg(test)]
 mod tests;
 mod text;
 mod theme;
-pub mod units;
 mod view;
 
 pub use app::{App, Call, Effect, Notice, Offer, Provider, SignIn, Start};

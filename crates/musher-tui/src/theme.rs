@@ -2,9 +2,8 @@
 //! so that the person's scheme decides how they look on light and on dark.
 
 use musher_protocol::{Mode, Status};
+use musher_view::Tone;
 use ratatui::style::{Color, Modifier, Style};
-
-use crate::model::Tone;
 
 pub(crate) const PLAIN: Style = Style::new();
 pub(crate) const BOLD: Style = PLAIN.add_modifier(Modifier::BOLD);
@@ -18,22 +17,6 @@ pub(crate) const WARNING: Style = PLAIN.fg(Color::Yellow);
 pub(crate) const BAD: Style = PLAIN.fg(Color::Red);
 /// Whatever has to do with a sub-agent's own conversation.
 pub(crate) const CHILD: Style = PLAIN.fg(Color::Magenta);
-
-const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
-pub(crate) const SPINNER_STEP_S: f64 = 0.1;
-
-/// The character that stands for a status at this time.
-pub(crate) fn glyph(status: Status, now_s: f64) -> &'static str {
-    match status {
-        Status::Queued => "○",
-        Status::Running => SPINNER[(now_s / SPINNER_STEP_S) as usize % SPINNER.len()],
-        Status::Asking => "?",
-        Status::Suspended => "‖",
-        Status::Completed => "✓",
-        Status::Interrupted => "■",
-        Status::Failed | Status::Timeout | Status::BudgetExhausted => "✗",
-    }
-}
 
 pub(crate) fn of_status(status: Status) -> Style {
     match status {

@@ -2,6 +2,7 @@
 //! API but the command line itself.
 
 mod args;
+mod clock;
 mod commands;
 mod context;
 mod exit;
@@ -18,7 +19,6 @@ mod terminal;
 use std::process::ExitCode;
 
 use clap::Parser;
-use musher_tui::outline;
 
 use crate::{commands::Cli, exit::Failure, output::Stream};
 

@@ -22,15 +22,15 @@ pub(crate) fn observer(env: &Env, is_logged: bool) -> Option<Observer> {
 }
 
 async fn follow(session: Session, tracer: Option<Tracer>, is_logged: bool) {
-    let mut events = session.subscribe(session.opened_after());
-    let (agent, model) = session.root();
-    let mut trace = tracer.as_ref().map(|tracer| tracer.session(session.id(), agent, model));
+    let after = session.opened_after();
+    let mut events = session.subscribe(if tracer.is_some() { 0 } else { after });
+    let mut trace = tracer.as_ref().map(|tracer| tracer.session(session.id(), after));
     while let Ok(Some(batch)) = next_batch(&mut events).await {
         if let Some(trace) = &mut trace {
             batch.iter().for_each(|event| trace.observe(event));
         }
         if is_logged {
-            let stored = batch.iter().filter(|event| event.seq.is_some());
+            let stored = batch.iter().filter(|event| event.seq > Some(after));
             let lines = stored.flat_map(output::json_line);
             _ = Stream::Stderr.write(lines.map(|json| format!("debug: {json}")).collect()).await;
         }

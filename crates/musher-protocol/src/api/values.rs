@@ -5,7 +5,7 @@ use std::{fmt, path::PathBuf};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Activity, AgentId, SessionId, Snapshot};
+use crate::{Activity, AgentId, SessionId, Snapshot, Usage};
 
 /// An id as a client wrote it. Text that is not a valid id is answered as an unknown id is.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -66,8 +66,10 @@ pub struct LiveSession {
     pub pid: u32,
     /// The name of the root's definition.
     pub agent: String,
-    /// The root's `PROVIDER/MODEL`.
+    /// The root's `PROVIDER/MODEL`, or the one that it has fallen back to.
     pub model: String,
+    /// The whole session's spend.
+    pub usage: Usage,
     /// What the root waits on.
     pub waiting_on: Option<String>,
     /// The sub-agents that have not ended, oldest first.

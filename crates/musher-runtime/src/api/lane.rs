@@ -14,7 +14,7 @@ use std::{
 
 use futures_util::FutureExt;
 use musher_protocol::{
-    Event, EventBody, SessionId,
+    AgentId, Event, EventBody, SessionId,
     api::{Access, Command, Failure, Incoming, Notice, NoticeBody, Reason, Release, Reply},
     lock,
 };
@@ -154,7 +154,7 @@ impl<Id: Send + 'static> Lane<Id> {
             News::Released(reason) => reason,
             News::Unreadable(error) => {
                 let body = EventBody::Error { subagent_id: None, message: error.to_string() };
-                let event = Event::transient(self.session_id, body);
+                let event = Event::transient(self.session_id, AgentId::ROOT, body);
                 self.link.send(Incoming::Event(event.into())).await;
                 Release::Closed
             }

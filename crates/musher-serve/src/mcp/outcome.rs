@@ -1,7 +1,8 @@
 //! A run's state as a tool's result.
 
-use musher_protocol::{AgentId, RunReport, Status, Usage};
+use musher_protocol::{AgentId, RunReport, Status};
 use musher_runtime::{Error, Session};
+use musher_view::units;
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Value, json};
 
@@ -15,7 +16,8 @@ pub(super) fn result(report: &RunReport, mut notes: Vec<String>) -> CallToolResu
     notes.splice(0..0, advice(status).map(String::from).into_iter().chain(warnings));
     let run_id = report.session_id.map(|id| id.to_string()).unwrap_or_default();
     let error = report.error.as_ref().map(|error| format!("Error: {error}"));
-    let footer = format!("status: {status}\nrun_id: {run_id}\nusage: {}", spend(&report.usage));
+    let footer =
+        format!("status: {status}\nrun_id: {run_id}\nusage: {}", units::exact_usage(report.usage));
     let parts = [report.output.trim_end()].into_iter().chain(error.as_deref());
     let parts = parts.chain(notes.iter().map(String::as_str)).chain([&*footer]);
     let text = parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n");
@@ -65,11 +67,4 @@ fn advice(status: Status) -> Option<&'static str> {
             Some("The agent did not finish. call_agent with this run_id lets it go on.")
         }
     }
-}
-
-fn spend(usage: &Usage) -> String {
-    let Usage { requests, input_tokens, output_tokens, cost } = usage;
-    let cost = cost.usd.map(|usd| format!(", {}${usd:.4}", cost.mark())).unwrap_or_default();
-    let plural = if *requests == 1 { "" } else { "s" };
-    format!("{requests} request{plural}, {input_tokens} tokens in, {output_tokens} out{cost}")
 }

@@ -1,12 +1,13 @@
 //! Progress notifications: the tree's latest activity, at a bounded rate.
 
-use std::{collections::BTreeMap, convert::Infallible, future::pending, time::Duration};
+use std::{convert::Infallible, future::pending, time::Duration};
 
 use musher_protocol::{
-    AgentId, EventBody,
+    Event, EventBody,
     text::{headline, printable},
 };
 use musher_runtime::{Error, Session};
+use musher_view::{View, units::counted};
 use rmcp::model::ProgressNotificationParam;
 use tokio::time::{Instant, timeout_at};
 
@@ -23,17 +24,13 @@ const MAX_MESSAGE_CHARS: usize = 200;
 pub(super) async fn report(call: &Call<'_>, session: &Session) -> Result<Infallible, Error> {
     let Some(token) = call.context.meta.get_progress_token() else { return pending().await };
     let mut events = session.live_events().await?;
-    let children = session.live_subagents().await?.into_iter();
-    let mut tree = Tree {
-        root: session.overview().await?.agent,
-        children: children.map(|child| (child.subagent_id, child.agent)).collect(),
-        latest: format!("run {} is working", session.id()),
-    };
+    let mut view = View::joined(&session.overview().await?.agent, &session.live_subagents().await?);
+    let mut latest = format!("run {} is working", session.id());
     let mut count = 0.0;
     loop {
         count += 1.0;
         let progress =
-            ProgressNotificationParam::new(token.clone(), count).with_message(tree.line());
+            ProgressNotificationParam::new(token.clone(), count).with_message(line(&view, &latest));
         // A client that has gone misses nothing that the result will not tell.
         _ = call.context.peer.notify_progress(progress).await;
         let sent_at = Instant::now();
@@ -41,55 +38,32 @@ pub(super) async fn report(call: &Call<'_>, session: &Session) -> Result<Infalli
         while Instant::now() < due
             && let Ok(event) = timeout_at(due, events.next()).await
         {
-            if tree.take(&event?.ok_or(Error::Closed)?.body) {
+            let event = event?.ok_or(Error::Closed)?;
+            view.apply(&event);
+            if let Some(news) = news(&event) {
+                latest = format!("{}: {news}", view.agent(event.agent_id).name_and_id());
                 due = sent_at + MIN_INTERVAL;
             }
         }
     }
 }
 
-struct Tree {
-    /// The names of the agents' definitions.
-    root: String,
-    children: BTreeMap<AgentId, String>,
-    latest: String,
+fn news(event: &Event) -> Option<String> {
+    Some(match &event.body {
+        EventBody::ToolStart { name, subject, .. } => format!("{name} {subject}"),
+        EventBody::StatusUpdate { text, .. } => text.clone(),
+        EventBody::ApprovalRequest { .. } => "needs approval".into(),
+        EventBody::QuestionRequest { .. } => "has a question".into(),
+        EventBody::SubagentStart(child) => format!("began: {}", child.goal),
+        EventBody::SubagentComplete(result) => result.status.to_string(),
+        _ => return None,
+    })
 }
 
-impl Tree {
-    /// Tells whether the event is news.
-    fn take(&mut self, event: &EventBody) -> bool {
-        let (agent, activity) = match event {
-            EventBody::ToolStart { subagent_id, name, subject, .. } => {
-                (*subagent_id, format!("{name} {subject}"))
-            }
-            EventBody::StatusUpdate { subagent_id, text, .. } => (*subagent_id, text.clone()),
-            EventBody::ApprovalRequest { subagent_id, .. } => {
-                (*subagent_id, "needs approval".into())
-            }
-            EventBody::QuestionRequest { .. } => (None, "has a question".into()),
-            EventBody::SubagentStart(child) => {
-                self.children.insert(child.subagent_id, child.agent.clone());
-                (Some(child.subagent_id), format!("began: {}", child.goal))
-            }
-            EventBody::SubagentComplete(result) => {
-                (Some(result.subagent_id), result.status.to_string())
-            }
-            _ => return false,
-        };
-        let name = agent.and_then(|id| Some(format!("{} {id}", self.children.get(&id)?)));
-        self.latest = format!("{}: {activity}", name.as_ref().unwrap_or(&self.root));
-        if let EventBody::SubagentComplete(result) = event {
-            self.children.remove(&result.subagent_id);
-        }
-        true
-    }
-
-    fn line(&self) -> String {
-        let latest = printable(&headline(&self.latest, MAX_MESSAGE_CHARS)).into_owned();
-        match self.children.len() {
-            0 => latest,
-            1 => format!("{latest} (1 sub-agent at work)"),
-            count => format!("{latest} ({count} sub-agents at work)"),
-        }
+fn line(view: &View, latest: &str) -> String {
+    let latest = printable(&headline(latest, MAX_MESSAGE_CHARS)).into_owned();
+    match view.agents()[1..].iter().filter(|agent| agent.is_live()).count() {
+        0 => latest,
+        count => format!("{latest} ({} at work)", counted(count as u64, "sub-agent")),
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use self::{
     collector::Collector,
-    story::{PRIVATE, ROOT, called, ended, replied, returned, tell, tree},
+    story::{PRIVATE, ROOT, assigned, called, ended, replied, returned, tell, tree},
 };
 
 async fn spans_of(records: Vec<(AgentId, Record)>, variables: &[(&str, &str)]) -> Vec<Value> {
@@ -73,6 +73,10 @@ invoke_agent default
 async fn a_trace_can_begin_midway_and_a_suspension_ends_what_is_open() {
     let [child, grandchild] = [1, 2].map(AgentId::from_random);
     let records = vec![
+        (ROOT, Record::Prompted),
+        (child, assigned(ROOT, "builder")),
+        (child, called("read")),
+        (grandchild, assigned(child, "explore")),
         (ROOT, Record::Reopened),
         (child, returned(ToolOutput::default())),
         (grandchild, Record::Requested),
@@ -84,13 +88,13 @@ async fn a_trace_can_begin_midway_and_a_suspension_ends_what_is_open() {
     let spans = spans_of(records, &[]).await;
     let expected = "\
 invoke_agent default !suspended
-  invoke_agent !suspended
-    invoke_agent resumed
-      chat
+  invoke_agent builder !suspended
+    invoke_agent explore
+      chat vendor/small
     execute_tool bash !suspended
 ";
     assert_eq!(outline(&spans, &Value::Null), expected);
-    assert_eq!(spans.last().unwrap()["endTimeUnixNano"], "1700000000007000000");
+    assert_eq!(spans.last().unwrap()["endTimeUnixNano"], "1700000000011000000");
 }
 
 #[tokio::test]

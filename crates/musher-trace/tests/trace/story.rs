@@ -12,10 +12,13 @@ use serde_json::json;
 pub(crate) const ROOT: AgentId = AgentId::ROOT;
 pub(crate) const PRIVATE: &str = "hunter2";
 
+/// What comes before the first `Reopened` is from an earlier process.
 pub(crate) fn tell(tracer: &Tracer, records: impl IntoIterator<Item = (AgentId, Record)>) {
-    let session = SessionId::from_random(1);
-    let mut trace = tracer.session(session, "default", "gemini/pro");
-    for ((agent, record), seq) in records.into_iter().zip(1..) {
+    let (session, records) = (SessionId::from_random(1), Vec::from_iter(records));
+    let after = records.iter().position(|(_, record)| *record == Record::Reopened).unwrap_or(0);
+    let mut trace = tracer.session(session, after as u64);
+    let created = Record::Created { root: spec("default", "gemini/pro"), mode: Mode::Auto };
+    for ((agent, record), seq) in [(ROOT, created)].into_iter().chain(records).zip(0..) {
         trace.observe(&Event::stored(
             session,
             Entry { seq, at: 1_700_000_000_000 + seq, agent, record },
@@ -24,15 +27,13 @@ pub(crate) fn tell(tracer: &Tracer, records: impl IntoIterator<Item = (AgentId, 
     trace.finish();
 }
 
+fn spec(name: &str, model: &str) -> AgentSpec {
+    let (name, backend) = (name.into(), Backend::Model(model.into()));
+    AgentSpec { name, backend, profile: 1, ceiling: Mode::Auto, workspace: PRIVATE.into() }
+}
+
 pub(crate) fn assigned(parent: AgentId, name: &str) -> Record {
-    let backend = Backend::Model("openrouter/vendor/small".into());
-    let spec = AgentSpec {
-        name: name.into(),
-        backend,
-        profile: 1,
-        ceiling: Mode::Auto,
-        workspace: PRIVATE.into(),
-    };
+    let spec = spec(name, "openrouter/vendor/small");
     Record::Assigned(Box::new(Assignment {
         parent,
         depth: 1,

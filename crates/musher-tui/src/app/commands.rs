@@ -8,16 +8,14 @@ use musher_protocol::{
     },
     text::nearest,
 };
+use musher_view::Tone;
 
 use super::{
     App, Call, Choosing, Effect, Focus, Link,
     exchange::Draft,
     saying::{Timing, mentions},
 };
-use crate::{
-    model::Tone,
-    view::{Entry, Page, Pager, Picker},
-};
+use crate::view::{Entry, Page, Pager, Picker};
 
 const PLAN_FIRST: &str = "Look into it and propose a plan. Change nothing until I accept it.";
 const MAX_LISTED_SESSIONS: usize = 1000;
@@ -224,7 +222,12 @@ impl App {
     }
 
     fn copy_answer(&mut self, _: &str) -> Result<(), String> {
-        let answer = self.agent().last_reply().ok_or("There is no answer to copy yet.")?.to_owned();
+        let answer = self
+            .agent()
+            .transcript
+            .last_reply()
+            .ok_or("There is no answer to copy yet.")?
+            .to_owned();
         self.copy(&answer);
         Ok(())
     }

@@ -1,13 +1,12 @@
 //! Lays the screen out: one column of rows, with the editor and the status line at its foot.
 
 use musher_protocol::Mode;
+use musher_view::{Phase, Tone, units};
 
 use super::{App, Focus, Link};
 use crate::{
-    model::{Phase, Tone},
     text::{Row, Spans, block, clip, hints, span, spread, width},
     theme::{self, ACCENT, BOLD, CHILD, DIM, PLAIN, WARNING},
-    units,
     view::{Frame, entry_rows, panels, rule, short_path, welcome},
 };
 
@@ -145,7 +144,7 @@ impl App {
             let style = if share >= Some(80) { WARNING } else { DIM };
             facts.push(vec![span(format!("{used} context"), style)]);
         }
-        let cost = panels::cost(&self.model.spend);
+        let cost = units::known_cost(&self.model.spend).unwrap_or_default();
         facts.extend((!cost.is_empty()).then(|| vec![span(cost, DIM)]));
         facts.extend(self.model.is_paused.then(|| vec![span("delegation paused", WARNING)]));
         facts.extend(self.is_attached.then(|| vec![span("attached", DIM)]));

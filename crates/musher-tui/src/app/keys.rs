@@ -7,14 +7,13 @@ use musher_protocol::{
         SubagentMerge, SubagentSteer,
     },
 };
+use musher_view::{Need, Tone, units::counted};
 
 use super::{App, Armed, Call, Effect, Focus, exchange::Draft, saying::Timing};
 use crate::{
     editor::Field,
     escapes::clipboard,
     input::{Input, Key, MAX_PASTE_BYTES, Mouse},
-    model::{Need, Tone},
-    units::counted,
     view::{Card, Gesture, Page},
 };
 

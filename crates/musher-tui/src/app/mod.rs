@@ -16,20 +16,19 @@ use musher_protocol::{
     api::{SessionClose, SessionConfigure, SessionCreate, SessionInfo, SessionResume},
     text::headline,
 };
+use musher_view::{Agent, Phase, Tone, View, units::SPINNER_STEP_S};
 
 pub use self::exchange::{Call, Effect, Notice, Offer, Provider, SignIn, Start};
 use self::menu::Menu;
 use crate::{
     editor::{Editor, Field},
     escapes::notification,
-    model::{Agent, Model, Phase, Tone},
-    theme::SPINNER_STEP_S,
     view::{Card, KeyEntry, Pager, Picker, TranscriptView, TreeView},
 };
 
 /// The whole interface.
 pub struct App {
-    model: Model,
+    model: View,
     link: Link,
     /// The sessions that it has begun, and in which it has seen no prompt.
     unprompted: Vec<SessionId>,
@@ -112,7 +111,7 @@ impl App {
         let Start { cwd, home, model, mode, session, agent, is_attached, history } = start;
         let transcript = TranscriptView::default();
         let mut app = Self {
-            model: Model::new(cwd, model.unwrap_or_default(), mode),
+            model: View::planned(cwd, model.unwrap_or_default(), mode),
             link: Link::None,
             unprompted: Vec::new(),
             replayed_until: 0,
@@ -223,8 +222,8 @@ impl App {
         }
         let is_live = event.seq.is_none_or(|seq| seq > self.replayed_until);
         let news = match &event.body {
-            EventBody::ApprovalRequest { subagent_id, tool, .. } => {
-                let asker = self.model.agent(subagent_id.unwrap_or(AgentId::ROOT));
+            EventBody::ApprovalRequest { tool, .. } => {
+                let asker = self.model.agent(event.agent_id);
                 Some(format!("{} needs approval for {tool}", asker.label()))
             }
             EventBody::QuestionRequest { text, .. } => Some(text.clone()),
@@ -242,7 +241,7 @@ impl App {
         };
         self.effects.extend(news.filter(|_| is_live).map(|it| Effect::Write(notification(&it))));
         let is_undo = matches!(event.body, EventBody::SessionUndone { .. });
-        self.model.apply(event);
+        self.model.apply(&event);
         if is_undo && is_live {
             self.view(AgentId::ROOT);
         }
@@ -280,7 +279,7 @@ impl App {
     fn lose(&mut self, id: SessionId) {
         if matches!(self.link, Link::Open(open) if open == id) {
             self.link = Link::Gone(id);
-            self.model.apply(Event::transient(id, AgentId::ROOT, EventBody::SessionSuspended {}));
+            self.model.suspend();
             self.model.requests.clear();
             self.drop_stale_card();
             self.model.warn(gone(id));
@@ -326,9 +325,9 @@ impl App {
         if matches!(self.link, Link::Open(_)) {
             self.call(Call::new(SessionClose {}));
         }
-        let (cwd, model) = (self.model.cwd.clone(), self.model.root().model.clone());
+        let (cwd, model) = (self.model.cwd.clone(), self.model.chosen_model().to_owned());
         (self.chosen_model, self.chosen_mode) = (Some(model.clone()), Some(self.model.mode));
-        self.model = Model::new(cwd, model, self.model.mode);
+        self.model = View::planned(cwd, model, self.model.mode);
         (self.link, self.has_plan) = (Link::None, false);
         self.tree = TreeView::new(self.transcript.afresh());
         self.view(AgentId::ROOT);

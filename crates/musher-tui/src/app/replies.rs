@@ -3,17 +3,17 @@
 use musher_protocol::{
     AgentId, PromptView, SessionId, SessionSummary, Status, Undo, api::*, text::headline,
 };
+use musher_view::{
+    Tone,
+    units::{age, counted},
+};
 use serde::Deserialize;
 
 use super::{
     App, Call, Choosing, Focus, Link,
     saying::{Timing, mentions},
 };
-use crate::{
-    model::Tone,
-    units::{age, counted},
-    view::{Entry, Page, short_path},
-};
+use crate::view::{Entry, Page, short_path};
 
 const MAX_LABEL_CHARS: usize = 200;
 

@@ -4,9 +4,9 @@ use musher_protocol::{
     AgentId, Mode,
     api::{PromptSubmit, SessionConfigure, SessionSteer, SubagentResume, SubagentSteer},
 };
+use musher_view::Tone;
 
 use super::{App, Call, Effect, exchange::Draft};
-use crate::model::Tone;
 
 const GO_AHEAD: &str = "The plan is accepted, and you may now make changes. Carry it out.";
 const HOW_TO_DETACH: &str =

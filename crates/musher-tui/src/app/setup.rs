@@ -1,12 +1,10 @@
 //! From no model to one: choose a provider, sign in, choose a model.
 
 use musher_protocol::{Secret, api::SessionConfigure};
+use musher_view::Tone;
 
 use super::{App, Call, Choosing, Effect, Focus, Link, Offer, SignIn};
-use crate::{
-    model::Tone,
-    view::{Entry, KeyEntry, Picker},
-};
+use crate::view::{Entry, KeyEntry, Picker};
 
 impl App {
     pub(super) fn choose_provider(&mut self) {
@@ -48,7 +46,7 @@ impl App {
             }
             Choosing::Mode | Choosing::Session | Choosing::Prompt => return,
         };
-        picker.fill(entries, &self.model.root().model);
+        picker.fill(entries, self.model.chosen_model());
     }
 
     pub(super) fn sign_in(&mut self, provider: String) {

@@ -4,7 +4,9 @@ mod field;
 pub(crate) mod fuzzy;
 
 pub(crate) use self::field::Field;
-use crate::{input::Key, units::counted};
+use musher_view::units::counted;
+
+use crate::input::Key;
 
 /// A longer paste stands in the field as a label.
 const MAX_SHOWN_PASTE_BYTES: usize = 2000;

@@ -86,10 +86,17 @@ fn the_queue() {
     let mut scene = Scene::delegating();
     scene.keys("half a thought ");
     scene.ask_approval(3, 1, "curl example.com");
-    let diff = "--- money.rs\n+++ money.rs\n@@\n fn format() {\n--- gone\n+    pad()\n@@\n+}\n";
+    let line = |kind, text| json!({"kind": kind, "text": text});
+    let first = [
+        line("context", "fn format() {\n"),
+        line("removed", "-- gone\n"),
+        line("added", "    pad()\n"),
+    ];
+    let hunks = json!([{"lines": first}, {"lines": [line("added", "}\n")]}]);
+    let file = json!({"path": "money.rs", "is_new": false, "hunks": hunks, "is_truncated": false});
     let edit = json!({
         "request_id": RequestId::from_random(2), "subagent_id": child(2), "agent": "worker",
-        "tool": "edit", "description": format!("The mode is ask.\n\n{diff}"), "diff": diff,
+        "tool": "edit", "description": "", "details": {"type": "diff", "files": [file]},
         "reason": "The mode is ask.",
         "grants": [],
     });

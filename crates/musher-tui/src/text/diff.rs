@@ -1,4 +1,6 @@
-//! A unified diff with line numbers. Text before it is shown as it is.
+//! Diffs with line numbers: a tool's typed ones, and unified ones such as git prints.
+
+use musher_protocol::{Details, DiffLine, FileDiff, Hunk, LineKind};
 
 use super::{Row, blank, span, wrap};
 use crate::theme::{BAD, BOLD, DIM, GOOD, PLAIN, TITLE};
@@ -31,14 +33,42 @@ impl Side {
 }
 
 /// A line of a diff, by what it means where it stands: a removed `-- comment` is no file header.
-enum Part<'a> {
+pub(crate) enum Part<'a> {
     Change { number: Option<usize>, sign: char, text: &'a str },
     Hunk,
     File(&'a str),
+    Remark(&'a str),
     Other(&'a str),
 }
 
-fn parts(diff: &str) -> impl Iterator<Item = Part<'_>> {
+/// The parts of a tool's change.
+pub(crate) fn of(change: &Details) -> Box<dyn Iterator<Item = Part<'_>> + '_> {
+    match change {
+        Details::Text { text } => Box::new(parse(text)),
+        _ => Box::new(change.files().iter().flat_map(of_file)),
+    }
+}
+
+fn of_file(file: &FileDiff) -> impl Iterator<Item = Part<'_>> {
+    let end = file.is_truncated.then_some(Part::Remark(FileDiff::TRUNCATED));
+    [Part::File(&file.path)].into_iter().chain(file.hunks.iter().flat_map(of_hunk)).chain(end)
+}
+
+fn of_hunk(hunk: &Hunk) -> impl Iterator<Item = Part<'_>> {
+    let side = |number| Side { number, left: 0 };
+    let (mut old, mut new) = (side(hunk.start.map(|it| it.old)), side(hunk.start.map(|it| it.new)));
+    let lines = hunk.lines.iter().flat_map(move |line| {
+        let before = (line.kind != LineKind::Added).then(|| old.advance());
+        let number = (line.kind != LineKind::Removed).then(|| new.advance()).or(before).flatten();
+        let (sign, text) = (line.kind.sign(), line.text.lines().next().unwrap_or_default());
+        let remark = line.lacks_newline().then_some(Part::Remark(DiffLine::NO_NEWLINE));
+        [Part::Change { number, sign, text }].into_iter().chain(remark)
+    });
+    [Part::Hunk].into_iter().chain(lines)
+}
+
+/// The parts of a unified diff. Text before it is shown as it is.
+pub(crate) fn parse(diff: &str) -> impl Iterator<Item = Part<'_>> {
     let (mut old, mut new) = (Side::default(), Side::default());
     let mut lines = diff.lines().peekable();
     std::iter::from_fn(move || {
@@ -48,11 +78,6 @@ fn parts(diff: &str) -> impl Iterator<Item = Part<'_>> {
             let before = (sign != '+').then(|| old.advance());
             let number = (sign != '-').then(|| new.advance()).or(before)?;
             return Some(Part::Change { number, sign, text: line.get(1..).unwrap_or_default() });
-        }
-        // An approval's hunks have no numbers, and run to the next one.
-        if line == "@@" {
-            [old, new] = [Side { number: None, left: diff.len() }; 2];
-            return Some(Part::Hunk);
         }
         let mut ranges = line.strip_prefix("@@ ").unwrap_or_default().split(' ').map(Side::parse);
         if let (Some(Some(before)), Some(Some(after))) = (ranges.next(), ranges.next()) {
@@ -66,13 +91,13 @@ fn parts(diff: &str) -> impl Iterator<Item = Part<'_>> {
         {
             return Some(Part::File(if &after[4..] == "/dev/null" { before } else { &after[4..] }));
         }
-        Some(Part::Other(line))
+        Some(line.strip_prefix("\\ ").map_or(Part::Other(line), Part::Remark))
     })
 }
 
 /// The lines added and removed.
-pub(crate) fn tally(diff: &str) -> (usize, usize) {
-    parts(diff).fold((0, 0), |(added, removed), part| match part {
+pub(crate) fn tally<'a>(parts: impl Iterator<Item = Part<'a>>) -> (usize, usize) {
+    parts.fold((0, 0), |(added, removed), part| match part {
         Part::Change { sign: '+', .. } => (added + 1, removed),
         Part::Change { sign: '-', .. } => (added, removed + 1),
         _ => (added, removed),
@@ -86,22 +111,31 @@ pub(crate) enum Names {
     AsWritten,
     /// Less the `a/` or `b/` before each.
     Prefixed,
+    /// As git's own `diff --git` lines name it.
+    FromGit,
 }
 
-/// The rows of `diff`, laid out as they are asked for.
-pub(crate) fn rows(
-    diff: &str,
+impl Names {
+    /// For a unified diff of several files.
+    pub(crate) fn of(diff: &str) -> Self {
+        let is_from_git = diff.starts_with("diff --git ") || diff.contains("\ndiff --git ");
+        if is_from_git { Self::FromGit } else { Self::Prefixed }
+    }
+}
+
+/// The rows of a diff, laid out as they are asked for.
+pub(crate) fn rows<'a>(
+    parts: impl Iterator<Item = Part<'a>>,
     names: Names,
     indent: usize,
     columns: usize,
 ) -> impl Iterator<Item = Row> {
-    let is_from_git = diff.starts_with("diff --git ") || diff.contains("\ndiff --git ");
     let mut is_first_hunk = true;
     let plain = move |text: &str, style| {
         wrap(vec![span(text, style)], &[blank(indent)], &[blank(indent)], columns)
     };
     let heading = move |name: &str| [vec![Row::default()], plain(name, TITLE)].concat();
-    parts(diff).flat_map(move |part| match part {
+    parts.flat_map(move |part| match part {
         Part::Change { number, sign, text } => {
             let style = match sign {
                 '+' => GOOD,
@@ -119,14 +153,15 @@ pub(crate) fn rows(
             is_first_hunk = true;
             match names {
                 Names::AsWritten => plain(name, BOLD),
-                Names::Prefixed if !is_from_git => heading(name.get(2..).unwrap_or(name)),
-                Names::Prefixed | Names::Hidden => Vec::new(),
+                Names::Prefixed => heading(name.get(2..).unwrap_or(name)),
+                Names::FromGit | Names::Hidden => Vec::new(),
             }
         }
-        Part::Other(line) if is_from_git && line.starts_with("index ") => Vec::new(),
+        Part::Remark(remark) => plain(&format!("\\ {remark}"), DIM),
+        Part::Other(line) if names == Names::FromGit && line.starts_with("index ") => Vec::new(),
         Part::Other(line) => match line.strip_prefix("diff --git ") {
             Some(paths) => heading(paths.rsplit_once(" b/").map_or(paths, |(_, name)| name)),
-            None => plain(line, if line.starts_with("\\ ") { DIM } else { PLAIN }),
+            None => plain(line, PLAIN),
         },
     })
 }

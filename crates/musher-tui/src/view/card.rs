@@ -1,15 +1,14 @@
 //! The queue of approvals and questions, one at a time.
 
-use musher_protocol::{Choice, RequestId};
+use musher_protocol::{Choice, Details, RequestId};
+use musher_view::{Need, Request, View, units::counted};
 
 use super::{Frame, key_row, rule, steps};
 use crate::{
     editor::Field,
     input::Key,
-    model::{Model, Need, Request},
     text::{Row, blank, block, diff, span},
     theme::{BOLD, DIM, PLAIN, WARNING},
-    units::counted,
 };
 
 const MAX_GRANT_ROWS: usize = 4;
@@ -37,7 +36,7 @@ impl Card {
         self.id
     }
 
-    pub(crate) fn request<'a>(&self, model: &'a Model) -> Option<&'a Request> {
+    pub(crate) fn request<'a>(&self, model: &'a View) -> Option<&'a Request> {
         self.id.and_then(|id| model.request(id)).or(model.requests.first())
     }
 
@@ -69,7 +68,7 @@ impl Card {
     /// About `room` rows, or none if nothing is asked.
     pub(crate) fn draw(
         &mut self,
-        model: &Model,
+        model: &View,
         has_focus: bool,
         columns: usize,
         room: usize,
@@ -123,7 +122,7 @@ impl Card {
     }
 }
 
-fn title(model: &Model, request: &Request, has_focus: bool, columns: usize) -> Row {
+fn title(model: &View, request: &Request, has_focus: bool, columns: usize) -> Row {
     let asker = model.agent(request.asker);
     let wish = match &request.need {
         Need::Approval { tool, .. } => format!("needs approval for {tool}"),
@@ -141,15 +140,15 @@ fn title(model: &Model, request: &Request, has_focus: bool, columns: usize) -> R
 }
 
 fn body(request: &Request, columns: usize) -> Vec<Row> {
-    let mut rows = match (&request.need, request.text.split_once("\n\n")) {
-        (Need::Approval { .. }, Some((reason, subject))) => {
-            let reason = block(reason, PLAIN, &[blank(1)], columns);
-            [reason, block(subject, BOLD, &[blank(3)], columns)].concat()
+    let mut rows = block(&request.text, PLAIN, &[blank(1)], columns);
+    match &request.need {
+        Need::Approval { details: Some(change @ Details::Diff { .. }), .. } => {
+            rows.extend(diff::rows(diff::of(change), diff::Names::AsWritten, 1, columns));
         }
-        _ => block(&request.text, PLAIN, &[blank(1)], columns),
-    };
-    if let Need::Approval { diff: Some(diff), .. } = &request.need {
-        rows.extend(diff::rows(diff, diff::Names::AsWritten, 1, columns));
+        Need::Approval { details: Some(subject), .. } => {
+            rows.extend(block(subject.to_string().trim_end(), BOLD, &[blank(3)], columns));
+        }
+        Need::Approval { .. } | Need::Answer => {}
     }
     rows
 }

@@ -1,13 +1,15 @@
 //! One item of a transcript as rows, folded or not.
 
-use musher_protocol::{Status, text::headline};
+use musher_protocol::{Source, Status, text::headline};
+use musher_view::{
+    Body, Call, Item, Mark, Outcome, is_wait,
+    units::{self, counted},
+};
 use ratatui::{style::Style, text::Span};
 
 use crate::{
-    model::{Body, Call, Item, Outcome, is_wait},
     text::{Row, Spans, blank, block, clip, code::Highlighter, diff, markdown, span, wrap},
     theme::{self, ACCENT, ASIDE, BAD, BOLD, CHILD, DIM, GOOD, PLAIN, WARNING},
-    units::counted,
 };
 
 /// The rows that stay of a folded prompt, output, report or diff.
@@ -43,15 +45,26 @@ impl Layout<'_> {
     fn body(&mut self, body: &Body) -> Vec<Row> {
         match body {
             _ if is_hidden(body) && !self.is_open => Vec::new(),
-            Body::Task(text) => self.message(text, span(" ▌ ", ACCENT)),
-            Body::Steer { text, is_missed } => {
-                let (color, receipt) = match is_missed {
-                    true => (BAD, span("steer missed: the agent ended first", BAD)),
-                    false => (CHILD, span("steer delivered", DIM)),
-                };
-                let mut rows = self.message(text, span(" ▌ ", color));
-                rows.extend(self.line(span(" ▌ ", color), vec![receipt]));
-                rows
+            Body::Message { source: Source::Task, text, .. } => {
+                self.message(text, span(" ▌ ", ACCENT))
+            }
+            Body::Message { source: Source::Steer, text, .. } => {
+                self.steer(text, CHILD, span("steer delivered", DIM))
+            }
+            Body::MissedSteer(text) => {
+                self.steer(text, BAD, span("steer missed: the agent ended first", BAD))
+            }
+            Body::Message { source: Source::Subagents, .. } => {
+                self.note("Heard from its sub-agents.", DIM)
+            }
+            // A notice was shown when it was posted.
+            Body::Message { source: Source::Notice, .. }
+            | Body::Mark(Mark::Forked | Mark::Suspended | Mark::Undone) => Vec::new(),
+            Body::Message { text, .. } => self.note(text, WARNING),
+            Body::Mark(Mark::Halted) => self.note("Interrupted. Say how to go on.", WARNING),
+            Body::Mark(Mark::Unmerged(text)) => {
+                let keys = "To merge or discard it: ctrl+t, choose the agent, then d.";
+                self.note(&format!("{text}\n{keys}"), WARNING)
             }
             Body::Reply { reasoning, text } => {
                 let mut rows = self.reasoning(reasoning.trim(), text.is_empty());
@@ -62,7 +75,7 @@ impl Layout<'_> {
             }
             Body::Call(call) => self.call(call),
             Body::Child { name, goal, status, summary, .. } => {
-                let glyph = if status.has_ended() { theme::glyph(*status, 0.0) } else { "◆" };
+                let glyph = if status.has_ended() { units::glyph(*status, 0.0) } else { "◆" };
                 let mark = span(format!("   {glyph} "), theme::of_status(*status));
                 let goal = span(headline(goal, MAX_ROW_BYTES), PLAIN);
                 let mut rows = self.line(mark, vec![span(name, CHILD), blank(1), goal]);
@@ -72,10 +85,17 @@ impl Layout<'_> {
                 });
                 rows
             }
-            Body::Note(tone, text) => {
-                self.quoted(text, theme::of_tone(*tone), blank(3), FOLDED_TEXT_ROWS)
-            }
+            Body::Note(tone, text) => self.note(text, theme::of_tone(*tone)),
         }
+    }
+
+    fn note(&self, text: &str, style: Style) -> Vec<Row> {
+        self.quoted(text, style, blank(3), FOLDED_TEXT_ROWS)
+    }
+
+    fn steer(&self, text: &str, color: Style, receipt: Span<'static>) -> Vec<Row> {
+        let bar = span(" ▌ ", color);
+        [self.message(text, bar.clone()), self.line(bar, vec![receipt])].concat()
     }
 
     /// What an agent was told. Folded, the files that came with it are only named.
@@ -121,19 +141,19 @@ impl Layout<'_> {
         }
     }
 
-    fn call(&self, Call { name, subject, outcome }: &Call) -> Vec<Row> {
+    fn call(&self, Call { name, subject, outcome, .. }: &Call) -> Vec<Row> {
         let mut title = vec![span(name, BOLD), blank(1), span(subject, PLAIN)];
-        let Some(Outcome { output, diff, has_failed }) = outcome else {
+        let Some(Outcome { output, change, has_failed, .. }) = outcome else {
             return self.line(span(" ○ ", ACCENT), title);
         };
         let mark = if *has_failed { span(" ✗ ", BAD) } else { span(" ● ", GOOD) };
         let (output, bar) = (output.trim_end(), span("   │ ", DIM));
-        let details = match diff {
-            Some(diff) => {
-                let (added, removed) = diff::tally(diff);
+        let details = match change {
+            Some(change) => {
+                let (added, removed) = diff::tally(diff::of(change));
                 title
                     .extend([span(format!("  +{added}"), GOOD), span(format!(" -{removed}"), BAD)]);
-                let mut rows = diff::rows(diff, diff::Names::Hidden, 2, self.columns);
+                let mut rows = diff::rows(diff::of(change), diff::Names::Hidden, 2, self.columns);
                 let limit = if self.is_open { usize::MAX } else { FOLDED_DIFF_ROWS };
                 let mut shown: Vec<_> = rows.by_ref().take(limit).collect();
                 shown.extend(rows.next().map(|_| more(blank(3), "more")));

@@ -1,9 +1,10 @@
 //! A page that fills the screen and scrolls.
 
+use musher_view::View;
+
 use super::{Frame, Page, steps};
 use crate::{
     input::Key,
-    model::Model,
     text::{Row, span},
     theme::DIM,
 };
@@ -37,7 +38,7 @@ impl Pager {
 
     pub(crate) fn draw(
         &mut self,
-        model: &Model,
+        model: &View,
         foot: Vec<Row>,
         columns: usize,
         rows: usize,

@@ -1,15 +1,15 @@
 //! What a pager shows, and the first screen.
 
-use std::collections::BTreeMap;
-
 use musher_protocol::{AgentId, Spend, Undo, UndoAction, text::headline};
+use musher_view::{
+    View,
+    units::{self, counted},
+};
 
 use super::{Entry, panels};
 use crate::{
-    model::Model,
     text::{Row, Spans, blank, block, clip, diff, fit, span, spread, wrap},
     theme::{ACCENT, BOLD, DIM, PLAIN, TITLE, WARNING},
-    units::{self, counted},
 };
 
 /// Rows of a diff that a page shows.
@@ -71,21 +71,22 @@ pub(crate) enum Page {
 }
 
 impl Page {
-    pub(super) fn rows(&self, model: &Model, columns: usize) -> Vec<Row> {
+    pub(super) fn rows(&self, model: &View, columns: usize) -> Vec<Row> {
         match self {
             Self::Loading => block("Loading…", DIM, &[blank(1)], columns),
             Self::Help(commands) => help(commands, columns),
             Self::Cost => cost(model, columns),
             Self::Diff { diff, warnings, .. } => {
                 let mut rows = block(&warnings.join("\n"), WARNING, &[blank(1)], columns);
-                let (added, removed) = diff::tally(diff);
+                let (added, removed) = diff::tally(diff::parse(diff));
                 let summary = match diff.is_empty() {
                     true => "Nothing has changed.".into(),
                     false => format!("{} added, {removed} removed", counted(added as u64, "line")),
                 };
                 rows.extend(block(&summary, DIM, &[blank(1)], columns));
                 rows.extend(
-                    diff::rows(diff, diff::Names::Prefixed, 1, columns).take(MAX_DIFF_ROWS),
+                    diff::rows(diff::parse(diff), diff::Names::of(diff), 1, columns)
+                        .take(MAX_DIFF_ROWS),
                 );
                 if rows.len() > MAX_DIFF_ROWS {
                     rows.extend(block("The rest is left out.", WARNING, &[blank(1)], columns));
@@ -162,30 +163,31 @@ fn help(commands: &[Entry], columns: usize) -> Vec<Row> {
     rows
 }
 
-fn cost(model: &Model, columns: usize) -> Vec<Row> {
+fn cost(model: &View, columns: usize) -> Vec<Row> {
     let line = |name: Spans, figures: [String; 4], style| -> Row {
         let figures = figures.map(|figure| span(format!("{figure:>10}"), style));
         spread(name, figures.into(), columns.min(120)).into()
     };
     let row = |name: Spans, spend: &Spend| {
         let [input, output] = [spend.tokens.input, spend.tokens.output].map(units::tokens);
-        let cost = match panels::cost(spend) {
-            cost if cost.is_empty() && spend.tokens.total() > 0 => "unknown".into(),
-            cost => cost,
+        let cost = match units::known_cost(spend) {
+            None if spend.tokens.total() > 0 => "unknown".into(),
+            cost => cost.unwrap_or_default(),
         };
         line(name, [spend.requests.to_string(), input, output, cost], PLAIN)
     };
-    let mut by_model = BTreeMap::<_, Spend>::new();
-    for agent in model.agents() {
-        *by_model.entry(&agent.model).or_default() += agent.spend;
-    }
     let mut rows = vec![
         line(Vec::new(), ["requests", "input", "output", "cost"].map(String::from), DIM),
         row(heading("This session").line.spans, &model.spend),
         Row::default(),
-        heading("By each agent's present model"),
+        heading("By model"),
     ];
-    rows.extend(by_model.iter().map(|(name, spend)| row(vec![blank(1), span(name, PLAIN)], spend)));
+    rows.extend(
+        model
+            .spend_by_model
+            .iter()
+            .map(|(name, spend)| row(vec![blank(1), span(name, PLAIN)], spend)),
+    );
     rows.extend([Row::default(), heading("By agent")]);
     rows.extend(model.tree().map(|(guides, it)| row(panels::name(guides, it, 0.0), &it.spend)));
     rows
@@ -212,7 +214,7 @@ fn undo(undo: &Undo, columns: usize) -> Vec<Row> {
     let diffs = undo.files.iter().filter_map(|file| Some((&file.path, file.diff.as_ref()?)));
     let diffs = diffs.flat_map(|(path, diff)| {
         [Row::default(), heading(path)].into_iter().chain(diff::rows(
-            diff,
+            diff::parse(diff),
             diff::Names::Hidden,
             1,
             columns,

@@ -1,14 +1,13 @@
 //! What stands around a transcript: whose it is, and how the work is going.
 
-use musher_protocol::{Spend, Status, TodoStatus, text::headline};
+use musher_protocol::{Status, TodoStatus, text::headline};
+use musher_view::{Agent, Phase, Step, View, units};
 use ratatui::text::Span;
 
 use super::{key_row, rule};
 use crate::{
-    model::{Agent, Model, Phase, Step},
     text::{Row, Spans, blank, clip, fit, hints, span, spread, width},
     theme::{self, ACCENT, BAD, BOLD, CHILD, DIM, GOOD, PLAIN, WARNING},
-    units,
 };
 
 const MAX_STEER_ROWS: usize = 3;
@@ -17,8 +16,8 @@ const MAX_AGENT_ROWS: usize = 10;
 const MAX_STEER_CHARS: usize = 400;
 
 /// The top of a sub-agent's transcript.
-pub(crate) fn heading(model: &Model, agent: &Agent, columns: usize) -> [Row; 2] {
-    let status = span(agent.status().name().replace('_', " "), theme::of_status(agent.status()));
+pub(crate) fn heading(model: &View, agent: &Agent, columns: usize) -> [Row; 2] {
+    let status = span(units::status(agent.status), theme::of_status(agent.status));
     let path = span(model.path(agent.id), BOLD.patch(CHILD));
     let left = vec![blank(1), path, blank(2), span(&agent.goal, PLAIN)];
     [spread(left, vec![status], columns).into(), rule(Vec::new(), CHILD, columns)]
@@ -27,7 +26,7 @@ pub(crate) fn heading(model: &Model, agent: &Agent, columns: usize) -> [Row; 2] 
 /// What the agent does, its steers, its checklist and its descendants, in at most `room` rows.
 /// With `has_keys`, it names the keys that stop the agent.
 pub(crate) fn progress(
-    model: &Model,
+    model: &View,
     agent: &Agent,
     has_keys: bool,
     columns: usize,
@@ -44,13 +43,16 @@ pub(crate) fn progress(
 
 /// A spinner turns only for an agent that is itself at work.
 pub(super) fn glyph(agent: &Agent, now_s: f64) -> Span<'static> {
-    let status = agent.status();
-    let glyph = if agent.phase() == Phase::Children { "◆" } else { theme::glyph(status, now_s) };
-    span(glyph, theme::of_status(status))
+    match agent.phase() {
+        Phase::Children => span("◆", ACCENT),
+        Phase::Answer => span("?", WARNING),
+        _ => span(units::glyph(agent.status, now_s), theme::of_status(agent.status)),
+    }
 }
 
 pub(super) fn doing(agent: &Agent) -> Span<'static> {
-    let style = match agent.status() {
+    let style = match agent.status {
+        _ if agent.phase() == Phase::Answer => WARNING,
         Status::Queued | Status::Running | Status::Completed => DIM,
         status => theme::of_status(status),
     };
@@ -60,23 +62,16 @@ pub(super) fn doing(agent: &Agent) -> Span<'static> {
 /// Whole seconds while the clock runs, since the screen may be drawn no more often.
 pub(super) fn elapsed(agent: &Agent, now_s: f64) -> String {
     match agent.elapsed_s(now_s) {
-        _ if agent.status() == Status::Suspended => String::new(),
+        _ if agent.status == Status::Suspended => String::new(),
         Some(seconds) if seconds < 10.0 && agent.is_live() => format!("{}s", seconds as u64),
         seconds => seconds.map(units::span).unwrap_or_default(),
     }
 }
 
-/// Empty if no price is known, and with a `+` if some are not.
-pub(crate) fn cost(spend: &Spend) -> String {
-    let part = || units::cost(spend.known_cost()).filter(|_| spend.known_cost_usd() > 0.0);
-    units::cost(spend.cost()).or_else(|| Some(part()? + "+")).unwrap_or_default()
-}
-
 fn activity(agent: &Agent, has_keys: bool, columns: usize, now_s: f64) -> Option<Row> {
     if !agent.is_live() {
-        let worktree = agent.worktree.as_ref()?;
-        let text =
-            format!("shows and merges its work: {}", worktree.diffstat.lines().last()?.trim());
+        let stat = agent.diffstat().filter(|stat| !stat.is_empty())?;
+        let text = format!("shows and merges its work: {stat}");
         return Some(key_row(&[("/diff", &text)], columns));
     }
     let has_turn = !matches!(agent.step, Step::Halted | Step::Stopping | Step::Replied);
@@ -106,7 +101,7 @@ fn steers(agent: &Agent, columns: usize) -> Vec<Row> {
 
 /// The part of the checklist around the first item that is not done.
 fn todo(agent: &Agent, columns: usize, room: usize) -> Vec<Row> {
-    let items = agent.todo();
+    let items = &agent.todo;
     let Some(next) = items.iter().position(|it| it.status != TodoStatus::Completed) else {
         return Vec::new();
     };
@@ -125,11 +120,11 @@ fn todo(agent: &Agent, columns: usize, room: usize) -> Vec<Row> {
 }
 
 /// Those of the present task, or only the live ones if there is no room for all.
-fn descendants(model: &Model, agent: &Agent, columns: usize, room: usize, now_s: f64) -> Vec<Row> {
+fn descendants(model: &View, agent: &Agent, columns: usize, room: usize, now_s: f64) -> Vec<Row> {
     let mut tree = model.tree().skip_while(|(_, it)| it.id != agent.id);
     let depth = tree.next().map_or(0, |(guides, _)| guides.chars().count());
     let below = tree.take_while(|(guides, _)| guides.chars().nth(depth).is_some());
-    let is_recent = |it: &Agent| it.is_live() || it.began_at >= agent.began_at;
+    let is_recent = |it: &Agent| it.is_live() || it.task.began_at >= agent.task.began_at;
     let mut shown: Vec<_> = below.filter(|(_, it)| is_recent(it)).collect();
     let (all, live) = (shown.len(), shown.iter().filter(|(_, it)| it.is_live()).count());
     if live == 0 || room == 0 {
@@ -161,6 +156,6 @@ fn descendants(model: &Model, agent: &Agent, columns: usize, room: usize, now_s:
 pub(super) fn name(guides: &str, agent: &Agent, now_s: f64) -> Spans {
     let style = if agent.id.is_root() { BOLD } else { CHILD };
     let goal = span(&agent.goal, if agent.is_live() { PLAIN } else { DIM });
-    let (guides, name) = (span(guides, DIM), span(&agent.name, style));
+    let (guides, name) = (span(guides, DIM), span(agent.title(), style));
     vec![blank(1), guides, glyph(agent, now_s), blank(1), name, blank(1), goal]
 }

@@ -1,12 +1,11 @@
 //! Who ran when: a bar for each agent, over one stretch of work.
 
+use musher_view::{Agent, Phase, View, units};
 use ratatui::text::Span;
 
 use crate::{
-    model::{Agent, Model, Phase},
     text::{Row, Spans, blank, clip, span, spread},
     theme::{ACCENT, DIM, GOOD, PLAIN, WARNING},
-    units,
 };
 
 /// A shorter stretch is drawn to this scale.
@@ -20,8 +19,10 @@ pub(super) struct Timeline {
 
 impl Timeline {
     /// For the stretch in which `agent` had its latest task, on a screen of `columns`.
-    pub(super) fn around(model: &Model, agent: &Agent, columns: usize, now_s: f64) -> Self {
-        let (start, end) = model.run_at(agent.began_at).unwrap_or((now_s, None));
+    pub(super) fn around(model: &View, agent: &Agent, columns: usize, now_s: f64) -> Self {
+        let (start, end) = model
+            .run_at(agent.task.began_at)
+            .map_or((now_s, None), |run| (run.began_at, run.ended_at));
         let length_s = (end.unwrap_or(now_s) - start).max(MIN_LENGTH_S);
         Self { start, length_s, columns: columns - (columns * 2 / 5).min(48) }
     }

@@ -1,14 +1,13 @@
 //! The screen of all agents: as a table, or as a timeline.
 
 use musher_protocol::{AgentId, Status};
+use musher_view::{Agent, View, units};
 
 use super::{Frame, TranscriptView, panels, rule, steps, timeline::Timeline};
 use crate::{
     input::Key,
-    model::{Agent, Model},
     text::{Row, Spans, blank, block, clip, fit, span, spread},
     theme::{self, BAD, BOLD, DIM, MARKED, PLAIN, WARNING},
-    units,
 };
 
 /// The title, its rule and the headings.
@@ -32,28 +31,28 @@ impl TreeView {
         Self { selected: AgentId::ROOT, is_timeline: false, top: 0, height: 0, preview }
     }
 
-    pub(crate) fn press(&mut self, model: &Model, key: Key) {
+    pub(crate) fn press(&mut self, model: &View, key: Key) {
         let index = self.index(model).saturating_add_signed(steps(key, self.height));
         self.select(model, index.min(model.agents().len() - 1));
     }
 
-    pub(crate) fn point(&mut self, model: &Model, y: usize) {
+    pub(crate) fn point(&mut self, model: &View, y: usize) {
         if let Some(row) = y.checked_sub(ROWS_ABOVE).filter(|&row| row < self.height) {
             self.select(model, self.top + row);
         }
     }
 
-    fn select(&mut self, model: &Model, index: usize) {
+    fn select(&mut self, model: &View, index: usize) {
         self.selected = model.tree().nth(index).map_or(self.selected, |(_, agent)| agent.id);
     }
 
-    fn index(&self, model: &Model) -> usize {
+    fn index(&self, model: &View) -> usize {
         model.tree().position(|(_, agent)| agent.id == self.selected).unwrap_or(0)
     }
 
     pub(crate) fn draw(
         &mut self,
-        model: &Model,
+        model: &View,
         foot: Vec<Row>,
         columns: usize,
         rows: usize,
@@ -115,7 +114,7 @@ impl TreeView {
         self.preview.1.is_behind()
     }
 
-    fn keys(&self, model: &Model, selected: &Agent) -> Vec<(&'static str, &'static str)> {
+    fn keys(&self, model: &View, selected: &Agent) -> Vec<(&'static str, &'static str)> {
         let is_continuable = !selected.is_live() && !selected.id.is_root();
         let keys = [
             Some(("enter", "open")),
@@ -131,9 +130,9 @@ impl TreeView {
     }
 }
 
-fn summary(model: &Model) -> Spans {
+fn summary(model: &View) -> Spans {
     let count = |is_counted: fn(Status) -> bool| {
-        model.agents()[1..].iter().filter(|agent| is_counted(agent.status())).count()
+        model.agents()[1..].iter().filter(|agent| is_counted(agent.status)).count()
     };
     let counts = [
         (count(|it| it == Status::Running), "running", Status::Running),
@@ -147,7 +146,7 @@ fn summary(model: &Model) -> Spans {
         .filter(|(count, ..)| *count > 0)
         .map(|(count, word, like)| span(format!("  {count} {word}"), theme::of_status(like)));
     let paused = model.is_paused.then(|| span("  paused", BOLD.patch(WARNING)));
-    let cost = Some(panels::cost(&model.spend)).filter(|cost| !cost.is_empty());
+    let cost = units::known_cost(&model.spend);
     paused.into_iter().chain(counts).chain(cost.map(|it| span(format!("  {it}"), DIM))).collect()
 }
 
@@ -157,7 +156,7 @@ fn facts(agent: &Agent, columns: usize, now_s: f64) -> Spans {
         panels::doing(agent),
         span(panels::elapsed(agent, now_s), DIM),
         span(tokens.map(units::tokens).unwrap_or_default(), DIM),
-        span(panels::cost(&agent.spend), DIM),
+        span(units::known_cost(&agent.spend).unwrap_or_default(), DIM),
         span(agent.last_tool.as_deref().unwrap_or_default(), DIM),
         span(agent.model.rsplit('/').next().unwrap_or_default(), DIM),
     ];
@@ -174,7 +173,7 @@ fn cells(facts: [ratatui::text::Span<'static>; 6], columns: usize) -> Spans {
     spans
 }
 
-fn details(model: &Model, agent: &Agent, columns: usize) -> Vec<Row> {
+fn details(model: &View, agent: &Agent, columns: usize) -> Vec<Row> {
     let mut label = vec![span(model.path(agent.id), BOLD)];
     label.extend(agent.id.as_subagent().map(|id| span(format!("  {id}"), DIM)));
     let mut facts = vec![agent.model.clone(), units::counted(agent.tool_count, "tool call")];
@@ -183,7 +182,7 @@ fn details(model: &Model, agent: &Agent, columns: usize) -> Vec<Row> {
         (.., Some(steer)) => Some(span(format!("missed the steer: {steer}"), BAD)),
         (Some(error), ..) => Some(span(error, WARNING)),
         (_, Some(worktree), _) => {
-            let stat = worktree.diffstat.lines().last().unwrap_or_default().trim();
+            let stat = agent.diffstat().unwrap_or_default();
             Some(span(format!("worktree {}  {stat}", worktree.branch), PLAIN))
         }
         _ => None,

@@ -9,6 +9,7 @@ use clap::{Args, Subcommand};
 use musher_agents::{Definition, Problem, Severity, scaffold};
 use musher_protocol::text::headline;
 use musher_runtime::{Inventory, places};
+use musher_view::units::counted;
 use serde_json::{Value, json};
 
 use crate::{
@@ -17,7 +18,6 @@ use crate::{
     exit::{Exit, Failure},
     output,
     table::print_table,
-    terminal::units::counted,
 };
 
 const MAX_DESCRIPTION_CHARS: usize = 120;

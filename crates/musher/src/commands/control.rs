@@ -9,6 +9,7 @@ use musher_protocol::{
     text::{headline, printable},
 };
 use musher_serve::control::{self, ControlError};
+use musher_view::{outline, units};
 use serde::Serialize;
 use serde_json::json;
 
@@ -16,7 +17,6 @@ use crate::{
     args::Global,
     context::Context,
     exit::{Exit, Failure},
-    outline::outline,
     output,
 };
 
@@ -124,13 +124,15 @@ fn sockets_dir(global: &Global) -> Result<PathBuf, Failure> {
 }
 
 fn tree(session: &LiveSession) -> String {
-    let LiveSession { session_id, status, cwd, pid, agent, model, waiting_on, subagents } = session;
+    let LiveSession { session_id, status, cwd, pid, agent, model, usage, waiting_on, subagents } =
+        session;
     let status = match status {
         Activity::Idle => "idle",
         Activity::Running => "running",
         Activity::Waiting => "waiting",
     };
-    let mut text = one_line(&format!("{session_id}  {status}  {}  pid {pid}", cwd.display()));
+    let (cwd, usage) = (cwd.display(), units::usage(*usage));
+    let mut text = one_line(&format!("{session_id}  {status}  {cwd}  pid {pid}  {usage}"));
     text += &one_line(&format!("root  {agent}  {model}{}", waiting(waiting_on.as_deref())));
     for (guides, child) in outline(subagents, |it| (it.subagent_id, it.parent_id)) {
         let Snapshot { subagent_id, agent, status, goal, waiting_on, .. } = child;

@@ -8,6 +8,7 @@ use musher_config::Settings;
 use musher_host::{Level, Program};
 use musher_protocol::{LanguageServer, Mode, text::headline};
 use musher_runtime::{Inventory, Runtime};
+use musher_view::units::counted;
 use serde::Serialize;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -18,7 +19,6 @@ use crate::{
     context::Context,
     exit::{Exit, Failure},
     output,
-    terminal::units::counted,
 };
 
 const VERSION_TIME_LIMIT: Duration = Duration::from_secs(10);

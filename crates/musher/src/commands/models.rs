@@ -5,6 +5,7 @@ use std::time::Duration;
 use clap::Args;
 use musher_config::{CatalogueEntry, refresh_catalogue};
 use musher_providers::Providers;
+use musher_view::units::counted;
 use serde_json::json;
 
 use crate::{
@@ -13,7 +14,6 @@ use crate::{
     exit::{Exit, Failure},
     output,
     table::print_table,
-    terminal::units::counted,
 };
 
 const MAX_CATALOGUE_BYTES: usize = 64 << 20;

@@ -14,18 +14,19 @@ use musher_protocol::{
     text::{headline, printable},
 };
 use musher_runtime::{Runtime, Stale, StoredSession};
+use musher_view::{outline, units};
 use serde_json::json;
 
 use super::typed::Typed;
 use crate::{
     args::Global,
+    clock::now_s,
     context::Context,
     exit::{Exit, Failure},
     export::{self, Export, Format},
-    outline::outline,
     output, progress,
     table::{print_lines, table},
-    terminal::{Line, Style, units},
+    terminal::{Line, Style},
 };
 
 /// Lines of a tool's result that `show` prints without `--full`.
@@ -123,13 +124,13 @@ async fn list(runtime: &Runtime, limit: usize, is_json: bool) -> Result<(), Fail
 }
 
 async fn print_table(sessions: &[SessionSummary]) -> Result<(), Failure> {
-    let now_s = units::now_s();
+    let now_s = now_s();
     let heading =
         ["ID", "STATUS", "STARTED", "FOLDER", "TITLE"].map(|it| Line::new(Style::Dim, it));
     let cells = |session: &SessionSummary| {
         [
             Line::new(Style::Plain, session.id.to_string()),
-            Line::new(progress::mark(session.status, now_s).0, session.status.name()),
+            Line::new(progress::style(session.status), session.status.name()),
             Line::new(Style::Plain, units::age(now_s - session.started_at)),
             Line::new(Style::Plain, session.cwd.file_name().unwrap_or_default().to_string_lossy()),
             Line::new(Style::Plain, &session.title),
@@ -158,8 +159,8 @@ async fn show(
         return output::print_json(&shown).await;
     }
 
-    let (status, age) = (summary.status, units::age(units::now_s() - summary.started_at));
-    let (cwd, usage) = (summary.cwd.display(), progress::usage(report.usage));
+    let (status, age) = (summary.status, units::age(now_s() - summary.started_at));
+    let (cwd, usage) = (summary.cwd.display(), units::usage(report.usage));
     let mut lines = vec![
         Line::new(Style::Bold, format!("session {id}: {}", summary.title)),
         Line::new(Style::Dim, format!("{status} · started {age} in {cwd} · {usage}")),
@@ -220,7 +221,7 @@ fn tree(subagents: &[Snapshot]) -> Vec<Line> {
         [
             Line::new(Style::Dim, guides).and(Style::Plain, agent.subagent_id.to_string()),
             Line::new(Style::Bold, &agent.agent),
-            Line::new(progress::mark(agent.status, 0.0).0, agent.status.name()),
+            Line::new(progress::style(agent.status), agent.status.name()),
             Line::new(Style::Plain, &agent.goal),
         ]
     };
@@ -243,7 +244,7 @@ async fn export(
     let implied = || Format::from_str(file.as_ref()?.extension()?.to_str()?, true).ok();
     let format = format.or_else(implied).unwrap_or(Format::Markdown);
     let (stored, journal) = runtime.without_secrets(runtime.inspect(id).await?).await?;
-    let text = Export::new(stored, &journal).render(format)?;
+    let text = Export::new(stored, journal).render(format)?;
     let Some(file) = file else { return output::print(text).await };
     blocking(move || {
         let failure = |error| Failure::failed(format!("cannot write {}: {error}", file.display()));

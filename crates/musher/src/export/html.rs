@@ -5,16 +5,15 @@ use std::{
     fmt::{self, Display, Result, Write},
 };
 
-use musher_protocol::{AgentId, Source, text::printable};
+use musher_protocol::{AgentId, DiffLine, FileDiff, LineKind, Source, text::printable};
+use musher_view::units;
 use serde_json::Value;
 
 use super::{
     Agent, Export,
     prose::to_html,
-    timeline::Activity,
     transcript::{Call, Content, speaker},
 };
-use crate::{progress, terminal::units};
 
 /// A longer diff starts folded.
 const MAX_OPEN_DIFF_LINES: usize = 40;
@@ -82,8 +81,7 @@ fn heading(out: &mut String, export: &Export) -> Result {
 }
 
 fn status(agent: &Agent) -> String {
-    let name = agent.status.name();
-    format!("<span class=\"status {name}\">{}</span>", name.replace('_', " "))
+    format!("<span class=\"status {}\">{}</span>", agent.status, units::status(agent.status))
 }
 
 fn tree(out: &mut String, export: &Export) -> Result {
@@ -105,11 +103,7 @@ fn tree(out: &mut String, export: &Export) -> Result {
             status(agent)
         )?;
         for stretch in &agent.timeline {
-            let class = match stretch.activity {
-                Activity::Model => "model",
-                Activity::Tools => "tools",
-                Activity::Waiting => "waiting",
-            };
+            let class = stretch.activity;
             let seconds = stretch.end_seconds - stretch.start_seconds;
             let (left, width) = (percent(stretch.start_seconds), percent(seconds));
             let span = units::span(seconds);
@@ -140,7 +134,7 @@ fn transcript(out: &mut String, agent: &Agent, by_id: &HashMap<AgentId, &Agent>)
         Text(&agent.goal),
         status(agent),
         Text(&agent.model),
-        Text(&progress::usage(agent.usage)),
+        Text(&units::usage(agent.usage)),
         id = agent.id,
         depth = agent.depth,
     )?;
@@ -209,9 +203,12 @@ fn call(out: &mut String, call: &Call, by_id: &HashMap<AgentId, &Agent>) -> Resu
         Text(&call.name),
         Text(&call.subject),
     )?;
-    match &call.diff {
-        Some(text) => diff(out, text)?,
-        None => write!(out, "<pre class=arguments>\n{}</pre>", Text(&readable(&call.arguments)))?,
+    match (&call.details, &call.diff) {
+        (Some(change), _) => diff(out, change.files())?,
+        (None, Some(text)) => write!(out, "<pre>\n{}</pre>", Text(text))?,
+        (None, None) => {
+            write!(out, "<pre class=arguments>\n{}</pre>", Text(&readable(&call.arguments)))?
+        }
     }
     match &call.output {
         // One line after a diff only says that the file was changed.
@@ -242,17 +239,34 @@ fn readable(text: &str) -> String {
     if fields.is_empty() { text.into() } else { fields.iter().map(line).collect() }
 }
 
-fn diff(out: &mut String, text: &str) -> Result {
+fn diff(out: &mut String, files: &[FileDiff]) -> Result {
     write!(out, "<pre class=diff>")?;
-    // The first two lines name the file, as the summary has.
-    for line in text.lines().skip(2) {
-        let tag = match line.chars().next() {
-            Some('+') => "ins",
-            Some('-') => "del",
-            Some(' ') => "span",
-            _ => "small",
-        };
-        write!(out, "<{tag}>{}</{tag}>", Text(line))?;
+    let mut row = |tag: &str, text: &str| write!(out, "<{tag}>{}</{tag}>", Text(text));
+    for file in files {
+        // The call's summary names a single file.
+        if files.len() > 1 {
+            row("b", &file.path)?;
+        }
+        for hunk in &file.hunks {
+            row("small", &hunk.header())?;
+            for line in &hunk.lines {
+                let tag = match line.kind {
+                    LineKind::Added => "ins",
+                    LineKind::Removed => "del",
+                    LineKind::Context => "span",
+                };
+                row(
+                    tag,
+                    &format!("{}{}", line.kind.sign(), line.text.lines().next().unwrap_or("")),
+                )?;
+                if line.lacks_newline() {
+                    row("small", DiffLine::NO_NEWLINE)?;
+                }
+            }
+        }
+        if file.is_truncated {
+            row("small", FileDiff::TRUNCATED)?;
+        }
     }
     write!(out, "</pre>")
 }

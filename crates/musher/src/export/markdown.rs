@@ -2,19 +2,20 @@
 
 use std::fmt::{Result, Write};
 
+use musher_view::units;
+
 use super::{
     Agent, Export,
     prose::{fenced, inline, quoted},
     transcript::{Call, Content, speaker},
 };
-use crate::{progress, terminal::units};
 
 pub(super) fn write(out: &mut String, export: &Export) -> Result {
     let Export { session, result, working_seconds, agents } = export;
     writeln!(out, "# {}\n", inline(&export.title()))?;
     writeln!(out, "- Session: {}, {}", session.id, inline(session.status.name()))?;
     writeln!(out, "- Started: {} in {}", export.started(), inline(&session.cwd.to_string_lossy()))?;
-    writeln!(out, "- Used: {} · {}", units::span(*working_seconds), progress::usage(result.usage))?;
+    writeln!(out, "- Used: {} · {}", units::span(*working_seconds), units::usage(result.usage))?;
     if agents.len() > 1 {
         writeln!(out, "\n| Agent | Goal | Status | Model | From | To | Tokens | Cost |")?;
         writeln!(out, "|---|---|---|---|--:|--:|--:|--:|")?;

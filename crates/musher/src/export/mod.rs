@@ -3,11 +3,9 @@
 mod html;
 mod markdown;
 mod prose;
-mod timeline;
 mod transcript;
 
 use std::{
-    collections::HashMap,
     fs::{File, Permissions},
     io::{self, Write},
     os::unix::fs::{OpenOptionsExt, PermissionsExt},
@@ -15,14 +13,13 @@ use std::{
 };
 
 use clap::ValueEnum;
-use musher_protocol::{
-    AgentId, Entry, Finish, Millis, Record, RunReport, SessionSummary, Spend, Status, Usage,
-};
+use musher_protocol::{AgentId, Entry, Event, RunReport, SessionSummary, Status, Usage};
 use musher_runtime::StoredSession;
+use musher_view::{Keep, Phase, Timeline, View, outline};
 use serde::Serialize;
 
-use self::{timeline::Stretch, transcript::Item};
-use crate::{exit::Failure, outline::outline, output, terminal::units};
+use self::transcript::Item;
+use crate::{clock::now_s, exit::Failure, output};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {
@@ -59,35 +56,29 @@ struct Agent {
     transcript: Vec<Item>,
 }
 
+#[derive(Serialize)]
+struct Stretch {
+    activity: &'static str,
+    start_seconds: f64,
+    end_seconds: f64,
+}
+
 impl Export {
-    pub(crate) fn new(stored: StoredSession, journal: &[Entry]) -> Self {
-        let StoredSession { summary: session, report: result, subagents } = stored;
-        let is_running = session.status == Status::Running;
-        let now = is_running.then(|| (units::now_s() * 1000.0) as Millis);
-        let (working_seconds, mut timelines) = timeline::of(journal, now);
-        let mut entries = HashMap::<_, Vec<_>>::new();
-        journal.iter().for_each(|entry| entries.entry(entry.agent).or_default().push(entry));
-        let mut agent = |id, parent_id, depth, goal: &str, status| {
-            let entries = entries.remove(&id).unwrap_or_default();
-            let (agent, model) = identity(&entries);
-            Agent {
-                id,
-                parent_id,
-                depth,
-                agent,
-                goal: first_goal(&entries).unwrap_or(goal).into(),
-                model,
-                status,
-                usage: usage(&entries),
-                timeline: timelines.remove(&id).unwrap_or_default(),
-                transcript: transcript::of(&entries),
-            }
-        };
-        let mut agents = vec![agent(AgentId::ROOT, None, 0, &session.title, session.status)];
-        for (_, it) in outline(&subagents, |it| (it.subagent_id, it.parent_id)) {
-            agents.push(agent(it.subagent_id, Some(it.parent_id), it.depth, &it.goal, it.status));
+    pub(crate) fn new(stored: StoredSession, journal: Vec<Entry>) -> Self {
+        let StoredSession { summary: session, report: result, .. } = stored;
+        let mut view = View::new(Keep::Everything);
+        journal.into_iter().for_each(|entry| view.apply(&Event::stored(session.id, entry)));
+        if session.status == Status::Suspended {
+            view.suspend();
         }
-        Self { session, result, working_seconds, agents }
+        let timeline = Timeline::new(&view.root().phases, now_s());
+        let mut subagents = Vec::from_iter(view.undone.iter().chain(&view.agents()[1..]));
+        subagents.sort_by_key(|agent| agent.first_seq);
+        let subagents = outline(subagents, |agent| (agent.id, agent.parent));
+        let root = Agent { goal: session.title.clone(), ..Agent::new(view.root(), &timeline) };
+        let subagents = subagents.into_iter().map(|(_, agent)| Agent::new(agent, &timeline));
+        let agents = [root].into_iter().chain(subagents).collect();
+        Self { session, result, working_seconds: timeline.working_s(), agents }
     }
 
     pub(crate) fn render(&self, format: Format) -> Result<String, Failure> {
@@ -115,6 +106,30 @@ impl Export {
 }
 
 impl Agent {
+    fn new(agent: &musher_view::Agent, timeline: &Timeline) -> Self {
+        let stretches = timeline.stretches(&agent.phases).map(|stretch| Stretch {
+            activity: match stretch.phase {
+                Phase::Model => "model",
+                Phase::Tool => "tools",
+                Phase::Queued | Phase::Children | Phase::Answer | Phase::Idle => "waiting",
+            },
+            start_seconds: stretch.start,
+            end_seconds: stretch.end,
+        });
+        Self {
+            id: agent.id,
+            parent_id: agent.id.as_subagent().map(|_| agent.parent),
+            depth: agent.depth,
+            agent: agent.name.clone(),
+            goal: agent.goal.clone(),
+            model: agent.model.clone(),
+            status: agent.status,
+            usage: agent.spend.into(),
+            timeline: stretches.collect(),
+            transcript: agent.transcript.items().iter().filter_map(Item::of).collect(),
+        }
+    }
+
     fn tokens(&self) -> u64 {
         self.usage.input_tokens.saturating_add(self.usage.output_tokens)
     }
@@ -134,39 +149,4 @@ pub(crate) fn save(path: &Path, text: &str) -> io::Result<()> {
         _ = file.set_permissions(Permissions::from_mode(0o600));
     }
     file.write_all(text.as_bytes())
-}
-
-/// The name of its definition, and its latest model.
-fn identity(entries: &[&Entry]) -> (String, String) {
-    let (mut agent, mut model) = ("", "");
-    for entry in entries {
-        match &entry.record {
-            Record::Created { root, .. } => (agent, model) = (&root.name, root.backend.name()),
-            Record::Assigned(task) => (agent, model) = (&task.spec.name, task.spec.backend.name()),
-            Record::Configured { backend, .. } => model = backend.name(),
-            _ => {}
-        }
-    }
-    (agent.into(), model.into())
-}
-
-/// A further task is often no more than "try again".
-fn first_goal<'a>(entries: &[&'a Entry]) -> Option<&'a str> {
-    entries.iter().find_map(|entry| match &entry.record {
-        Record::Assigned(task) => Some(task.goal.as_str()),
-        _ => None,
-    })
-}
-
-fn usage(entries: &[&Entry]) -> Usage {
-    let mut spend = Spend::default();
-    for entry in entries {
-        spend += match &entry.record {
-            Record::Requested => Spend::request(),
-            Record::Replied(it) if it.finish != Finish::Stopped => Spend::reply(it.tokens, it.cost),
-            Record::Compacted(it) => Spend::reply(it.tokens, it.cost),
-            _ => continue,
-        };
-    }
-    spend.into()
 }

@@ -1,12 +1,11 @@
-//! One agent's records as a reader wants them: each call beside its result, and what went wrong.
+//! A transcript's items in the form that the JSON export documents.
 
-use musher_protocol::{AgentId, Check, Entry, Record, Seq, Slot, Source, Status, seconds};
+use musher_protocol::{AgentId, Details, Source};
+use musher_view::{Body, Mark};
 use serde::Serialize;
 
 #[derive(Serialize)]
 pub(super) struct Item {
-    #[serde(skip)]
-    seq: Seq,
     /// In seconds since the Unix epoch.
     at: f64,
     #[serde(flatten)]
@@ -22,7 +21,7 @@ pub(super) enum Content {
     Note { text: String },
 }
 
-#[derive(Default, Serialize)]
+#[derive(Serialize)]
 pub(super) struct Call {
     pub(super) name: String,
     /// Its main argument, shortened.
@@ -32,88 +31,59 @@ pub(super) struct Call {
     pub(super) output: Option<String>,
     pub(super) is_error: bool,
     pub(super) diff: Option<String>,
+    /// The typed form of `diff`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) details: Option<Details>,
     /// Those that it started or waited for.
     pub(super) subagent_ids: Vec<AgentId>,
 }
 
-pub(super) fn of(entries: &[&Entry]) -> Vec<Item> {
-    let (mut items, mut first_call) = (Vec::<Item>::new(), 0);
-    for &&Entry { seq, at, ref record, .. } in entries {
-        let item = |content| Item { seq, at: seconds(at), content };
-        match record {
-            Record::Heard { source, text, media, .. } => {
-                let attachments = media.iter().map(|it| it.name.clone()).collect();
-                items.push(item(Content::User {
-                    source: *source,
-                    text: text.clone(),
-                    attachments,
-                }));
+impl Item {
+    /// Gives `None` for what says nothing, or what the export has elsewhere.
+    pub(super) fn of(item: &musher_view::Item) -> Option<Self> {
+        let note = |text: &str| Content::Note { text: text.into() };
+        let content = match &item.body {
+            Body::Message { source, text, attachments } => Content::User {
+                source: *source,
+                text: text.clone(),
+                attachments: attachments.clone(),
+            },
+            Body::Reply { reasoning, text }
+                if text.trim().is_empty() && reasoning.trim().is_empty() =>
+            {
+                return None;
             }
-            Record::Replied(reply) => {
-                let (text, reasoning) = (reply.message.text(), reply.message.reasoning());
-                if !(text.trim().is_empty() && reasoning.trim().is_empty()) {
-                    items.push(item(Content::Assistant { text, reasoning }));
-                }
-                first_call = items.len();
-                items.extend(reply.message.calls().map(|call| {
-                    let (name, arguments) = (call.name.clone(), call.arguments.clone());
-                    item(Content::Call(Call { name, arguments, ..Call::default() }))
-                }));
+            Body::Reply { reasoning, text } => {
+                Content::Assistant { text: text.clone(), reasoning: reasoning.clone() }
             }
-            Record::CallStarted { index, .. }
-            | Record::CallWaiting { index, .. }
-            | Record::CallFinished { index, .. } => {
-                if let Some(Content::Call(call)) =
-                    items.get_mut(first_call + index).map(|it| &mut it.content)
-                {
-                    call.follow(record);
-                }
-            }
-            Record::Undone { prompt } => items.retain(|it| it.seq < *prompt),
-            _ => {}
-        }
-        items.extend(note(record).map(|text| item(Content::Note { text })));
-    }
-    items
-}
-
-impl Call {
-    fn follow(&mut self, record: &Record) {
-        match record {
-            Record::CallStarted { subject, .. } => self.subject.clone_from(subject),
-            Record::CallWaiting { wait, .. } => {
-                self.subagent_ids = wait.slots.iter().filter_map(Slot::agent).collect();
-            }
-            Record::CallFinished { output, .. } => {
-                (self.output, self.is_error) = (Some(output.text.clone()), output.is_error);
-                let diff = output.details.as_ref().filter(|it| !it.files().is_empty());
-                self.diff = diff.map(ToString::to_string).or(output.diff.clone());
-            }
-            _ => {}
-        }
+            Body::Call(call) => Content::Call(call.into()),
+            Body::Child { .. } => return None,
+            Body::MissedSteer(text) => note(&format!("A steer did not land: {text}")),
+            Body::Note(_, text) | Body::Mark(Mark::Unmerged(text)) => note(text),
+            Body::Mark(Mark::Forked) => note("It starts from its parent's history."),
+            Body::Mark(Mark::Halted) => note("The user interrupted this turn."),
+            Body::Mark(Mark::Suspended) => note("The session was suspended."),
+            Body::Mark(Mark::Undone) => note("The user undid what came after this."),
+        };
+        Some(Self { at: item.at, content })
     }
 }
 
-fn note(record: &Record) -> Option<String> {
-    Some(match record {
-        Record::Undone { .. } => "The user undid what came after this.".into(),
-        Record::Halted => "The user interrupted this turn.".into(),
-        Record::Suspended => "The session was suspended.".into(),
-        Record::Compacted(_) => "The history was compacted.".into(),
-        Record::Assigned(task) if task.forked_at.is_some() => {
-            "It starts from its parent's history.".into()
+impl From<&musher_view::Call> for Call {
+    fn from(call: &musher_view::Call) -> Self {
+        let outcome = call.outcome.as_ref();
+        let change = outcome.and_then(|outcome| outcome.change.as_ref());
+        Self {
+            name: call.name.clone(),
+            subject: call.subject.clone(),
+            arguments: call.arguments.clone(),
+            output: outcome.map(|outcome| outcome.output.clone()),
+            is_error: outcome.is_some_and(|outcome| outcome.is_error),
+            diff: change.map(Details::to_string),
+            details: change.filter(|change| !change.files().is_empty()).cloned(),
+            subagent_ids: call.subagent_ids.clone(),
         }
-        Record::Retrying { attempt, cause, .. } => format!("Retry {attempt}: {cause}"),
-        Record::FellBack { model, cause } => format!("It goes on with {model}: {cause}"),
-        Record::SteerMissed(steer) => format!("A steer did not land: {}", steer.text),
-        Record::Checked(Check::Verify(it)) if it.passed => "The verify command passed.".into(),
-        Record::Fault(cause) => format!("Error: {cause}"),
-        Record::Ended(result) if result.status != Status::Completed => match &result.error {
-            Some(error) => format!("Ended as {}: {error}", result.status),
-            None => format!("Ended as {}.", result.status),
-        },
-        _ => return None,
-    })
+    }
 }
 
 /// Who a user message is from, in a word or two.

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use ignore::WalkBuilder;
 use musher_config::{CatalogueEntry, ProviderEntry, Settings};
-use musher_tui::{Offer, Provider, SignIn, units};
+use musher_tui::{Offer, Provider, SignIn};
+use musher_view::units;
 
 /// Paths that `@` completes.
 const MAX_FILES: usize = 100_000;

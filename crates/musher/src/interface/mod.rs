@@ -12,7 +12,7 @@ use musher_protocol::{
     api::{self, Command, Incoming, NoticeBody},
 };
 use musher_runtime::api::Client;
-use musher_tui::{App, Call, Decoder, Effect, Notice, Screen, Start, units::now_s};
+use musher_tui::{App, Call, Decoder, Effect, Notice, Screen, Start};
 use rustix::{stdio, termios};
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
@@ -24,6 +24,7 @@ use self::{
     tty::{HeldPanics, Tty},
 };
 use crate::{
+    clock::now_s,
     context::Context,
     exit::{Exit, Failure},
     output::Stream,

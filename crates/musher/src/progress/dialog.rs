@@ -3,7 +3,8 @@
 //! Every reply ends with Enter and an approval's must be one of a few words, so that keys meant for
 //! the shell or another window allow nothing.
 
-use musher_protocol::{Choice, limits::MAX_STEER_BYTES};
+use musher_protocol::{Choice, Details, DiffLine, FileDiff, LineKind, limits::MAX_STEER_BYTES};
+use musher_state::requests;
 
 use super::view::{Need, Request, View};
 use crate::terminal::{Line, Size, Style};
@@ -75,33 +76,31 @@ impl Dialog {
 
     fn heading(&self, view: &View) -> Line {
         let asker = self.request.asker;
-        let name = view.agent(asker).map_or("an agent", |agent| &agent.name);
+        let name = &view.agent(asker).name;
         let wish = match &self.request.need {
             Need::Answer => "asks".to_owned(),
             Need::Approval { tool, .. } => format!("needs your approval for {tool}"),
         };
         let heading = Line::new(Style::Bold, format!("{name} ({asker}) {wish}"));
-        match view.requests.len() {
+        match requests(view).count() {
             0 | 1 => heading,
             count => heading.and(Style::Dim, format!("  ({} more waiting)", count - 1)),
         }
     }
 
     fn body(&self, columns: usize) -> Vec<Line> {
-        let mut is_in_diff = false;
-        let mut lines = Vec::new();
-        for line in self.request.text.trim_end().lines() {
-            is_in_diff |= line.starts_with("@@");
-            let style = match line.as_bytes().first() {
-                Some(b'+') if is_in_diff => Style::Green,
-                Some(b'-') if is_in_diff => Style::Red,
-                Some(b'@') if is_in_diff => Style::Cyan,
-                _ => Style::Plain,
-            };
-            lines.extend(Line::wrap(style, &format!("{line}\n"), columns));
+        let mut parts = vec![(Style::Plain, self.request.text.clone())];
+        if let Need::Approval { details: Some(details), .. } = &self.request.need {
+            parts.push((Style::Plain, "\n".into()));
+            match details {
+                Details::Diff { files } => parts.extend(files.iter().flat_map(diff_lines)),
+                _ => parts.push((Style::Plain, details.to_string())),
+            }
         }
+        let wrapped = parts.iter().flat_map(|(style, text)| Line::wrap(*style, text, columns));
+        let mut lines = Vec::from_iter(wrapped);
         lines.push(Line::default());
-        if let Some(grants) = self.grants() {
+        if let grants @ [_, ..] = self.request.grants() {
             let reach = format!("`session` and `always` remember: {}", grants.join(", "));
             lines.extend(Line::wrap(Style::Dim, &reach, columns));
         }
@@ -109,25 +108,18 @@ impl Dialog {
     }
 
     fn prompt(&self, columns: usize) -> Vec<Line> {
-        let hint = match (&self.request.need, self.grants()) {
+        let hint = match (&self.request.need, self.request.grants()) {
             (Need::Answer, _) => "Type your answer, then Enter. Ctrl-D declines.",
-            (Need::Approval { .. }, Some(_)) => {
+            (Need::Approval { .. }, [_, ..]) => {
                 "[y] once  [s] session  [a] always  [n] deny, then Enter"
             }
-            (Need::Approval { .. }, None) => "[y] once  [n] deny, then Enter",
+            (Need::Approval { .. }, []) => "[y] once  [n] deny, then Enter",
         };
         let style = if self.is_misunderstood { Style::Red } else { Style::Cyan };
         let typed = format!("> {}█", String::from_utf8_lossy(&self.typed));
         let mut typed = Line::wrap(Style::Plain, &typed, columns);
         let last_two = typed.split_off(typed.len().saturating_sub(2));
         [Line::wrap(style, hint, columns), last_two].concat()
-    }
-
-    fn grants(&self) -> Option<&[String]> {
-        match &self.request.need {
-            Need::Approval { grants, .. } if !grants.is_empty() => Some(grants),
-            Need::Approval { .. } | Need::Answer => None,
-        }
     }
 
     /// Takes the keys of one read, and gives the reply if they complete one.
@@ -181,6 +173,24 @@ impl Dialog {
             Need::Approval { .. } => Reply::Choice(Choice::Deny),
         }
     }
+}
+
+fn diff_lines(file: &FileDiff) -> Vec<(Style, String)> {
+    let mut lines = vec![(Style::Bold, file.path.clone())];
+    for hunk in &file.hunks {
+        lines.push((Style::Cyan, hunk.header()));
+        for line in &hunk.lines {
+            let style = match line.kind {
+                LineKind::Added => Style::Green,
+                LineKind::Removed => Style::Red,
+                LineKind::Context => Style::Plain,
+            };
+            lines.push((style, format!("{}{}", line.kind.sign(), line.text)));
+            lines.extend(line.lacks_newline().then(|| (Style::Dim, DiffLine::NO_NEWLINE.into())));
+        }
+    }
+    lines.extend(file.is_truncated.then(|| (Style::Yellow, FileDiff::TRUNCATED.into())));
+    lines
 }
 
 /// Whether a byte of UTF-8 is not the first of its character.

@@ -10,12 +10,13 @@ use super::{
     Follower,
     dialog::{Dialog, Reply},
     frame,
-    view::View,
+    state::{State, requests},
 };
 use crate::{
+    clock::now_s,
     output::Stream,
     signals::TerminalStops,
-    terminal::{self, Keyboard, Line, Region, Size, Style, units::now_s},
+    terminal::{self, Keyboard, Line, Region, Size, Style},
 };
 
 const FRAME_PERIOD: Duration = Duration::from_millis(100);
@@ -61,7 +62,7 @@ impl Live {
                 }
                 () = sleep_until(next_frame), if follower.is_caught_up() => {
                     self.take_keys(session).await;
-                    self.draw(&follower.view).await;
+                    self.draw(&follower.state).await;
                     let period = if self.dialog.is_some() { TYPING_PERIOD } else { FRAME_PERIOD };
                     next_frame = Instant::now() + period;
                 }
@@ -74,16 +75,16 @@ impl Live {
         }
         let window = Size::of(Stream::Stderr);
         self.scrollback.push(Line::default());
-        self.scrollback.extend(frame::summary(&follower.view, session.id(), window, now_s()));
+        self.scrollback.extend(frame::summary(&follower.state.view, session.id(), window, now_s()));
         self.scrollback.push(Line::default());
         self.step_aside().await;
     }
 
-    async fn draw(&mut self, view: &View) {
+    async fn draw(&mut self, state: &State) {
         if terminal::is_in_background() {
             return self.step_aside().await;
         }
-        let oldest = view.requests.first();
+        let oldest = requests(&state.view).next();
         if self.dialog.as_ref().map(|it| it.request.id) != oldest.map(|it| it.id) {
             self.close_dialog();
         }
@@ -95,8 +96,9 @@ impl Live {
         }
 
         let window = Size::of(Stream::Stderr);
-        let dialog = self.dialog.as_mut().map(|it| it.draw(view, window, &mut self.scrollback));
-        let frame = frame::live(view, dialog.unwrap_or_default(), window, now_s());
+        let dialog =
+            self.dialog.as_mut().map(|it| it.draw(&state.view, window, &mut self.scrollback));
+        let frame = frame::live(state, dialog.unwrap_or_default(), window, now_s());
         let text = self.region.update(&std::mem::take(&mut self.scrollback), frame);
         _ = Stream::Stderr.write(text).await;
 

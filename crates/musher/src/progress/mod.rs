@@ -1,16 +1,16 @@
 //! What standard error shows while a session works: a live tree on a terminal, else plain lines.
 //!
-//! [`view`] folds the events into state. [`notes`], [`tree`], [`frame`] and [`dialog`] turn that
+//! [`state`] holds the view of the events. [`notes`], [`tree`], [`frame`] and [`dialog`] turn that
 //! into lines with no I/O, and [`live`] puts them on the terminal.
 
 mod dialog;
 mod frame;
 mod live;
 mod notes;
+mod state;
 #[cfg(test)]
 mod tests;
 mod tree;
-mod view;
 
 use std::sync::Arc;
 
@@ -18,11 +18,12 @@ use futures_util::FutureExt;
 use musher_protocol::{Event, EventBody, Seq};
 use musher_runtime::{Error, Session, Subscription};
 
-pub(crate) use self::{frame::usage, tree::mark};
-use self::{live::Live, notes::Note, view::View};
+pub(crate) use self::tree::style;
+use self::{live::Live, notes::Note, state::State};
 use crate::{
+    clock::now_s,
     output::{self, Stream},
-    terminal::{self, Line, units::now_s},
+    terminal::{self, Line},
 };
 
 /// Events that are taken in between two writes.
@@ -78,15 +79,14 @@ async fn follow_plainly(mut follower: Follower, session: &Session) {
             return;
         }
     }
-    output::tell(frame::totals(&follower.view, session.id(), now_s())).await;
+    output::tell(frame::totals(&follower.state.view, session.id(), now_s())).await;
 }
 
-/// Keeps a [`View`] up to date. What happened before this opening is taken in without comment.
+/// Keeps a [`State`] up to date. What happened before this opening is taken in without comment.
 struct Follower {
-    view: View,
+    state: State,
     events: Subscription,
     opened_after: Seq,
-    last_seq: Seq,
     is_introduced: bool,
     is_debug: bool,
 }
@@ -94,28 +94,26 @@ struct Follower {
 impl Follower {
     fn new(session: &Session, is_debug: bool) -> Self {
         let (events, opened_after) = (session.subscribe(0), session.opened_after());
-        let view = View::default();
-        Self { view, events, opened_after, last_seq: 0, is_introduced: false, is_debug }
+        Self { state: State::default(), events, opened_after, is_introduced: false, is_debug }
     }
 
     fn is_caught_up(&self) -> bool {
-        self.last_seq > self.opened_after
+        self.state.view.last_seq() > self.opened_after
     }
 
     /// What there is to say of the next events, or `None` after the last. Cancelling loses nothing.
     async fn next(&mut self) -> Option<Vec<Note>> {
         // A store that fails also fails the run, which then says so.
         let Ok(Some(batch)) = next_batch(&mut self.events).await else {
-            self.view.suspend(now_s());
+            self.state.view.suspend();
             return None;
         };
         let mut news = Vec::new();
         for event in batch {
-            self.last_seq = event.seq.unwrap_or(self.last_seq);
-            if self.is_caught_up() {
+            if self.is_caught_up() || event.seq > Some(self.opened_after) {
                 self.comment(&event, &mut news);
             }
-            self.view.apply(&event);
+            self.state.apply(&event);
         }
         Some(news)
     }
@@ -131,13 +129,13 @@ impl Follower {
                 | EventBody::SessionReopened {}
         );
         if !is_setting_up && !std::mem::replace(&mut self.is_introduced, true) {
-            let View { model, mode, .. } = &self.view;
+            let (model, mode) = (self.state.view.chosen_model(), self.state.view.mode);
             news.push(Note::aside(format!("session {} · {model} · {mode}", event.session_id)));
         }
         if self.is_debug && event.seq.is_some() {
             news.extend(output::json_line(event).map(|json| Note::aside(format!("debug: {json}"))));
         }
-        news.extend(notes::describe(&self.view, &event.body));
+        news.extend(notes::describe(&self.state, event));
     }
 }
 

@@ -1,11 +1,12 @@
 //! Events as sentences: all of the progress when it is plain, and the scrollback on a terminal.
 
 use musher_protocol::{
-    AgentId, AgentResult, Choice, EventBody, RequestId, Status, UpdateKind, text::headline,
+    AgentResult, Choice, Event, EventBody, RequestId, Status, UpdateKind, text::headline,
 };
+use musher_view::{Agent, Need, OpenCall, View, units};
 
-use super::view::{Call, Need, View, subject_of};
-use crate::terminal::{Line, Style, units};
+use super::state::State;
+use crate::terminal::{Line, Style};
 
 /// Characters of a goal, a steer or an error that a note repeats.
 const MAX_QUOTED_CHARS: usize = 200;
@@ -64,33 +65,27 @@ impl Note {
     }
 }
 
-/// What to say of an event. `view` is as it was before the event.
-pub(super) fn describe(view: &View, body: &EventBody) -> Vec<Note> {
-    let id = match body {
-        EventBody::ApprovalResolved { request_id, .. } => {
-            view.requests.iter().find(|it| it.id == *request_id).map(|it| it.asker)
-        }
-        _ => subject_of(body),
-    };
-    let Some(id) = id else { return Vec::new() };
-
+/// What to say of an event. `state` is as it was before the event.
+pub(super) fn describe(state: &State, Event { agent_id: id, body, .. }: &Event) -> Vec<Note> {
     let mut notes = Vec::new();
     let goes_on = matches!(body, EventBody::ToolStart { .. } | EventBody::RequestStart { .. });
-    if id.is_root() && goes_on && !view.remark.is_empty() {
-        notes.push(Note { who: None, text: view.remark.clone(), kind: Kind::Remark });
+    if id.is_root() && goes_on && !state.remark.is_empty() {
+        notes.push(Note { who: None, text: state.remark.clone(), kind: Kind::Remark });
     }
-    if let Some((kind, text)) = sentence(view, id, body) {
-        let name = view.agent(id).map_or("sub-agent", |agent| &agent.name);
-        notes.push(Note { who: id.as_subagent().map(|id| format!("{name} {id}")), text, kind });
+    if let Some(agent) = state.view.find(*id)
+        && let Some((kind, text)) = sentence(&state.view, agent, body)
+    {
+        notes.push(Note { who: id.as_subagent().map(|_| agent.name_and_id()), text, kind });
     }
     notes
 }
 
-fn sentence(view: &View, id: AgentId, body: &EventBody) -> Option<(Kind, String)> {
-    let step = if id.is_root() { Kind::Step } else { Kind::Routine };
+fn sentence(view: &View, agent: &Agent, body: &EventBody) -> Option<(Kind, String)> {
+    let is_root = agent.id.is_root();
+    let step = if is_root { Kind::Step } else { Kind::Routine };
     Some(match body {
         EventBody::SubagentRunning { .. } => {
-            (Kind::Routine, format!("started: {}", quote(&view.agent(id)?.goal)))
+            (Kind::Routine, format!("started: {}", quote(&agent.task.goal)))
         }
         EventBody::SubagentComplete(result) => ending(result),
         EventBody::ToolStart { name, .. } if name == "todo" => return None,
@@ -98,20 +93,16 @@ fn sentence(view: &View, id: AgentId, body: &EventBody) -> Option<(Kind, String)
             (Kind::Routine, name.clone())
         }
         EventBody::ToolStart { name, subject, .. } => (step, format!("{name} {subject}")),
-        EventBody::ToolComplete { name, output, is_error: false, .. } if name == "todo" => {
-            (Kind::Routine, output.lines().map(|item| format!("todo {item}\n")).collect())
+        EventBody::ToolComplete { todo: Some(items), .. } => {
+            (Kind::Routine, items.iter().map(|item| format!("todo {item}\n")).collect())
         }
-        EventBody::ToolComplete { tool_id, name, output, is_error, denied, .. }
-            if *is_error || !denied.is_empty() =>
-        {
-            let call = view.agent(id)?.calls.iter().find(|call| call.id == *tool_id);
-            let call = call.map_or_else(|| name.clone(), Call::to_string);
-            // The rest of a denial is advice for the model.
-            let reason = output.strip_prefix("Denied: ").and_then(|rest| rest.split(". ").next());
-            match reason.or(denied.first().map(|denial| &*denial.description)) {
-                Some(reason) => (Kind::Trouble, format!("denied {call}: {}", quote(reason))),
-                None => (Kind::Routine, format!("{call} failed: {}", quote(output))),
-            }
+        EventBody::ToolComplete { denied, .. } if !denied.is_empty() => {
+            (Kind::Trouble, denied[0].to_string())
+        }
+        EventBody::ToolComplete { tool_id, name, output, is_error: true, .. } => {
+            let call = agent.calls.iter().find(|call| call.id == *tool_id);
+            let call = call.map_or_else(|| name.clone(), OpenCall::to_string);
+            (Kind::Routine, format!("{call} failed: {}", quote(output)))
         }
         EventBody::ApprovalResolved { request_id, choice } => {
             (Kind::Step, allowance(view, *request_id, (*choice)?)?)
@@ -132,7 +123,7 @@ fn sentence(view: &View, id: AgentId, body: &EventBody) -> Option<(Kind, String)
             kind: UpdateKind::Denial | UpdateKind::Fallback, text, ..
         } => (Kind::Trouble, quote(text)),
         EventBody::StatusUpdate { kind: UpdateKind::Retry | UpdateKind::Backoff, text, .. } => {
-            (if id.is_root() { Kind::Trouble } else { Kind::Routine }, quote(text))
+            (if is_root { Kind::Trouble } else { Kind::Routine }, quote(text))
         }
         EventBody::StatusUpdate { kind: UpdateKind::Job, text, .. } => (Kind::Step, text.clone()),
         EventBody::StatusUpdate { text, .. } => (step, quote(text)),
@@ -151,24 +142,13 @@ fn ending(result: &AgentResult) -> (Kind, String) {
 
 /// A refusal needs no sentence here: the call that it fails gets one.
 fn allowance(view: &View, request: RequestId, choice: Choice) -> Option<String> {
-    let request = view.requests.iter().find(|it| it.id == request)?;
-    let Need::Approval { tool, grants } = &request.need else { return None };
-    let call = view.agent(request.asker)?.calls.iter().find(|call| call.name == *tool);
-    let call = call.map_or_else(|| tool.clone(), Call::to_string);
-    match choice {
-        Choice::Deny => None,
-        Choice::Session if !grants.is_empty() => Some(format!("allowed for the session: {call}")),
-        Choice::Always if !grants.is_empty() => Some(format!("allowed always: {call}")),
-        Choice::Once | Choice::Session | Choice::Always => Some(format!("allowed once: {call}")),
-    }
+    let request = view.request(request).filter(|_| choice != Choice::Deny)?;
+    let Need::Approval { tool, call_index, .. } = &request.need else { return None };
+    let call = view.agent(request.asker).calls.iter().find(|call| Some(call.index) == *call_index);
+    let call = call.map_or_else(|| tool.clone(), OpenCall::to_string);
+    Some(format!("allowed {}: {call}", request.lasts(choice).unwrap_or("once")))
 }
 
 fn quote(text: &str) -> String {
     headline(text, MAX_QUOTED_CHARS)
-}
-
-impl std::fmt::Display for Call {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(format!("{} {}", self.name, self.subject).trim_end())
-    }
 }

@@ -5,7 +5,7 @@ use super::{
     dialog::{Dialog, Reply},
     frame,
     notes::{Note, describe},
-    view::View,
+    state::State,
 };
 use crate::terminal::{Line, Size};
 
@@ -14,7 +14,7 @@ const WINDOW: Size = Size { columns: 79, rows: 24 };
 /// A view that is fed events in their wire form, and the plain lines that they gave.
 #[derive(Default)]
 struct Scene {
-    view: View,
+    state: State,
     lines: Vec<Line>,
     now_s: f64,
 }
@@ -32,8 +32,8 @@ impl Scene {
         let session = SessionId::from_random(1).to_string();
         let event = musher_testkit::event(kind, payload, &session, 1, self.now_s);
         let event: Event = serde_json::from_value(event).unwrap();
-        self.lines.extend(describe(&self.view, &event.body).iter().flat_map(Note::plain));
-        self.view.apply(&event);
+        self.lines.extend(describe(&self.state, &event).iter().flat_map(Note::plain));
+        self.state.apply(&event);
         self
     }
 
@@ -72,13 +72,13 @@ impl Scene {
     }
 
     fn dialog(&self) -> Dialog {
-        let mut dialog = Dialog::new(self.view.requests[0].clone());
+        let mut dialog = Dialog::new(self.state.view.requests[0].clone());
         dialog.is_listening = true;
         dialog
     }
 
     fn frame(&self, window: Size) -> String {
-        Line::render_all(&frame::live(&self.view, Vec::new(), window, self.now_s), false)
+        Line::render_all(&frame::live(&self.state, Vec::new(), window, self.now_s), false)
     }
 }
 
@@ -101,7 +101,7 @@ fn the_totals_count_a_compaction_and_keep_their_cost_after_a_stopped_reply() {
     });
     scene.send("status.update", compaction).send("message.stored", stopped);
     assert!(scene.frame(WINDOW).contains("1.2k tokens · $0.25"));
-    assert_eq!(scene.view.root().spend, scene.view.spend);
+    assert_eq!(scene.state.view.root().spend, scene.state.view.spend);
 }
 
 #[test]
@@ -122,7 +122,7 @@ fn each_agent_is_drawn_under_its_parent_with_its_work_and_figures() {
     assert_eq!(
         scene.frame(Size { columns: 82, rows: 24 }),
         "\
-⠋ default               Fix it           waiting for 2 sub-agen…  12s
+⠋ default               Fix it           waits for 2 agents       12s
 ├─ ⠋ worker sa-0001     Mend the parser  bash cargo test          12s  1.2k  $0.25
 │  └─ ⠋ worker sa-0003  Find its tests   retry 1                  10s
 └─ ○ worker sa-0002     Mend the lexer   queued
@@ -154,8 +154,8 @@ fn a_frame_fits_any_window_whatever_there_is_to_show() {
     let mut dialog = scene.ask_approval(AgentId::from_random(150 << 40), &"x".repeat(500));
     for (columns, rows) in [(1, 1), (2, 2), (9, 3), (20, 8), (79, 24), (300, 90)] {
         let window = Size { columns, rows };
-        for dialog in [Vec::new(), dialog.draw(&scene.view, window, &mut Vec::new())] {
-            let frame = frame::live(&scene.view, dialog, window, 0.0);
+        for dialog in [Vec::new(), dialog.draw(&scene.state.view, window, &mut Vec::new())] {
+            let frame = frame::live(&scene.state, dialog, window, 0.0);
             assert!(frame.len() < rows, "{} lines in {window:?}", frame.len());
             assert!(frame.iter().all(|line| line.width() <= columns), "{window:?}");
             assert!(!Line::render_all(&frame, false).contains('\x1b'));
@@ -213,11 +213,14 @@ fn time_away_after_a_crash_is_not_counted_and_a_new_prompt_starts_afresh() {
     scene.start(1, AgentId::ROOT, "goal");
     scene.now_s = 9000.0;
     scene.send("session.reopened", json!({}));
-    assert_eq!(scene.view.root().worked_s(9001.0), 6.0);
-    assert_eq!(scene.view.subagents()[0].status, Status::Running);
+    assert_eq!(scene.state.view.root().task.worked_s(9001.0), 6.0);
+    assert_eq!(scene.state.view.agents()[1].status, Status::Running);
 
     scene.send("tree.idle", json!({"status": "failed"})).send("message.start", json!({}));
-    assert_eq!((scene.view.root().worked_s(9001.0), scene.view.subagents().len()), (1.0, 0));
+    assert_eq!(
+        (scene.state.view.root().task.worked_s(9001.0), scene.state.view.recent().count()),
+        (1.0, 0)
+    );
 }
 
 #[test]
@@ -254,8 +257,8 @@ fn a_request_too_tall_for_the_window_goes_whole_to_the_scrollback_once() {
     let mut scene = Scene::prompted();
     let diff: String = (0..100).map(|number| format!("+line {number}\n")).collect();
     let (mut dialog, mut scrollback) = (scene.ask_approval(AgentId::ROOT, &diff), Vec::new());
-    dialog.draw(&scene.view, WINDOW, &mut scrollback);
-    let frame = dialog.draw(&scene.view, WINDOW, &mut scrollback);
+    dialog.draw(&scene.state.view, WINDOW, &mut scrollback);
+    let frame = dialog.draw(&scene.state.view, WINDOW, &mut scrollback);
     assert_eq!(Line::render_all(&scrollback, false).matches("+line").count(), 100);
     assert!(Line::render_all(&frame, false).contains("[y] once"));
 }

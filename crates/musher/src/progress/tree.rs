@@ -3,15 +3,11 @@
 use std::collections::HashSet;
 
 use musher_protocol::{AgentId, Status};
+use musher_view::{Agent, Phase, Step, View, outline, units};
 
-use super::view::{Agent, Step, View};
-use crate::{
-    outline::outline,
-    terminal::{Line, Size, Style, units},
-};
+use super::state::requests;
+use crate::terminal::{Line, Size, Style};
 
-const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
-const SPINNER_STEPS_PER_S: f64 = 10.0;
 /// Characters of a sub-agent's id that are shown: enough for `musher steer`.
 const ID_CHARS: usize = 7;
 /// With less room than this for a goal and an activity, tokens and cost go, and then the goal.
@@ -42,14 +38,14 @@ struct Row {
 pub(super) fn draw(view: &View, room: Size, now_s: f64) -> Vec<Line> {
     let shown = choose(view, room.rows.saturating_sub(1));
     let (listed, hidden): (Vec<_>, Vec<_>) =
-        view.subagents().iter().partition(|agent| shown.contains(&agent.id));
+        view.recent().partition(|agent| shown.contains(&agent.id));
     let descendants = outline(listed, |agent| (agent.id, agent.parent));
     let agents = [(String::new(), view.root())].into_iter().chain(descendants);
     let rows: Vec<_> = agents.map(|(guides, agent)| row(view, &guides, agent, now_s)).collect();
 
     let mut lines = align(rows, room.columns);
     if !hidden.is_empty() {
-        let rest = format!("… and {} more: {}", hidden.len(), census(view, &hidden));
+        let rest = format!("… and {} more: {}", hidden.len(), census(&hidden));
         lines.push(Line::new(Style::Dim, rest).cut(room.columns));
     }
     lines.truncate(room.rows);
@@ -57,22 +53,22 @@ pub(super) fn draw(view: &View, room: Size, now_s: f64) -> Vec<Line> {
 }
 
 /// Such as `3 running, 12 completed`.
-fn census(view: &View, agents: &[&Agent]) -> String {
+fn census(agents: &[&Agent]) -> String {
     let counts = BY_URGENCY.into_iter().filter_map(|status| {
-        let count = agents.iter().filter(|agent| view.status(agent) == status).count();
+        let count = agents.iter().filter(|agent| agent.status == status).count();
         (count > 0).then(|| format!("{count} {status}"))
     });
     counts.collect::<Vec<_>>().join(", ")
 }
 
 fn choose(view: &View, rows: usize) -> HashSet<AgentId> {
-    let mut agents: Vec<_> = view.subagents().iter().collect();
+    let mut agents: Vec<_> = view.recent().collect();
     // One line goes to the count of those left out.
     let rows = if agents.len() > rows { rows.saturating_sub(1) } else { rows };
-    agents.sort_by_cached_key(|agent| BY_URGENCY.iter().position(|it| *it == view.status(agent)));
+    agents.sort_by_cached_key(|agent| BY_URGENCY.iter().position(|it| *it == agent.status));
     let mut shown = HashSet::new();
     for agent in agents {
-        let lineage = std::iter::successors(Some(agent), |agent| view.agent(agent.parent));
+        let lineage = view.lineage(agent.id);
         let is_missing = |id: &AgentId| !id.is_root() && !shown.contains(id);
         let missing: Vec<_> =
             lineage.map(|agent| agent.id).take_while(is_missing).take(rows + 1).collect();
@@ -84,65 +80,50 @@ fn choose(view: &View, rows: usize) -> HashSet<AgentId> {
 }
 
 fn row(view: &View, guides: &str, agent: &Agent, now_s: f64) -> Row {
-    let status = view.status(agent);
-    let (style, mark) = mark(status, now_s);
+    let status = agent.status;
+    let (style, mark) = (style(status), units::glyph(status, now_s));
     let mut label =
         Line::new(Style::Dim, guides).and(style, mark).and(Style::Bold, format!(" {}", agent.name));
     if let Some(id) = agent.id.as_subagent() {
         label = label.and(Style::Dim, format!(" {:.ID_CHARS$}", id.to_string()));
     }
     let activity = match (status, &agent.error) {
-        (Status::Running, _) => activity(view, agent),
-        (Status::Asking, _) => Line::new(style, "waiting for you"),
+        (Status::Running, _) => activity(agent),
+        (Status::Asking, _) if requests(view).any(|it| it.asker == agent.id) => {
+            Line::new(style, "waiting for you")
+        }
         (Status::Completed, _) => Line::default(),
         (_, Some(error)) => Line::new(style, format!("{status}: {error}")),
-        (_, None) => Line::new(style, status.name()),
+        (_, None) => Line::new(style, agent.doing()),
     };
-    let tokens = Some(agent.spend.tokens.total()).filter(|&total| total > 0);
+    let tokens = Some(agent.task.spend.tokens.total()).filter(|&total| total > 0);
     let figures = [
-        (status != Status::Queued).then(|| units::span(agent.worked_s(now_s))),
+        (status != Status::Queued).then(|| units::span(agent.task.worked_s(now_s))),
         tokens.map(units::tokens),
-        units::cost(agent.spend.cost()),
+        units::cost(agent.task.spend.cost()),
     ];
-    let goal = Line::new(Style::Plain, &agent.goal);
+    let goal = Line::new(Style::Plain, &agent.task.goal);
     Row { label, goal, activity, figures: figures.map(Option::unwrap_or_default) }
 }
 
-pub(crate) fn mark(status: Status, now_s: f64) -> (Style, &'static str) {
+pub(crate) fn style(status: Status) -> Style {
     match status {
-        Status::Queued => (Style::Dim, "○"),
-        Status::Running => {
-            (Style::Cyan, SPINNER[(now_s * SPINNER_STEPS_PER_S) as usize % SPINNER.len()])
-        }
-        Status::Asking => (Style::Yellow, "?"),
-        Status::Suspended => (Style::Yellow, "‖"),
-        Status::Completed => (Style::Green, "✓"),
-        Status::Interrupted => (Style::Yellow, "■"),
-        Status::Failed | Status::Timeout | Status::BudgetExhausted => (Style::Red, "✗"),
+        Status::Queued => Style::Dim,
+        Status::Running => Style::Cyan,
+        Status::Completed => Style::Green,
+        Status::Asking | Status::Suspended | Status::Interrupted => Style::Yellow,
+        Status::Failed | Status::Timeout | Status::BudgetExhausted => Style::Red,
     }
 }
 
-fn activity(view: &View, agent: &Agent) -> Line {
-    let is_awaited = |it: &&Agent| it.parent == agent.id && !it.status.has_ended();
-    let waiting = || match view.subagents().iter().filter(is_awaited).count() {
-        0 => None,
-        count => Some(format!("waiting for {}", units::counted(count as u64, "sub-agent"))),
-    };
-    let is_a_wait = |name: &str| matches!(name, "delegate_task" | "wait_subagents");
-    let (style, text) = match (&agent.step, agent.calls.last(), &agent.last_call) {
-        (Step::Stopping, ..) => (Style::Yellow, "stopping".into()),
-        (_, Some(call), _) if is_a_wait(&call.name) => {
-            (Style::Dim, waiting().unwrap_or_else(|| call.to_string()))
-        }
-        (_, Some(call), _) => (Style::Cyan, call.to_string()),
-        (Step::Retrying(retry), ..) => (Style::Yellow, retry.clone()),
-        (Step::Replied, ..) => (Style::Dim, waiting().unwrap_or_else(|| "finishing".into())),
-        (Step::Writing, ..) => (Style::Dim, "writing".into()),
+fn activity(agent: &Agent) -> Line {
+    match (agent.phase(), &agent.step, &agent.last_tool) {
+        (_, Step::Stopping | Step::Held(_), _) => Line::new(Style::Yellow, agent.doing()),
+        (Phase::Tool, ..) => Line::new(Style::Cyan, agent.doing()),
         // Most calls are over within a frame, so the last one stays until there is more to say.
-        (Step::Thinking, _, Some(call)) => (Style::Dim, call.to_string()),
-        (Step::Thinking, _, None) => (Style::Dim, "thinking".into()),
-    };
-    Line::new(style, text)
+        (Phase::Model, Step::Thinking, Some(call)) => Line::new(Style::Dim, call),
+        _ => Line::new(Style::Dim, agent.doing()),
+    }
 }
 
 /// Sets the rows in columns. Goals and activities share what the labels and figures leave.

@@ -4,7 +4,6 @@ mod keyboard;
 mod line;
 mod region;
 
-pub(crate) use musher_tui::units;
 use rustix::{process::getpgrp, termios};
 
 pub(crate) use self::{

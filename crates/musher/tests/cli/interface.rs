@@ -3,7 +3,7 @@
 use std::fs;
 
 use musher_auth::testing::AuthServer;
-use musher_testkit::{Api, Gate, Project, Response, Server, json};
+use musher_testkit::{Api, Gate, Project, Response, Server, Value, json};
 use rustix::process::Signal;
 
 use crate::{
@@ -282,6 +282,64 @@ fn an_export_has_a_continued_child_running_under_its_first_goal() {
     let child = &export["agents"][1];
     assert_eq!([&child["goal"], &child["status"]], ["Dig", "running"]);
     assert_eq!(export["result"]["status"], "running");
+}
+
+#[test]
+fn every_front_end_agrees_after_a_fallback_and_a_failed_child() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let server = Server::start(move |request| match (request.task(), &*request.model) {
+        ("Fail", _) | (_, "scripted") => Response::status(500, "{}"),
+        _ if request.turn() == 0 => {
+            Response::call("delegate_task", json!({"goal": "Fail"})).usage(1000, 250)
+        }
+        _ => Response::text("Done.").usage(2000, 500).hold_headers(&held),
+    });
+    let project = Project::new(&server, Api::OpenaiChat);
+    project.configure(
+        "fallback = ['mock/spare']\nlimits.max_retries = 0\n\
+         providers.mock.models.spare = { input_price = 1000, output_price = 1000 }",
+    );
+    let json = |arguments: &[&str]| finish(&project, arguments).expect_code(0).json();
+    let usage = |requests: u64, input: u64, cost: f64| json!({"requests": requests, "input_tokens": input, "output_tokens": input / 4, "cost_usd": cost});
+    let check_export = |status: &str, usage: &Value| {
+        let export = json(&["sessions", "export", "--json"]);
+        let [root, child] = [0, 1].map(|place| &export["agents"][place]);
+        assert_eq!([&root["model"], &root["status"]], ["mock/spare", status]);
+        assert_eq!([&child["model"], &child["status"]], ["mock/spare", "failed"]);
+        assert_eq!([&root["usage"]["requests"], &child["usage"]["requests"]], [3, 2]);
+        assert_eq!(
+            (&root["usage"]["cost_usd"], &export["result"]["usage"]),
+            (&usage["cost_usd"], usage)
+        );
+    };
+
+    let run = start(&project, &["run", "--json", "Lead"]);
+    gate.wait_until_reached(1);
+    let live = &json(&["ps", "--json"])["sessions"][0];
+    assert_eq!([&live["model"], &live["status"]], ["mock/spare", "running"]);
+    assert_eq!(live["usage"], usage(5, 1000, 1.25));
+    assert_mentions(&finish(&project, &["ps"]).stdout, &["mock/spare", "5 requests", "$1.25"]);
+    check_export("running", &live["usage"]);
+
+    gate.open();
+    let run = run.finish().expect_code(0);
+    let (report, child) = (run.json(), &run.json()["agents"][0]);
+    assert_eq!([&report["model"], &report["status"]], ["mock/spare", "completed"]);
+    assert_eq!([&child["model"], &child["status"]], ["mock/spare", "failed"]);
+    assert_eq!((&report["usage"], &child["api_calls"]), (&usage(5, 3000, 3.75), &json!(2)));
+    assert_mentions(&run.stderr, &["completed after", "5 requests · 3.8k tokens · $3.75"]);
+    check_export("completed", &report["usage"]);
+
+    let resumed = musher(&project, &["--resume", &latest_session(&project)]);
+    let terminal = Terminal::spawn(resumed, Streams::All);
+    terminal.wait_for(&["Done.", "mock/spare", "$3.75"]);
+    terminal.type_keys("/cost\r");
+    wait_for_row(&terminal, &["This session", " 5 ", "$3.75"]);
+    wait_for_row(&terminal, &["mock/spare", " 3 ", "$3.75"]);
+    terminal.type_keys(&format!("q{CTRL_T}"));
+    wait_for_row(&terminal, &["root Lead", "completed", "$3.75"]);
+    wait_for_row(&terminal, &["default Fail", "failed"]);
 }
 
 #[test]

@@ -123,7 +123,7 @@ fn an_approval_that_nobody_can_give_shows_in_the_progress() {
     ]);
     let project = Project::new(&server, Api::OpenaiChat);
     let run = finish(&project, &["--mode", "ask", "run", "Touch"]).expect_code(0);
-    assert_mentions(&run.stderr, &["[root] denied bash touch made:", "nobody can answer"]);
+    assert_mentions(&run.stderr, &["[root] denied bash: touch made:", "Nobody could approve it"]);
     assert!(!project.exists("made"));
 }
 

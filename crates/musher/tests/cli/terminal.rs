@@ -116,7 +116,7 @@ fn approvals_from_sub_agents_come_one_at_a_time_and_block_nobody_else() {
     terminal.wait_for(&["allowed once: write first.txt", "+text of second.txt", READY]);
     terminal.type_keys("n\r");
     let screen = terminal.expect_code(0);
-    assert_mentions(&screen, &["denied write second.txt: the user refused it"]);
+    assert_mentions(&screen, &["denied write: second.txt:", "refused it"]);
     assert!(project.exists("first.txt") && !project.exists("second.txt"));
 }
 

@@ -25,7 +25,7 @@ const SEEDS_VARIABLE: &str = "MUSHER_SEEDS";
 const DEFAULT_SEEDS: Range<u64> = 0..1000;
 
 /// What the default seeds must reach, so that no invariant holds only because nothing tried it.
-const MUST_REACH: [&str; 52] = [
+const MUST_REACH: [&str; 53] = [
     "approval given",
     "approval withdrawn or timed out",
     "call cut off",

@@ -3,12 +3,12 @@
 use agent_client_protocol::v1::schema::{
     ToolCall, ToolCallStatus, ToolCallUpdate, ToolCallUpdateFields,
 };
-use musher_protocol::{AgentId, Choice, EventBody, RequestId, text::printable};
+use musher_protocol::{Choice, Details, RequestId, text::printable};
+use musher_view::{Need, Request};
 
 use super::{
     Transcript,
     calls::{kind, with_command},
-    diff::Change,
     title, verbatim,
 };
 
@@ -18,35 +18,40 @@ impl Transcript {
         self.approvals.get(&id).cloned()
     }
 
-    pub(super) fn request_approval(&mut self, event: &EventBody) {
-        let EventBody::ApprovalRequest { request_id, subagent_id, tool, description, diff, .. } =
-            event
+    pub(super) fn request_approval(&mut self, id: RequestId) {
+        let Some(Request {
+            asker,
+            text,
+            need: Need::Approval { tool, details, call_index, .. },
+            ..
+        }) = self.view.request(id)
         else {
             return;
         };
-        let open = self.only_open_call(tool).filter(|_| subagent_id.is_none()).cloned();
+        let open = call_index.filter(|_| asker.is_root()).and_then(|it| self.card_of_call(it));
         let is_new = open.is_none();
-        let change = diff.as_deref().and_then(|diff| Change::parse(&printable(diff)));
-        let (reason, subject) = description.split_once("\n\n").unwrap_or((description, ""));
-        let card = open.unwrap_or_else(|| {
-            let asker = subagent_id.map(|id| format!("{}: ", self.name_of(id)));
-            let subject = change.as_ref().map_or(subject, |change| &change.name);
-            let heading = format!("{}{tool} {subject}", asker.unwrap_or_default());
-            ToolCall::new(request_id.to_string(), title(&heading)).kind(kind(tool))
+        let subject = details.as_ref().map_or("", Details::subject);
+        let card = open.cloned().unwrap_or_else(|| {
+            let who =
+                asker.as_subagent().map(|id| format!("{}: ", self.view.agent(id).name_and_id()));
+            let heading = format!("{}{tool} {subject}", who.unwrap_or_default());
+            ToolCall::new(id.to_string(), title(&heading)).kind(kind(tool))
         });
-        let card = match change {
-            Some(change) => {
-                let mut card = self.with_change(card, subagent_id.unwrap_or(AgentId::ROOT), change);
-                card.content.insert(0, verbatim(reason));
-                card
+        let card = match details.clone() {
+            Some(mut change @ Details::Diff { .. }) => {
+                change.edit_texts(|text| *text = printable(text).into_owned());
+                self.with_change(card.content(vec![verbatim(text)]), *asker, change.files())
             }
-            None => with_command(card, subject).content(vec![verbatim(description)]),
+            Some(_) => {
+                with_command(card, subject).content(vec![verbatim(&format!("{text}\n\n{subject}"))])
+            }
+            None => card.content(vec![verbatim(text)]),
         };
         let card = card.status(ToolCallStatus::Pending);
         if is_new {
             self.add(card.clone());
         }
-        self.approvals.insert(*request_id, card.into());
+        self.approvals.insert(id, card.into());
     }
 
     pub(super) fn resolve_approval(&mut self, id: RequestId, choice: Option<Choice>) {

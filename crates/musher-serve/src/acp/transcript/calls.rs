@@ -3,13 +3,15 @@
 use std::path::Path;
 
 use agent_client_protocol::v1::schema::{
-    Plan, PlanEntry, PlanEntryPriority, PlanEntryStatus, SessionUpdate, ToolCall, ToolCallId,
+    Diff, Plan, PlanEntry, PlanEntryPriority, PlanEntryStatus, SessionUpdate, ToolCall, ToolCallId,
     ToolCallLocation, ToolCallStatus, ToolCallUpdate, ToolKind,
 };
-use musher_protocol::{AgentId, CommandRun, EventBody, TodoItem, TodoStatus, text::shorten};
+use musher_protocol::{
+    AgentId, CommandRun, Details, EventBody, FileDiff, TodoItem, TodoStatus, text::shorten,
+};
 use serde_json::json;
 
-use super::{Transcript, diff::Change, title, verbatim};
+use super::{Transcript, title, verbatim};
 
 /// Bytes of a tool's output on its card.
 const MAX_OUTPUT_BYTES: usize = 16 << 10;
@@ -17,6 +19,7 @@ const MAX_OUTPUT_BYTES: usize = 16 << 10;
 /// A call of the root's.
 pub(super) struct OpenCall {
     tool_id: String,
+    index: usize,
     card: ToolCall,
     is_shown: bool,
 }
@@ -39,22 +42,34 @@ impl Transcript {
             EventBody::ToolStart { subagent_id: Some(id), name, subject, .. } => {
                 self.note(*id, &format!("{name} {subject}"));
             }
-            EventBody::ToolStart { tool_id, name, subject, .. } => {
-                let card = self.card(name, subject).status(ToolCallStatus::InProgress);
+            EventBody::ToolStart { tool_id, name, subject, call_index, arguments, .. } => {
+                let mut card = self.card(name, subject).status(ToolCallStatus::InProgress);
+                card.raw_input = Some(arguments.clone()).filter(|it| !it.is_null());
                 // The plan and the question are shown in their own ways.
                 let is_shown = !matches!(&**name, "todo" | "ask");
                 if is_shown {
                     self.add(card.clone());
                 }
-                self.calls.push(OpenCall { tool_id: tool_id.clone(), card, is_shown });
+                self.calls.push(OpenCall {
+                    tool_id: tool_id.clone(),
+                    index: *call_index,
+                    card,
+                    is_shown,
+                });
             }
-            EventBody::ToolComplete { subagent_id: Some(id), name, diff, .. } => {
-                if let Some(change) = diff.as_deref().and_then(Change::parse) {
-                    let heading = format!("{}: {name} {}", self.name_of(*id), change.name);
-                    let mut card = self.card(name, "");
-                    card.title = title(&heading);
-                    self.add(self.with_change(card, *id, change).status(ToolCallStatus::Completed));
-                }
+            EventBody::ToolComplete {
+                subagent_id: Some(id),
+                name,
+                diff,
+                details,
+                files_written,
+                ..
+            } => {
+                let Some(diff) = diff else { return };
+                let (who, files) = (self.view.agent(*id).name_and_id(), files_written.join(", "));
+                let mut card = self.card(name, "").status(ToolCallStatus::Completed);
+                card.title = title(&format!("{who}: {name} {files}"));
+                self.add(self.with_diff(card, *id, details.as_ref(), diff));
             }
             EventBody::ToolComplete {
                 tool_id,
@@ -62,6 +77,7 @@ impl Transcript {
                 output,
                 is_error,
                 diff,
+                details,
                 todo,
                 command,
                 ..
@@ -74,7 +90,19 @@ impl Transcript {
                 if let Some(items) = todo {
                     return self.updates.push(SessionUpdate::Plan(plan(items)));
                 }
-                let mut card = self.finish(card, output, *is_error, diff.as_deref());
+                let mut card = card.status(if *is_error {
+                    ToolCallStatus::Failed
+                } else {
+                    ToolCallStatus::Completed
+                });
+                match diff {
+                    Some(diff) => {
+                        card = self.with_diff(card, AgentId::ROOT, details.as_ref(), diff)
+                    }
+                    // The sub-agents' own cards have their results.
+                    None if card.kind == ToolKind::Think && !is_error => {}
+                    None => card.content = vec![verbatim(&shorten(output, MAX_OUTPUT_BYTES))],
+                }
                 if let Some(CommandRun { command, exit_code }) = command {
                     card = with_command(card, command);
                     card.raw_output = exit_code.map(|code| json!({ "exit_code": code }));
@@ -89,10 +117,9 @@ impl Transcript {
         }
     }
 
-    /// The card of the root's call of `tool`, if it has exactly one open.
-    pub(super) fn only_open_call(&self, tool: &str) -> Option<&ToolCall> {
-        let mut open = self.calls.iter().filter(|call| call.card.name.as_deref() == Some(tool));
-        open.next().filter(|call| call.is_shown && open.next().is_none()).map(|call| &call.card)
+    /// The card of the root's open call at `index`, if it has one.
+    pub(super) fn card_of_call(&self, index: usize) -> Option<&ToolCall> {
+        self.calls.iter().find(|call| call.index == index && call.is_shown).map(|call| &call.card)
     }
 
     fn card(&self, tool: &str, subject: &str) -> ToolCall {
@@ -108,28 +135,48 @@ impl Transcript {
             .locations(Vec::from_iter(file.map(|it| ToolCallLocation::new(self.folder.spell(it)))))
     }
 
-    fn finish(&self, card: ToolCall, output: &str, is_error: bool, diff: Option<&str>) -> ToolCall {
-        let status = if is_error { ToolCallStatus::Failed } else { ToolCallStatus::Completed };
-        let card = card.status(status);
-        match diff.and_then(Change::parse) {
-            Some(change) => self.with_change(card, AgentId::ROOT, change),
-            // The sub-agents' own cards have their results.
-            None if card.kind == ToolKind::Think && !is_error => card,
-            None => card.content(vec![verbatim(&shorten(output, MAX_OUTPUT_BYTES))]),
+    /// An older session has only the text of a diff.
+    fn with_diff(
+        &self,
+        card: ToolCall,
+        agent: AgentId,
+        change: Option<&Details>,
+        text: &str,
+    ) -> ToolCall {
+        match change {
+            Some(change) => self.with_change(card, agent, change.files()),
+            None => card.content(vec![verbatim(text)]),
         }
     }
 
-    pub(super) fn with_change(&self, card: ToolCall, agent: AgentId, change: Change) -> ToolCall {
-        let path = self.folder.spell(&self.workspace_of(agent).join(&change.name));
-        let location = ToolCallLocation::new(path.clone()).line(change.first_line);
-        card.locations(vec![location]).content(change.into_content(&path))
+    /// An editor wants the text before and after, so it gets each hunk as such a pair.
+    pub(super) fn with_change(
+        &self,
+        mut card: ToolCall,
+        agent: AgentId,
+        files: &[FileDiff],
+    ) -> ToolCall {
+        let workspace = self.view.worktree_around(agent).unwrap_or(&self.folder.real);
+        card.locations.clear();
+        for file in files {
+            let path = self.folder.spell(&workspace.join(&file.path));
+            let line = file.hunks.first().and_then(|hunk| u32::try_from(hunk.start?.new).ok());
+            card.locations.push(ToolCallLocation::new(path.clone()).line(line));
+            card.content.extend(file.hunks.iter().map(|hunk| {
+                Diff::new(&path, hunk.after())
+                    .old_text((!file.is_new).then(|| hunk.before()))
+                    .into()
+            }));
+            card.content.extend(file.is_truncated.then(|| verbatim(FileDiff::TRUNCATED)));
+        }
+        card
     }
 }
 
 /// A title has only the start of a command. A client that judges or records it needs it whole.
 pub(super) fn with_command(mut card: ToolCall, command: &str) -> ToolCall {
     if card.kind == ToolKind::Execute {
-        card.raw_input = Some(json!({ "command": command }));
+        card.raw_input.get_or_insert_with(|| json!({ "command": command }));
     }
     card
 }

@@ -7,10 +7,12 @@
 mod approvals;
 mod calls;
 mod children;
-mod diff;
 mod speech;
 
-use std::{collections::BTreeMap, mem};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    mem,
+};
 
 use agent_client_protocol::v1::schema::{
     ContentChunk, Notice, NoticeSeverity, SessionInfoUpdate, SessionUpdate, ToolCall,
@@ -20,16 +22,17 @@ use musher_protocol::{
     AgentId, Event, EventBody, RequestId, Role, Seq, Source, Status, UpdateKind,
     text::{headline, printable},
 };
+use musher_view::{Keep, View};
 
-use self::{calls::OpenCall, children::Child, speech::Speech};
+use self::{calls::OpenCall, speech::Speech};
 use super::{editor::Abilities, folder::Folder};
 
 /// Characters in the title of a card, and of a session.
 const MAX_TITLE_CHARS: usize = 200;
 const MAX_SESSION_TITLE_CHARS: usize = 80;
 
-#[derive(Default)]
 pub(super) struct Transcript {
+    view: View,
     folder: Folder,
     abilities: Abilities,
     /// The last stored event. Cards are named after it, since models repeat their ids for calls.
@@ -39,14 +42,28 @@ pub(super) struct Transcript {
     notice_count: u64,
     speech: Speech,
     calls: Vec<OpenCall>,
-    children: BTreeMap<AgentId, Child>,
+    /// The latest steps of each sub-agent that has a task.
+    steps: BTreeMap<AgentId, VecDeque<String>>,
     approvals: BTreeMap<RequestId, ToolCallUpdate>,
     updates: Vec<SessionUpdate>,
 }
 
 impl Transcript {
     pub(super) fn new(folder: Folder, abilities: Abilities) -> Self {
-        Self { folder, abilities, ..Self::default() }
+        Self {
+            view: View::new(Keep::Present),
+            folder,
+            abilities,
+            seq: 0,
+            is_recalling: false,
+            has_title: false,
+            notice_count: 0,
+            speech: Speech::default(),
+            calls: Vec::new(),
+            steps: BTreeMap::new(),
+            approvals: BTreeMap::new(),
+            updates: Vec::new(),
+        }
     }
 
     pub(super) fn begin_again(&mut self) {
@@ -65,7 +82,8 @@ impl Transcript {
     }
 
     pub(super) fn take(&mut self, event: &Event) {
-        self.seq = event.seq.unwrap_or(self.seq);
+        self.view.apply(event);
+        self.seq = self.view.last_seq();
         match &event.body {
             EventBody::RequestStart { subagent_id: None } => self.begin_message(),
             EventBody::MessageDelta { text } => self.stream_text(text),
@@ -82,15 +100,12 @@ impl Transcript {
                 self.stream_text(text);
             }
             EventBody::ToolStart { .. } | EventBody::ToolComplete { .. } => self.call(&event.body),
-            EventBody::ApprovalRequest { .. } => self.request_approval(&event.body),
+            EventBody::ApprovalRequest { request_id, .. } => self.request_approval(*request_id),
             EventBody::ApprovalResolved { request_id, choice } => {
                 self.resolve_approval(*request_id, *choice);
             }
-            EventBody::SubagentStart(child) => self.start_child(child),
+            EventBody::SubagentStart(child) => self.start_child(child.subagent_id),
             EventBody::SubagentRunning { subagent_id } => self.run_child(*subagent_id),
-            EventBody::SubagentWorktree { subagent_id, worktree: Some(worktree) } => {
-                self.move_child(*subagent_id, &worktree.path);
-            }
             EventBody::SubagentQuestion { subagent_id, text, .. } => {
                 self.note(*subagent_id, &format!("asks: {text}"));
             }

@@ -86,7 +86,7 @@ mod tests {
             (&[], "one two"),
             (&["two"], "two\n\none two"),
         ] {
-            let mut transcript = Transcript::default();
+            let mut transcript = Transcript::new(Default::default(), Default::default());
             deltas.iter().for_each(|delta| transcript.stream_text(delta));
             transcript.seq += 1;
             transcript.finish_message("", "one two");

@@ -10,11 +10,12 @@ use std::{
 };
 
 pub(crate) use self::selection::Gesture;
+use musher_view::Agent;
+
 use self::selection::Selection;
 use super::{item::Layout, steps};
 use crate::{
     input::Key,
-    model::Agent,
     text::{Row, code::Highlighter, grammars::Grammars},
 };
 

@@ -1,10 +1,10 @@
 //! Finds text in a transcript, also inside what is folded.
 
+use musher_view::Agent;
 use ratatui::style::Modifier;
 
 use super::{Place, TranscriptView};
 use crate::{
-    model::Agent,
     text::{Row, restyle},
     theme::{MARKED, WARNING},
 };

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use musher_protocol::AgentId;
+use musher_view::{Agent, Body};
 
 use super::{Place, TranscriptView};
 use crate::{
     input::Mouse,
-    model::{Agent, Body},
     text::{Row, cells, restyle},
     theme::MARKED,
 };

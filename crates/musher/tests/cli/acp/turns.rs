@@ -45,6 +45,10 @@ fn calls_are_cards_with_diffs_and_verbatim_output_and_todo_is_the_plan() {
     assert_eq!(column(&cards, "status"), ["completed", "completed", "completed", "failed"]);
     assert_eq!(cards[0]["content"], json!([the_diff(&stage)]));
     assert_eq!(cards[0]["locations"], json!([{ "path": stage.project.path("a"), "line": 1 }]));
+    assert_eq!(
+        cards[0]["rawInput"],
+        json!({ "path": "a", "old_string": "one", "new_string": "two" })
+    );
     assert_eq!(cards[1]["content"][0]["oldText"], Value::Null);
     assert_eq!(cards[2]["content"][0]["content"]["text"], "````\n1\t```\n````");
 }

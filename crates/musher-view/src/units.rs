@@ -1,6 +1,10 @@
-//! Times, counts and money, in few characters.
+//! Times, counts, money and statuses, as every front end writes them.
 
-use musher_protocol::Cost;
+use musher_protocol::{Cost, Spend, Status, Usage};
+
+const SPINNER: [&str; 10] = ["⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏"];
+/// How long each of the spinner's characters shows.
+pub const SPINNER_STEP_S: f64 = 0.1;
 
 /// Such as `4.2s` or `1m01s`.
 pub fn span(seconds: f64) -> String {
@@ -42,14 +46,50 @@ pub fn cost(cost: Cost) -> Option<String> {
     })
 }
 
+/// As [`cost`], but with a `+` after the known part if some replies have no price.
+pub fn known_cost(spend: &Spend) -> Option<String> {
+    let part = || cost(spend.known_cost()).filter(|_| spend.known_cost_usd() > 0.0);
+    cost(spend.cost()).or_else(|| Some(part()? + "+"))
+}
+
+/// Such as `3 requests · 4.1k tokens · $0.02`, leaving out what is not known.
+pub fn usage(usage: Usage) -> String {
+    let total = usage.input_tokens.saturating_add(usage.output_tokens);
+    let parts = [
+        Some(counted(usage.requests, "request")),
+        (total > 0).then(|| format!("{} tokens", tokens(total))),
+        cost(usage.cost),
+    ];
+    Vec::from_iter(parts.into_iter().flatten()).join(" · ")
+}
+
+/// For programs: such as `3 requests, 5120 tokens in, 410 out, $0.0068`.
+pub fn exact_usage(Usage { requests, input_tokens, output_tokens, cost }: Usage) -> String {
+    let cost = cost.usd.map(|usd| format!(", {}${usd:.4}", cost.mark())).unwrap_or_default();
+    format!("{}, {input_tokens} tokens in, {output_tokens} out{cost}", counted(requests, "request"))
+}
+
+/// Such as `budget exhausted`.
+pub fn status(status: Status) -> String {
+    status.name().replace('_', " ")
+}
+
+/// The character that stands for a status at this time.
+pub fn glyph(status: Status, now_s: f64) -> &'static str {
+    match status {
+        Status::Queued => "○",
+        Status::Running => SPINNER[(now_s / SPINNER_STEP_S) as usize % SPINNER.len()],
+        Status::Asking => "?",
+        Status::Suspended => "‖",
+        Status::Completed => "✓",
+        Status::Interrupted => "■",
+        Status::Failed | Status::Timeout | Status::BudgetExhausted => "✗",
+    }
+}
+
 /// Such as `1 request` or `3 requests`.
 pub fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// The present time in seconds since the Unix epoch, as events carry it.
-pub fn now_s() -> f64 {
-    std::time::UNIX_EPOCH.elapsed().map_or(0.0, |since| since.as_secs_f64())
 }
 
 #[cfg(test)]
