@@ -10,7 +10,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use musher_config::Home;
 use musher_host::task::blocking;
 use musher_protocol::{
-    AgentId, MessageView, Role, SessionId, SessionSummary, Snapshot,
+    AgentId, MessageView, Role, SessionSummary, Snapshot,
     text::{headline, printable},
 };
 use musher_runtime::{Runtime, Stale, StoredSession};

@@ -4,9 +4,9 @@
 //! the shell or another window allow nothing.
 
 use musher_protocol::{Choice, Details, DiffLine, FileDiff, LineKind, limits::MAX_STEER_BYTES};
-use musher_state::requests;
+use musher_view::{Need, Request, View};
 
-use super::view::{Need, Request, View};
+use super::state::requests;
 use crate::terminal::{Line, Size, Style};
 
 const BAR: &str = "┃ ";

@@ -253,12 +253,17 @@ fn an_interrupted_turn_kills_its_command_and_spares_the_children() {
 
 #[test]
 fn events_name_their_agent_and_carry_typed_arguments_diffs_approvals_and_todos() {
-    let write = json!({ "path": "a", "content": "1\ntwo\n" });
-    let items = json!([{ "content": "one", "status": "pending" }]);
-    let calls = [("todo", json!({ "items": items })), ("write", write.clone())];
-    let stage = Stage::new(move |goal, request, _| match (goal, request.turn()) {
+    fn write() -> Value {
+        json!({ "path": "a", "content": "1\ntwo\n" })
+    }
+    fn items() -> Value {
+        json!([{ "content": "one", "status": "pending" }])
+    }
+    let stage = Stage::new(|goal, request, _| match (goal, request.turn()) {
         ("root", 0) => Some(delegate(["child"])),
-        ("child", 0) => Some(Response::calls(calls.clone())),
+        ("child", 0) => {
+            Some(Response::calls([("todo", json!({ "items": items() })), ("write", write())]))
+        }
         _ => None,
     });
     stage.project.configure("mode = 'ask'");
@@ -271,8 +276,8 @@ fn events_name_their_agent_and_carry_typed_arguments_diffs_approvals_and_todos()
     };
 
     let todo = client.event_where("tool.complete", |it| it["name"] == "todo");
-    assert_eq!(todo["details"], json!({ "type": "todo", "items": items }));
-    assert_eq!(client.event_where("tool.start", |it| it["name"] == "write")["arguments"], write);
+    assert_eq!(todo["details"], json!({ "type": "todo", "items": items() }));
+    assert_eq!(client.event_where("tool.start", |it| it["name"] == "write")["arguments"], write());
     let asked = client.event("approval.request");
     assert_eq!((&asked["details"], &asked["call_index"]), (&change(Value::Null), &json!(1)));
     client.call("approval.respond", json!({ "request_id": asked["request_id"], "choice": "once" }));

@@ -106,6 +106,19 @@ fn a_tree_that_38f08bc_suspended_resumes_merges_its_worktrees_and_is_undone() {
 }
 
 #[test]
+fn a_session_of_38f08bc_is_exported_with_its_statuses_arguments_and_diffs() {
+    let scene = left_by_38f08bc(|_| Response::text("Hello."));
+    let export = |format| scene.musher(&["sessions", "export", "--format", format]).expect_code(0);
+    let agents = &export("json").json()["agents"];
+    assert_eq!(each(agents, "status"), json!(["suspended", "completed", "suspended"]));
+    let mut items = agents[1]["transcript"].as_array().unwrap().iter();
+    let write = items.find(|item| item["name"] == "write").unwrap();
+    assert_mentions(text(&write["arguments"]), &["finished.txt"]);
+    assert_mentions(text(&write["diff"]), &["+finished"]);
+    assert_mentions(&export("html").stdout, &["+finished"]);
+}
+
+#[test]
 fn the_key_and_the_trust_that_38f08bc_stored_hold() {
     let scene = left_by_38f08bc(|_| Response::text("Hello."));
     let run = Running::spawn(&mut keyless(&scene, &["run", "Hi"])).finish().expect_code(0);
