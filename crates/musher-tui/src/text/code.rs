@@ -11,7 +11,11 @@ use syntect::{
     parsing::{ParseState, Scope, ScopeStack, SyntaxSet},
 };
 
-use super::{Spans, grammars::Grammars, span};
+use super::{
+    Spans,
+    grammars::{Grammar, Grammars},
+    span,
+};
 use crate::theme::{ASIDE, BAD, GOOD, PLAIN};
 
 /// The time that one frame gives to highlighting. The rest is plain until a later frame.
@@ -121,10 +125,13 @@ impl Highlighter {
     }
 }
 
-/// Has the patterns compiled that `code` needs.
-pub(super) fn exercise(language: &str, code: &str) {
-    if let Some(mut block) = Block::new(language) {
-        code.split_inclusive('\n').for_each(|line| block.add(line));
+impl Grammar {
+    /// Compiles the patterns that its sample needs. Blocks for a while.
+    pub fn load(self) -> Self {
+        if let Some(mut block) = Block::new(&self.language) {
+            self.sample.split_inclusive('\n').for_each(|line| block.add(line));
+        }
+        self
     }
 }
 

@@ -22,16 +22,8 @@ struct State {
 /// A grammar that is to be loaded.
 #[derive(Debug)]
 pub struct Grammar {
-    language: String,
-    sample: String,
-}
-
-impl Grammar {
-    /// Blocks for a while.
-    pub fn load(self) -> Self {
-        super::code::exercise(&self.language, &self.sample);
-        self
-    }
+    pub(super) language: String,
+    pub(super) sample: String,
 }
 
 impl Grammars {
