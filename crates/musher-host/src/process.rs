@@ -171,7 +171,13 @@ impl OutputPipe {
             }
         };
         // The runtime may not have noticed the last bytes yet, so ask the pipe itself.
-        let mut drained_bytes = 0;
+        self.drain(sink);
+        result
+    }
+
+    /// Passes what is in the pipe now to `sink`, without waiting.
+    pub fn drain(&self, mut sink: impl FnMut(&[u8])) {
+        let (mut buffer, mut drained_bytes) = (Vec::with_capacity(READ_BYTES), 0);
         while drained_bytes < MAX_PIPE_BYTES {
             buffer.clear();
             match rustix::io::read(&self.0, rustix::buffer::spare_capacity(&mut buffer)) {
@@ -180,6 +186,5 @@ impl OutputPipe {
             }
             sink(&buffer);
         }
-        result
     }
 }

@@ -5,8 +5,8 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use musher_acp_client::{Connection, Followed, Opening};
 use musher_kernel::{Listen, Outcome};
+use musher_peers::acp::{Connection, Followed, Opening};
 use musher_protocol::{
     AgentId, Delta, Mode, ModelError, Rights, Seq, ToolOutcome, ToolOutput, Transcript,
     limits::duration,

@@ -29,7 +29,7 @@ mod worktree;
 
 pub use attach::{Attacher, attachment};
 pub use files::Buffers;
-pub use musher_mcp_client::FailedStarts;
+pub use musher_peers::mcp::FailedStarts;
 pub use network::NetworkSettings;
 pub use request::Request;
 pub use secrets::{Effort, Secrets};

@@ -3,7 +3,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use musher_auth::Credentials;
-use musher_mcp_client::FailedStarts;
+use musher_peers::mcp::FailedStarts;
 use musher_policy::{Policy, RuleError};
 use musher_protocol::{
     Action, AgentId, Extensions, Guarded, Limits, Permissions, SandboxSettings, SessionId,
@@ -71,7 +71,7 @@ pub(crate) struct Shared {
     pub(crate) shell: shell::Shell,
     pub(crate) validators: custom::Validators,
     pub(crate) mcp: mcp::Mcp,
-    pub(crate) language_servers: musher_lsp::Servers,
+    pub(crate) language_servers: musher_peers::lsp::Servers,
     pub(crate) skills: skill::Skills,
     pub(crate) undo: Undo,
 }
@@ -97,7 +97,7 @@ impl Workspace {
         let shared = Shared {
             validators: custom::Validators::of(&extensions.tools),
             mcp: mcp::Mcp::new(&settings),
-            language_servers: musher_lsp::Servers::default(),
+            language_servers: musher_peers::lsp::Servers::default(),
             skills: skill::Skills::default(),
             shell: shell::Shell::new(&settings),
             undo: Undo::new(&settings, &policy, &network),

@@ -1,6 +1,6 @@
 //! The tools and resources of MCP servers, as the model's tools.
 
-use musher_mcp_client::{Effect, Servers};
+use musher_peers::mcp::{Effect, Servers};
 use musher_protocol::{ToolSpec, mcp_tool_name, parse_arguments, text};
 use serde::Deserialize;
 use serde_json::{Value, json};

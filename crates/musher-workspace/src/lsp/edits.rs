@@ -2,7 +2,7 @@
 
 use std::{path::Path, sync::Arc};
 
-use musher_lsp::{Diagnostic, Source};
+use musher_peers::lsp::{Diagnostic, Source};
 use musher_policy::Verdict;
 use musher_protocol::{LanguageServer, ToolOutput, limits::duration, text::headline};
 use tokio::time::{Instant, timeout_at};

@@ -11,7 +11,7 @@ use std::{
 };
 
 use musher_host::{Level, Program, task::blocking};
-use musher_lsp::{Place, Server};
+use musher_peers::lsp::{Place, Server};
 use musher_policy::Verdict;
 use musher_protocol::{LanguageServer, Mode, Rights};
 use tokio_util::sync::CancellationToken;

@@ -5,7 +5,7 @@ use std::{
     path::Path,
 };
 
-use musher_lsp::{Diagnostic, Findings, Severity, Spot};
+use musher_peers::lsp::{Diagnostic, Findings, Severity, Spot};
 use musher_policy::Verdict;
 use musher_protocol::text::{headline, shorten};
 

@@ -13,7 +13,7 @@ const NAME: &str = "lsp";
 /// The largest file that a server is given.
 const MAX_SOURCE_BYTES: usize = 2 << 20;
 
-/// Completes an error of [`musher_lsp::Server`].
+/// Completes an error of [`musher_peers::lsp::Server`].
 fn sentence(server: &LanguageServer, error: &str) -> String {
     let (cause, output) = error.split_at(error.find('\n').unwrap_or(error.len()));
     format!("The language server `{}` {}.{output}", server.name, cause.trim_end_matches('.'))

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::testing::{Agent, Project, needs_namespaces};
 
-const SCRIPT: &str = include_str!("../../../musher-lsp/src/tests/server.pl");
+const SCRIPT: &str = include_str!("../../../musher-peers/src/lsp/tests/server.pl");
 
 /// Each rule denies, unless it starts with `ask`.
 fn project(rules: &[&str], adjust: impl FnOnce(&mut LanguageServer)) -> Project {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use musher_lsp::{Answer, Position, Question, Source};
+use musher_peers::lsp::{Answer, Position, Question, Source};
 use musher_protocol::{BuiltinTool, ToolKind, ToolOutput, text::headline};
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -1,0 +1,219 @@
+//! The files that a server has open, and whose turn it is with each.
+
+use std::{
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use async_lsp::lsp_types::Url;
+use musher_host::task::blocking;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::{
+    Diagnostic,
+    client::Client,
+    methods::{DidChange, DidChangeFiles, DidClose, DidOpen, DidSave},
+};
+
+/// Files that one server keeps open. The one that was used longest ago makes room.
+const MAX_OPEN: usize = 16;
+
+/// A file and its text.
+#[derive(Debug, Clone)]
+pub struct Source {
+    /// Absolute and resolved.
+    pub path: PathBuf,
+    /// With `\n` line ends.
+    pub text: Arc<str>,
+}
+
+/// An open file.
+pub(crate) struct Document {
+    text: Arc<str>,
+    pub(crate) version: i64,
+    pub(crate) sent_at: Instant,
+    used_at: Instant,
+    /// The file as it was when it held `text`.
+    stamp: Option<Stamp>,
+    /// What the server last published.
+    pub(crate) diagnostics: Option<Vec<Diagnostic>>,
+    /// When it last did so for this version.
+    pub(crate) published_at: Option<Instant>,
+    /// How long it last took to publish on a new text.
+    pub(crate) latency: Option<Duration>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Stamp {
+    inode: u64,
+    changed: (i64, i64),
+    size: u64,
+}
+
+impl Stamp {
+    fn of(path: &Path) -> Option<Self> {
+        let file = fs::metadata(path).ok()?;
+        Some(Self {
+            inode: file.ino(),
+            changed: (file.ctime(), file.ctime_nsec()),
+            size: file.len(),
+        })
+    }
+}
+
+/// The sole use of one file, so that two agents do not read answers about each other's text.
+pub(crate) struct Turn<'a> {
+    pub(crate) client: &'a Client,
+    pub(crate) path: &'a Path,
+    stamp: Option<Stamp>,
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.client.state.send_modify(|state| _ = state.in_use.remove(self.path));
+    }
+}
+
+impl Client {
+    /// Waits for the use of `path`, and closes the other files that have changed behind the
+    /// server's back, which makes it read them from disk.
+    pub(crate) async fn turn<'a>(&'a self, path: &'a Path) -> Turn<'a> {
+        while !self.state.send_if_modified(|state| state.in_use.insert(path.into())) {
+            self.until(|state| !state.in_use.contains(path)).await;
+        }
+        let mut turn = Turn { client: self, path, stamp: None };
+        let known = |(path, document): (&PathBuf, &Document)| (path.clone(), document.stamp);
+        let mut open: Vec<_> = self.state.borrow().documents.iter().map(known).collect();
+        let own = path.to_owned();
+        (turn.stamp, open) = blocking(move || {
+            open.retain(|(path, stamp)| stamp.is_none() || *stamp != Stamp::of(path));
+            (Stamp::of(&own), open)
+        })
+        .await;
+        for (stale, _) in open {
+            self.close(&stale);
+        }
+        turn
+    }
+
+    fn close(&self, path: &Path) {
+        let is_closed = self.state.send_if_modified(|state| {
+            !state.in_use.contains(path) && state.documents.remove(path).is_some()
+        });
+        if is_closed {
+            let uri = uri(path);
+            self.notify::<DidClose>(json!({"textDocument": {"uri": uri}}));
+            self.notify::<DidChangeFiles>(json!({"changes": [{"uri": uri, "type": 2}]}));
+        }
+    }
+
+    fn make_room(&self) {
+        let state = self.state.borrow();
+        let idle = state.documents.iter().filter(|(path, _)| !state.in_use.contains(*path));
+        let oldest = idle.min_by_key(|(_, it)| it.used_at).map(|(path, _)| path.clone());
+        let is_full = state.documents.len() > MAX_OPEN;
+        drop(state);
+        if let Some(oldest) = oldest.filter(|_| is_full) {
+            self.close(&oldest);
+        }
+    }
+}
+
+impl Turn<'_> {
+    /// The parameters that name this file.
+    pub(crate) fn params(&self) -> Value {
+        json!({"textDocument": {"uri": uri(self.path)}})
+    }
+
+    /// Gives the server the text that the file holds.
+    pub(crate) fn show(&self, text: &Arc<str>) {
+        self.send(text, self.stamp);
+    }
+
+    /// Gives the server a text that the file no longer holds.
+    pub(crate) fn show_former(&self, text: &Arc<str>) {
+        self.send(text, None);
+    }
+
+    pub(crate) fn announce_save(&self) {
+        let save = &self.client.capabilities()["textDocumentSync"]["save"];
+        if save.is_object() || *save == true {
+            self.client.notify::<DidSave>(self.params());
+        }
+    }
+
+    fn send(&self, text: &Arc<str>, stamp: Option<Stamp>) {
+        let (client, uri, now) = (self.client, uri(self.path), Instant::now());
+        client.state.send_modify(|state| {
+            // Versions rise across files, so a late word on a closed file is not taken for news.
+            state.last_version += 1;
+            let version = state.last_version;
+            let Some(document) = state.documents.get_mut(self.path) else {
+                let item = json!({
+                    "uri": uri, "languageId": language(self.path), "version": version, "text": **text,
+                });
+                client.notify::<DidOpen>(json!({"textDocument": item}));
+                let document = Document {
+                    text: Arc::clone(text),
+                    version,
+                    sent_at: now,
+                    used_at: now,
+                    stamp,
+                    diagnostics: None,
+                    published_at: None,
+                    latency: None,
+                };
+                state.documents.insert(self.path.into(), document);
+                return;
+            };
+            (document.used_at, document.stamp) = (now, stamp);
+            if document.text != *text {
+                (document.text, document.version) = (Arc::clone(text), version);
+                (document.sent_at, document.published_at) = (now, None);
+                client.notify::<DidChange>(json!({
+                    "textDocument": {"uri": uri, "version": version},
+                    "contentChanges": [{"text": **text}],
+                }));
+            }
+        });
+        client.make_room();
+    }
+}
+
+/// The URI of an absolute path.
+pub(crate) fn uri(path: &Path) -> String {
+    Url::from_file_path(path).map(String::from).unwrap_or_default()
+}
+
+/// Servers differ in what they escape, so files are compared by path.
+pub(crate) fn path_of(uri: &Value) -> Option<PathBuf> {
+    Url::parse(uri.as_str()?).ok().filter(|url| url.scheme() == "file")?.to_file_path().ok()
+}
+
+/// The protocol's name for a file's language, which for most is the extension itself.
+fn language(path: &Path) -> &str {
+    match path.extension().and_then(|ending| ending.to_str()).unwrap_or_default() {
+        "rs" => "rust",
+        "py" | "pyi" => "python",
+        "ts" | "mts" | "cts" => "typescript",
+        "tsx" => "typescriptreact",
+        "js" | "mjs" | "cjs" => "javascript",
+        "jsx" => "javascriptreact",
+        "h" => "c",
+        "cc" | "cxx" | "hh" | "hpp" | "hxx" => "cpp",
+        "cs" => "csharp",
+        "ex" | "exs" => "elixir",
+        "hs" => "haskell",
+        "kt" | "kts" => "kotlin",
+        "md" => "markdown",
+        "ml" | "mli" => "ocaml",
+        "rb" => "ruby",
+        "sh" | "bash" => "shellscript",
+        "yml" => "yaml",
+        other => other,
+    }
+}

@@ -1,0 +1,282 @@
+//! A connection to a running server: requests, their time limit, and their failures in words.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use musher_protocol::{
+    McpServer, McpTransport,
+    limits::MAX_CHECK_S,
+    text::{printable, shorten},
+};
+use rmcp::{
+    ClientHandler, Peer, RoleClient, ServiceError,
+    model::{ClientCapabilities, ClientConfig, ErrorCode, Implementation, ProtocolVersion},
+    service::{
+        ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext,
+        RunningService,
+    },
+    transport::Transport,
+};
+use serde_json::{Value, json};
+use tokio::{
+    sync::{Notify, SetOnce},
+    time::timeout,
+};
+
+use super::{
+    catalog::{self, Catalog, MAX_TOOLS},
+    http,
+};
+
+/// Bytes in one message from a server: room for the largest piece of media in base 64.
+pub(crate) const MAX_MESSAGE_BYTES: usize = 32 << 20;
+pub(crate) const DISCONNECTED: &str = "closed the connection.";
+/// Pages read of one list.
+const MAX_PAGES: usize = 256;
+const MAX_ERROR_BYTES: usize = 4 << 10;
+/// How long a server that is in doubt has to show that it is alive.
+const CHECK_LIMIT: Duration = Duration::from_secs(5);
+/// Shorter values in `env` and `headers`, such as `1` or `debug`, are taken for no secrets.
+const MIN_SECRET_BYTES: usize = 8;
+
+pub(crate) type Service = RunningService<RoleClient, Handler>;
+
+/// What passes between a connection, its callers and its supervisor.
+#[derive(Default)]
+pub(crate) struct Signals {
+    /// A request failed in a way that suggests that the next one would too.
+    pub(crate) doubt: Notify,
+    /// Why the server is gone.
+    pub(crate) ending: SetOnce<String>,
+    have_tools_changed: AtomicBool,
+}
+
+/// Musher's side of the protocol. It offers servers no sampling, roots or elicitation.
+pub(crate) struct Handler(Arc<Signals>);
+
+impl ClientHandler for Handler {
+    fn get_info(&self) -> ClientConfig {
+        let musher = Implementation::new("musher", env!("CARGO_PKG_VERSION"));
+        let mut config = ClientConfig::new(ClientCapabilities::default(), musher);
+        config.protocol_version = ProtocolVersion::LATEST_WITH_INITIALIZE;
+        config
+    }
+
+    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.0.have_tools_changed.store(true, Ordering::Relaxed);
+    }
+}
+
+pub(crate) async fn shake_hands(
+    transport: impl Transport<RoleClient> + 'static,
+    lifecycle: ClientLifecycleMode,
+) -> Result<Service, ClientInitializeError> {
+    Handler(Arc::default()).serve_with_lifecycle(transport, lifecycle).await
+}
+
+/// A request that failed.
+pub(crate) struct Failure {
+    pub(crate) text: String,
+    /// Whether the server itself said no, so that there is no doubt about what happened.
+    pub(crate) is_refusal: bool,
+}
+
+/// A running server, as one caller holds it.
+#[derive(Clone)]
+pub(crate) struct Link {
+    pub(crate) peer: Peer<RoleClient>,
+    pub(crate) catalog: Arc<Catalog>,
+    pub(crate) signals: Arc<Signals>,
+    settings: Arc<McpServer>,
+}
+
+impl Link {
+    pub(crate) async fn new(service: &Service, settings: Arc<McpServer>) -> Result<Self, String> {
+        let (peer, signals) = (service.peer().clone(), service.service().0.clone());
+        let has_tools = peer.peer_info().is_some_and(|info| info.capabilities.tools.is_some());
+        let mut link = Self { peer, catalog: Arc::default(), signals, settings };
+        match link.read_catalog().await {
+            Ok(catalog) => link.catalog = catalog,
+            // It is asked all the same, because some servers forget to declare their tools.
+            Err(ServiceError::McpError(_)) if !has_tools => {}
+            Err(error) => return Err(format!("asked for its tools, it {}", explain(&error))),
+        }
+        Ok(link)
+    }
+
+    /// Reads the tools again if the server has said that they changed. Failing, keeps the old ones.
+    pub(crate) async fn update_catalog(&mut self) {
+        if self.signals.have_tools_changed.swap(false, Ordering::Relaxed)
+            && let Ok(Ok(catalog)) = timeout(time_limit(&self.settings), self.read_catalog()).await
+        {
+            self.catalog = catalog;
+        }
+    }
+
+    /// Tells a slow tool from a hung server. It lists tools, since the newest revision has no ping.
+    pub(crate) async fn is_healthy(&self) -> bool {
+        let limit = CHECK_LIMIT.min(time_limit(&self.settings));
+        let answer = timeout(limit, self.request("tools/list", json!({}))).await;
+        answer.is_ok_and(|answer| answer.err().is_none_or(|error| !self.is_ominous(&error)))
+    }
+
+    /// Waits for a caller's `request` until the time limit or the server's end.
+    pub(crate) async fn watch<T>(
+        &self,
+        request: impl Future<Output = Result<T, ServiceError>>,
+    ) -> Result<T, Failure> {
+        let limit = time_limit(&self.settings);
+        let outcome = async {
+            let error = tokio::select! {
+                biased;
+                outcome = request => match outcome {
+                    Ok(result) => return Ok(result),
+                    Err(error) => error,
+                },
+                ending = self.signals.ending.wait() => return Err((ending.clone(), false)),
+            };
+            if self.is_ominous(&error) {
+                self.signals.doubt.notify_one();
+                if !self.is_remote() || matches!(error, ServiceError::TransportClosed) {
+                    // The supervisor is about to know more: the exit code and the last words.
+                    return Err((self.signals.ending.wait().await.clone(), false));
+                }
+            }
+            Err((explain(&error), is_refusal(&error)))
+        };
+        let outcome = timeout(limit, outcome).await.unwrap_or_else(|_| {
+            self.signals.doubt.notify_one();
+            Err((late(limit), false))
+        });
+        outcome.map_err(|(problem, is_refusal)| Failure {
+            text: report(&self.settings, &problem),
+            is_refusal,
+        })
+    }
+
+    /// The result stays JSON, so that one malformed entry does not cost the others.
+    pub(crate) async fn request(&self, method: &str, params: Value) -> Result<Value, ServiceError> {
+        let request = serde_json::from_value(json!({"method": method, "params": params}));
+        let request = request.map_err(|_| ServiceError::UnexpectedResponse)?;
+        Ok(json!(self.peer.send_request(request).await?))
+    }
+
+    /// The first `max_entries` of a list that comes in pages.
+    pub(crate) async fn list(
+        &self,
+        method: &str,
+        field: &str,
+        max_entries: usize,
+    ) -> Result<Vec<Value>, ServiceError> {
+        let (mut entries, mut cursors) = (Vec::new(), Vec::new());
+        while entries.len() < max_entries && cursors.len() < MAX_PAGES {
+            let params = cursors.last().map_or(json!({}), |cursor| json!({"cursor": cursor}));
+            let mut page = self.request(method, params).await?;
+            let Some(Value::Array(more)) = page.get_mut(field) else {
+                return Err(ServiceError::UnexpectedResponse);
+            };
+            entries.append(more);
+            match page["nextCursor"].as_str().map(String::from) {
+                Some(next) if !cursors.contains(&next) => cursors.push(next),
+                _ => break,
+            }
+        }
+        entries.truncate(max_entries);
+        Ok(entries)
+    }
+
+    async fn read_catalog(&self) -> Result<Arc<Catalog>, ServiceError> {
+        let tools = self.list("tools/list", "tools", MAX_TOOLS).await?;
+        Ok(Arc::new(catalog::build(&self.settings.name, &tools)))
+    }
+
+    fn is_remote(&self) -> bool {
+        matches!(self.settings.transport, McpTransport::Http { .. })
+    }
+
+    /// Whether `error` may mean that only a new connection will help.
+    fn is_ominous(&self, error: &ServiceError) -> bool {
+        match error {
+            ServiceError::TransportClosed => true,
+            ServiceError::TransportSend(error) => {
+                !http::is_overload(&*error.error) && !http::needs_credentials(&*error.error)
+            }
+            // A server that has forgotten the session may say so with any error.
+            ServiceError::McpError(error) => {
+                self.is_remote() && error.code != ErrorCode::METHOD_NOT_FOUND
+            }
+            _ => false,
+        }
+    }
+}
+
+pub(crate) fn time_limit(settings: &McpServer) -> Duration {
+    Duration::try_from_secs_f64(settings.timeout_s.min(MAX_CHECK_S)).unwrap_or_default()
+}
+
+pub(crate) fn late(limit: Duration) -> String {
+    format!("did not answer within {} s; `timeout_s` sets the limit.", limit.as_secs_f64())
+}
+
+/// A whole message from a `problem` whose subject is the server, without the server's secrets.
+pub(crate) fn report(settings: &McpServer, problem: &str) -> String {
+    let (McpTransport::Stdio { env: values, .. } | McpTransport::Http { headers: values, .. }) =
+        &settings.transport;
+    let mut problem = problem.to_owned();
+    for (name, value) in values {
+        let secret = value.expose().trim_start_matches("Bearer ");
+        if secret.len() >= MIN_SECRET_BYTES {
+            problem = problem.replace(secret, &format!("[{name}]"));
+        }
+    }
+    format!("MCP server `{}` {}", settings.name, printable(&shorten(&problem, MAX_ERROR_BYTES)))
+}
+
+fn explain(error: &ServiceError) -> String {
+    match error {
+        ServiceError::McpError(error) => {
+            format!("answered with error {}: {}", error.code.0, error.message)
+        }
+        ServiceError::TransportSend(error) => format!("failed: {}", http::explain(&*error.error)),
+        ServiceError::TransportClosed => DISCONNECTED.into(),
+        ServiceError::UnexpectedResponse => "gave an answer that is not valid MCP.".into(),
+        other => format!("failed: {other}"),
+    }
+}
+
+/// Some older servers die of a first request that is not `initialize`, or answer it with a 500.
+pub(crate) fn may_need_older_handshake(error: &ClientInitializeError) -> bool {
+    match error {
+        ClientInitializeError::ConnectionClosed(_) => true,
+        ClientInitializeError::TransportError { error, .. } => {
+            error.error.is::<std::io::Error>() || http::is_overload(&*error.error)
+        }
+        ClientInitializeError::LegacyFallbackFailed { fallback, .. } => {
+            may_need_older_handshake(fallback)
+        }
+        _ => false,
+    }
+}
+
+fn is_refusal(error: &ServiceError) -> bool {
+    match error {
+        ServiceError::TransportSend(error) => http::needs_credentials(&*error.error),
+        other => matches!(other, ServiceError::McpError(_)),
+    }
+}
+
+pub(crate) fn explain_handshake(error: ClientInitializeError) -> String {
+    match error {
+        ClientInitializeError::LegacyFallbackFailed { fallback, .. } => {
+            explain_handshake(*fallback)
+        }
+        ClientInitializeError::TransportError { error, .. } => http::explain(&*error.error),
+        ClientInitializeError::ConnectionClosed(_) => format!("it {DISCONNECTED}"),
+        other => other.to_string(),
+    }
+}

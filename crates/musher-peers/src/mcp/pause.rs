@@ -1,0 +1,57 @@
+//! The times for which a server that has failed is left alone.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, MutexGuard},
+    time::Duration,
+};
+
+use musher_protocol::{McpServer, lock};
+use tokio::time::Instant;
+
+/// A problem that is the answer to everyone who asks, for a while.
+#[derive(Clone)]
+pub(crate) struct Pause {
+    until: Instant,
+    problem: String,
+}
+
+impl Pause {
+    pub(crate) fn new(length: Duration, problem: String) -> Self {
+        Self { until: Instant::now() + length, problem }
+    }
+
+    /// `None` once it is over.
+    pub(crate) fn refusal(&self) -> Option<String> {
+        let wait_s = self.until.checked_duration_since(Instant::now())?.as_secs_f64().ceil();
+        Some(format!("{}\nIt will not be tried again for {wait_s} s.", self.problem))
+    }
+}
+
+/// The servers that have lately failed to start. Clones share them, so that one session's wait
+/// spares the others theirs. A server whose settings have changed is another server.
+#[derive(Clone, Default)]
+pub struct FailedStarts(Arc<Mutex<Vec<FailedStart>>>);
+
+struct FailedStart {
+    settings: Arc<McpServer>,
+    cwd: PathBuf,
+    pause: Pause,
+}
+
+impl FailedStarts {
+    pub(crate) fn note(&self, settings: Arc<McpServer>, cwd: PathBuf, pause: Pause) {
+        self.current().push(FailedStart { settings, cwd, pause });
+    }
+
+    pub(crate) fn refusal(&self, settings: &McpServer, cwd: &Path) -> Option<String> {
+        let starts = self.current();
+        starts.iter().rfind(|it| *it.settings == *settings && it.cwd == cwd)?.pause.refusal()
+    }
+
+    fn current(&self) -> MutexGuard<'_, Vec<FailedStart>> {
+        let mut starts = lock(&self.0);
+        starts.retain(|start| start.pause.until > Instant::now());
+        starts
+    }
+}

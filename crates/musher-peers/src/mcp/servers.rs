@@ -1,0 +1,209 @@
+//! A session's MCP servers.
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard},
+};
+
+use futures_util::future::join_all;
+use musher_auth::Credentials;
+use musher_protocol::{
+    McpServer, ToolOutput, ToolSpec, lock,
+    text::{nearest, suggest},
+};
+use rmcp::model::{CallToolRequestParams, CallToolResponse};
+use serde_json::{Map, Value, json};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    catalog::{Effect, prefix},
+    content,
+    link::Link,
+    pause::FailedStarts,
+    supervisor::{Context, Server},
+};
+
+/// Resources listed for one server, and as many templates.
+const MAX_RESOURCES: usize = 500;
+const MAY_HAVE_RUN: &str = "The call was not repeated, and may have had effects.";
+
+/// A session's MCP servers. Each starts when it is first needed and is shared by all callers.
+///
+/// Every future here may be dropped at any point. Dropping this kills the servers.
+pub struct Servers {
+    context: Arc<Context>,
+    servers: Mutex<BTreeMap<String, Arc<Server>>>,
+}
+
+impl Servers {
+    /// Programs will run in `cwd`, without the `withheld` variables unless their own `env` sets
+    /// them. No I/O.
+    pub fn new(
+        servers: Vec<McpServer>,
+        cwd: PathBuf,
+        withheld: Vec<String>,
+        credentials: Credentials,
+        failed_starts: FailedStarts,
+    ) -> Self {
+        let closing = CancellationToken::new();
+        let servers = servers.into_iter().map(|server| (server.name.clone(), Server::new(server)));
+        Self {
+            context: Arc::new(Context { cwd, withheld, credentials, failed_starts, closing }),
+            servers: Mutex::new(servers.collect()),
+        }
+    }
+
+    /// Adds a definition's inline server. Adding the same one again does nothing. No I/O.
+    pub fn add(&self, server: McpServer) -> Result<(), String> {
+        let mut servers = self.servers();
+        let known =
+            servers.entry(server.name.clone()).or_insert_with(|| Server::new(server.clone()));
+        if *known.settings == server {
+            return Ok(());
+        }
+        Err(format!(
+            "There is already an MCP server `{}` with other settings. Rename one of the two.",
+            server.name
+        ))
+    }
+
+    /// The servers' names, in order. No I/O.
+    pub fn names(&self) -> Vec<String> {
+        self.servers().keys().cloned().collect()
+    }
+
+    /// The server that a tool of this full name would belong to. No I/O.
+    pub fn owner(&self, tool: &str) -> Option<String> {
+        // Of the servers `a` and `a_`, which come in that order, `mcp__a___b` is the latter's.
+        self.servers().keys().rfind(|server| tool.starts_with(&prefix(server))).cloned()
+    }
+
+    /// What the tool of this full name does, or `None` if `server` has no such tool.
+    pub async fn effect(&self, server: &str, tool: &str) -> Result<Option<Effect>, String> {
+        Ok(self.link(server).await?.catalog.get(tool).map(|tool| tool.effect))
+    }
+
+    /// A server's tools, named `mcp__SERVER__TOOL`, in order of name.
+    pub async fn tools(&self, server: &str) -> Result<Vec<ToolSpec>, String> {
+        Ok(self.link(server).await?.catalog.values().map(|tool| tool.spec.clone()).collect())
+    }
+
+    /// Calls a tool by its full name. On `cancel` it tells the server and returns at once.
+    pub async fn call(
+        &self,
+        tool: &str,
+        arguments: Value,
+        cancel: &CancellationToken,
+    ) -> ToolOutput {
+        let (link, request) = match cancel.run_until_cancelled(self.prepare(tool, arguments)).await
+        {
+            Some(Ok(prepared)) => prepared,
+            Some(Err(error)) => return ToolOutput::error(error),
+            None => return ToolOutput::error("The call was cancelled before it was sent."),
+        };
+        // Dropping rmcp's future is what sends the server the cancellation.
+        match cancel.run_until_cancelled(link.watch(link.peer.call_tool_once(request))).await {
+            Some(Ok(CallToolResponse::Complete(result))) => content::of_call(&json!(result)),
+            Some(Ok(_)) => ToolOutput::error(
+                "The server asked for input or started a task, and Musher supports neither.",
+            ),
+            Some(Err(failure)) if failure.is_refusal => ToolOutput::error(failure.text),
+            Some(Err(failure)) => ToolOutput::error(format!("{}\n{MAY_HAVE_RUN}", failure.text)),
+            None => ToolOutput::error("The call was cut off, and may have had effects."),
+        }
+    }
+
+    /// Whether the server says that it offers resources.
+    pub async fn has_resources(&self, server: &str) -> bool {
+        let info = self.link(server).await.ok().and_then(|link| link.peer.peer_info());
+        info.is_some_and(|info| info.capabilities.resources.is_some())
+    }
+
+    /// A server's resources and resource templates, one a line, for a model to read.
+    pub async fn resources(&self, server: &str) -> ToolOutput {
+        let list = async {
+            let link = self.link(server).await?;
+            if !self.has_resources(server).await {
+                return Ok(content::of_listing(&[], false));
+            }
+            let (resources, templates) = tokio::join!(
+                link.watch(link.list("resources/list", "resources", MAX_RESOURCES + 1)),
+                link.watch(link.list(
+                    "resources/templates/list",
+                    "resourceTemplates",
+                    MAX_RESOURCES
+                ))
+            );
+            let mut entries = resources.map_err(|failure| failure.text)?;
+            let has_more = entries.len() > MAX_RESOURCES;
+            entries.truncate(MAX_RESOURCES);
+            // Many servers that have resources do not know the method for templates.
+            entries.extend(templates.unwrap_or_default());
+            Ok::<_, String>(content::of_listing(&entries, has_more))
+        };
+        list.await.unwrap_or_else(ToolOutput::error)
+    }
+
+    /// The content of a resource.
+    pub async fn read_resource(&self, server: &str, uri: &str) -> ToolOutput {
+        let read = async {
+            let link = self.link(server).await?;
+            let result = link.watch(link.request("resources/read", json!({"uri": uri}))).await;
+            result.map(|result| content::of_resource(&result)).map_err(|failure| failure.text)
+        };
+        read.await.unwrap_or_else(ToolOutput::error)
+    }
+
+    /// Ends every server. Their processes are gone on return, and none starts afterwards.
+    pub async fn close(&self) {
+        self.context.closing.cancel();
+        let servers: Vec<_> = self.servers().values().cloned().collect();
+        join_all(servers.iter().map(|server| server.ended())).await;
+    }
+
+    async fn prepare(
+        &self,
+        tool: &str,
+        arguments: Value,
+    ) -> Result<(Link, CallToolRequestParams), String> {
+        let arguments = match arguments {
+            Value::Object(arguments) => arguments,
+            Value::Null => Map::new(),
+            _ => return Err("The arguments must be one JSON object. Call again with one.".into()),
+        };
+        let server = self.owner(tool);
+        let server = server.as_deref().or_else(|| tool.split("__").nth(1)).unwrap_or(tool);
+        let link = self.link(server).await?;
+        let Some(found) = link.catalog.get(tool) else {
+            let near = nearest(tool, link.catalog.keys().map(String::as_str));
+            let hint = near.map(|near| format!(" Did you mean `{near}`?")).unwrap_or_default();
+            return Err(format!("MCP server `{server}` has no tool `{tool}`.{hint}"));
+        };
+        let request = CallToolRequestParams::new(found.own_name.clone()).with_arguments(arguments);
+        Ok((link, request))
+    }
+
+    async fn link(&self, name: &str) -> Result<Link, String> {
+        let Some(server) = self.servers().get(name).cloned() else {
+            let names = self.names();
+            let hint = match names.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
+                [] => "None is configured.".into(),
+                names => suggest(name, names),
+            };
+            return Err(format!("There is no MCP server `{name}`. {hint}"));
+        };
+        server.link(&self.context).await
+    }
+
+    fn servers(&self) -> MutexGuard<'_, BTreeMap<String, Arc<Server>>> {
+        lock(&self.servers)
+    }
+}
+
+impl fmt::Debug for Servers {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Servers").field(&self.names()).finish()
+    }
+}
