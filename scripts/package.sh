@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
 # Builds an archive and, where dpkg-deb exists, a Debian package, both in target/package.
-# Usage: scripts/package.sh [PATH_TO_MUSHER]    Without a path, it builds the release binary.
+# Usage: scripts/package.sh [PATH_TO_MUSHER]    Without a path, it builds with the `dist` profile.
 set -euo pipefail
 umask 022
 musher=${1:+$(realpath "$1")}
 cd "$(dirname "$0")/.."
 if [ -z "$musher" ]; then
-    cargo build --release --locked --target-dir target
-    musher=$PWD/target/release/musher
+    cargo build --profile dist --locked --target-dir target
+    musher=$PWD/target/dist/musher
 fi
 version=$("$musher" --version | cut -d' ' -f2)
 name=musher-$version-$(uname -m)-$(uname -s | tr '[:upper:]' '[:lower:]')
@@ -47,8 +47,7 @@ mv "$prefix" "$root/usr"
 install -D -m 644 scripts/debian/apparmor "$root/usr/share/musher/apparmor"
 install -m 755 scripts/debian/postinst scripts/debian/postrm "$root/DEBIAN"
 architecture=$(dpkg --print-architecture)
-glibc=$(grep -aoE 'GLIBC_(2\.[0-9]+|ABI_DT_RELR)' "$musher" |
-    sed 's/GLIBC_//; s/ABI_DT_RELR/2.36/' | sort -V | tail -1)
+glibc=$(grep -aoE 'GLIBC_2\.[0-9]+' "$musher" | cut -d_ -f2 | sort -V | tail -1)
 cat >"$root/DEBIAN/control" <<CONTROL
 Package: musher
 Version: $version

@@ -64,12 +64,12 @@ class Peer:
 
 class Musher(Peer):
     program = Path(
-        os.environ.get("MUSHER_BIN", REPOSITORY / "target/release/musher")
+        os.environ.get("MUSHER_BIN", REPOSITORY / "target/dist/musher")
     ).resolve()
 
     def install(self) -> None:
         manifest = REPOSITORY / "Cargo.toml"
-        run("cargo", "build", "--release", "--locked", "--manifest-path", manifest)
+        run("cargo", "build", "--profile=dist", "--locked", "--manifest-path", manifest)
 
     def configure(self, home: Path, limit: int | None) -> Env:
         lines = [

@@ -2,21 +2,17 @@
 
 use std::{
     collections::HashMap,
-    panic,
-    sync::{Arc, Mutex, PoisonError},
-    thread,
+    sync::{Arc, Mutex},
 };
 
-use musher_protocol::BuiltinTool;
+use musher_protocol::{BuiltinTool, lock};
 
 use crate::{
     Agents, Places,
     loading::{Loaded, load},
-    walk::{self, Found, Scan},
+    walk,
+    walk::{Found, Scan},
 };
-
-/// From this many new files on, a second thread saves more than it costs.
-const MANY_FILES: usize = 64;
 
 /// The definitions and skills in a session's [`Places`].
 #[derive(Debug)]
@@ -43,7 +39,7 @@ impl Library {
     /// The agents as the files have them now. It blocks to list the folders, and reads only what
     /// has changed; if nothing has, the same `Arc` comes back. `trusts` judges a project's claims.
     pub fn current(&self, trusts: &dyn Fn(&str) -> bool) -> Arc<Agents> {
-        let mut last = self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last = lock(&self.last);
         let scan = walk::scan(&self.places.sources());
         if let Some(last) = &*last
             && last.scan == scan
@@ -59,10 +55,7 @@ impl Library {
             Some(&(before, loaded)) if before == file => loaded.clone(),
             _ => Arc::new(load(file, self.tools).unwrap_or_else(Loaded::Broken)),
         };
-        let loaded = match scan.files.len().saturating_sub(known.len()) {
-            ..MANY_FILES => scan.files.iter().map(one).collect(),
-            _ => map_in_halves(&scan.files, one),
-        };
+        let loaded: Vec<_> = scan.files.iter().map(one).collect();
         let agents = Arc::new(Agents::assemble(
             self.tools,
             &self.places.project_root,
@@ -73,19 +66,4 @@ impl Library {
         *last = Some(Reading { scan, loaded, agents: agents.clone() });
         agents
     }
-}
-
-/// Maps on two threads, or on this one if no other can be had.
-fn map_in_halves<T: Send>(files: &[Found], one: impl Fn(&Found) -> T + Sync) -> Vec<T> {
-    let (first, second) = files.split_at(files.len() / 2);
-    let map = |half: &[Found]| half.iter().map(&one).collect::<Vec<_>>();
-    thread::scope(|scope| {
-        let other = thread::Builder::new().spawn_scoped(scope, || map(second));
-        let mut all = map(first);
-        all.extend(match other {
-            Ok(other) => other.join().unwrap_or_else(|payload| panic::resume_unwind(payload)),
-            Err(_) => map(second),
-        });
-        all
-    })
 }

@@ -19,7 +19,7 @@ pub mod task;
 
 pub use family::Family;
 pub use keeper::{is_kept, run_keeper_if_asked};
-pub use platform::{raise_open_file_limit, tune_allocator};
+pub use platform::raise_open_file_limit;
 pub use process::{Exit, OutputPipe, Process};
 pub use program::{Ending, Output, Pipes, Program};
 pub use sandbox::{

@@ -7,13 +7,15 @@ use reqwest::{
     RequestBuilder, Response,
     header::{CONTENT_TYPE, HeaderName, LOCATION},
 };
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::{
+    task::coop::consume_budget,
+    time::{Instant, timeout, timeout_at},
+};
 
 use crate::{
     complaint::{Complaint, MAX_ERROR_BODY_BYTES},
     decode::{Decoding, Stage},
     failure::Failure,
-    pace::Crowd,
     transport::Provider,
 };
 
@@ -35,7 +37,6 @@ const DRAIN_WAIT: Duration = Duration::from_millis(250);
 pub(crate) async fn run(
     request: RequestBuilder,
     provider: &Provider,
-    crowd: &Crowd,
     mut decoding: Decoding<'_>,
     deadlines: Deadlines,
     on_start: impl FnOnce(),
@@ -46,11 +47,13 @@ pub(crate) async fn run(
     let mut response = accepted(response, deadlines.idle).await?;
     let claims_stream =
         header(&response, CONTENT_TYPE).is_some_and(|it| it.contains("event-stream"));
-    let (mut on_start, mut pacer) = (Some(on_start), crowd.pacer());
+    let mut on_start = Some(on_start);
     watch.note(Instant::now(), &decoding);
 
     while decoding.stage() != Stage::Ended {
-        let read = pacer.pace(watch.guard(response.chunk())).await;
+        // Reads of an HTTP/2 stream's backlog are all ready, and would never let a listener run.
+        consume_budget().await;
+        let read = watch.guard(response.chunk()).await;
         match read.and_then(|read| read.map_err(Failure::Cut)) {
             Ok(Some(bytes)) => decoding.feed(&bytes)?,
             Ok(None) => return decoding.end(claims_stream),

@@ -2,8 +2,7 @@
 //!
 //! [`Providers::complete`] makes one attempt at one request. Only `transport`, `exchange` and
 //! `fetch` do I/O: a `format` turns a `history` into bytes, and the events of a stream into a
-//! `draft` reply. `backoff` and `cache` decide when a request may go, and `pace` when its reply is
-//! read.
+//! `draft` reply. `backoff` and `cache` decide when a request may go.
 
 mod address;
 mod backoff;
@@ -22,7 +21,6 @@ mod format;
 mod formats;
 mod history;
 mod media;
-mod pace;
 mod sse;
 #[cfg(test)]
 mod tests;
@@ -31,7 +29,7 @@ mod tuning;
 
 use musher_protocol::{Delta, Endpoint, Media, ModelError, ModelRequest, Reply, Secret};
 
-use crate::{decode::Decoding, draft::Draft, failure::Failure, pace::Crowd, transport::Transport};
+use crate::{decode::Decoding, draft::Draft, failure::Failure, transport::Transport};
 pub use crate::{decode::replay, exchange::Deadlines};
 
 /// Why the model would get only a note in place of `media`, if it would.
@@ -49,7 +47,6 @@ pub fn refusal_of(endpoint: &Endpoint, media: &Media) -> Option<String> {
 #[derive(Debug, Default)]
 pub struct Providers {
     transport: Transport,
-    crowd: Crowd,
 }
 
 impl Providers {
@@ -99,8 +96,7 @@ impl Providers {
             }
         };
         // The back-off begins while the slot is held, so that the next in the queue sees it.
-        let outcome =
-            exchange::run(post, &provider, &self.crowd, decoding, deadlines, on_start).await;
+        let outcome = exchange::run(post, &provider, decoding, deadlines, on_start).await;
         outcome.inspect(|_| provider.backoff.note_healthy()).map_err(|failure| {
             let is_busy = failure.is_busy();
             let error = explain(failure);

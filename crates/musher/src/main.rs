@@ -25,7 +25,6 @@ use crate::{commands::Cli, exit::Failure, output::Stream};
 fn main() -> ExitCode {
     musher_host::run_keeper_if_asked();
     musher_host::raise_open_file_limit();
-    musher_host::tune_allocator();
 
     let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => runtime,

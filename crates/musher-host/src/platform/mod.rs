@@ -16,8 +16,8 @@ use std::{error::Error, io, iter};
 pub(crate) use linux::*;
 #[cfg(target_os = "macos")]
 pub(crate) use macos::*;
+pub use unix::raise_open_file_limit;
 pub(crate) use unix::*;
-pub use unix::{raise_open_file_limit, tune_allocator};
 
 /// The kind that an error which [passes](is_passing) keeps once it has been put into words.
 pub(crate) const PASSING: io::ErrorKind = io::ErrorKind::WouldBlock;

@@ -38,25 +38,6 @@ pub fn raise_open_file_limit() {
     }
 }
 
-/// Fits glibc's allocator to one busy thread that builds and drops a request each turn. Call it
-/// before another thread is started.
-pub fn tune_allocator() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    for (option, value) in [
-        // A heap for each short-lived thread would grow by a system call a page, and serve no other.
-        // With fewer than these, threads that work at once wait for each other.
-        (libc::M_ARENA_MAX, 4),
-        // Pages that go back to the system after one request are faulted in again for the next.
-        (libc::M_TRIM_THRESHOLD, 8 << 20),
-        (libc::M_MMAP_THRESHOLD, 4 << 20),
-        // Each large allocation would sweep the fast bins first.
-        (libc::M_MXFAST, 0),
-    ] {
-        // SAFETY: the call takes two numbers, and only sets an option of the allocator.
-        unsafe { libc::mallopt(option, value) };
-    }
-}
-
 /// The soft limit on open files before [`raise_open_file_limit`] raised it.
 pub(crate) fn original_open_file_limit() -> Option<u64> {
     ORIGINAL_OPEN_FILE_LIMIT.get().copied()
