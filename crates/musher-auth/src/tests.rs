@@ -169,9 +169,9 @@ async fn a_token_is_refreshed_once_before_it_expires_and_once_after_it_is_refuse
 }
 
 #[tokio::test]
-#[ignore = "a process of the next test's"]
+#[ignore = "a stand-in for Musher, started by the next test"]
 async fn many_agents() {
-    let Ok(path) = env::var("CREDENTIALS") else { return };
+    let path = env::var("CREDENTIALS").expect("only the next test starts this");
     let oauth = serde_json::from_str(&env::var("OAUTH").unwrap()).unwrap();
     let (credentials, subject) = (Credentials::at(path.into()), acme());
     credentials.list().await.unwrap();

@@ -5,6 +5,10 @@
 //!
 //! Internal to Musher; no stable API.
 
+#[cfg(test)]
+#[macro_use]
+extern crate musher_test_needs;
+
 pub mod acp;
 mod backoff;
 mod child;

@@ -3,6 +3,10 @@
 //! A session has one [`Workspace`]: a [`Request`] goes in and its outcome comes out. A tool is one
 //! file that implements `Tool`, and one line in `tools.rs`.
 
+#[cfg(test)]
+#[macro_use]
+extern crate musher_test_needs;
+
 mod attach;
 mod extension;
 mod fetch;

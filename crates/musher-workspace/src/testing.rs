@@ -19,16 +19,6 @@ use tempfile::TempDir;
 
 use crate::{Signals, Workspace, WorkspaceSettings};
 
-/// Ends the test early on a system that has no namespaces to give.
-macro_rules! needs_namespaces {
-    () => {
-        if Level::available().await.unwrap() != Some(Level::Namespaces) {
-            return eprintln!("skipped: this system restricts namespaces");
-        }
-    };
-}
-pub(crate) use needs_namespaces;
-
 impl Default for WorkspaceSettings {
     fn default() -> Self {
         Self {

@@ -2,6 +2,10 @@
 
 #![expect(clippy::unwrap_used, reason = "a fixture that cannot be set up fails its test")]
 
+#[cfg(target_os = "linux")]
+#[macro_use]
+extern crate musher_test_needs;
+
 mod processes;
 #[cfg(target_os = "linux")]
 mod sandbox;

@@ -130,12 +130,11 @@ async fn only_the_death_of_its_keeper_is_an_error_and_it_does_not_hang() {
 #[tokio::test]
 #[ignore = "a stand-in for Musher, started by another test"]
 async fn stand_in_whose_binary_is_removed() {
-    if is_stand_in() {
-        if cfg!(target_os = "linux") {
-            fs::remove_file(env::current_exe().unwrap()).unwrap();
-        }
-        run(bash(STUBBORN)).await;
+    assert_is_stand_in();
+    if cfg!(target_os = "linux") {
+        fs::remove_file(env::current_exe().unwrap()).unwrap();
     }
+    run(bash(STUBBORN)).await;
 }
 
 #[tokio::test]
@@ -171,9 +170,7 @@ async fn a_daemon_that_a_program_starts_counts_as_kept() {
 #[tokio::test]
 #[ignore = "a stand-in for Musher, started by another test"]
 async fn stand_in_with_a_secret_and_a_raised_limit() {
-    if !is_stand_in() {
-        return;
-    }
+    assert_is_stand_in();
     let limit = Rlimit { current: Some(200), ..getrlimit(Resource::Nofile) };
     setrlimit(Resource::Nofile, limit).unwrap();
     raise_open_file_limit();

@@ -85,7 +85,7 @@ pub(crate) fn stand_in(binary: &Path, name: &str, folder: &Path) -> Command {
     command
 }
 
-/// Whether [`stand_in`] started this process, as opposed to `cargo test -- --ignored`.
-pub(crate) fn is_stand_in() -> bool {
-    env::var_os("STAND_IN").is_some()
+/// Fails unless [`stand_in`] started this process, as opposed to `cargo test -- --ignored`.
+pub(crate) fn assert_is_stand_in() {
+    assert!(env::var_os("STAND_IN").is_some(), "only another test starts this");
 }

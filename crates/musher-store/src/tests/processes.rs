@@ -56,10 +56,8 @@ impl Drop for Writer {
 #[tokio::test]
 #[ignore = "a process that the other tests start"]
 async fn writer() {
-    let (Some(folder), Ok(number)) = (env::var_os("WRITER_FOLDER"), env::var("WRITER_NUMBER"))
-    else {
-        return;
-    };
+    let [folder, number] = ["WRITER_FOLDER", "WRITER_NUMBER"]
+        .map(|name| env::var(name).expect("only another test starts this"));
     let mut gate = io::stdin().lines();
     eprintln!("ready");
     gate.next();

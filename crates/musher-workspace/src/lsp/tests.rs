@@ -4,7 +4,7 @@ use musher_host::Level;
 use musher_protocol::{LanguageServer, Mode};
 use serde_json::{Value, json};
 
-use crate::testing::{Agent, Project, needs_namespaces};
+use crate::testing::{Agent, Project};
 
 const SCRIPT: &str = include_str!("../../../musher-peers/src/lsp/tests/server.pl");
 
@@ -58,9 +58,9 @@ fn the_tool_is_small_and_offered_only_with_a_server_that_may_start() {
     assert_eq!(offered(Project::new()), None);
 }
 
+#[needs(namespaces)]
 #[tokio::test]
 async fn the_first_edit_of_a_served_file_starts_the_server_and_gets_its_new_errors() {
-    needs_namespaces!();
     let project = project(&[], |_| ());
     let agent = project.agent();
     project.put("a.toy", "BAD old\r\nfine\r\n");
@@ -81,9 +81,9 @@ async fn the_first_edit_of_a_served_file_starts_the_server_and_gets_its_new_erro
     assert!(!is_running(&agent));
 }
 
+#[needs(namespaces)]
 #[tokio::test]
 async fn an_edit_succeeds_whatever_is_wrong_with_the_server() {
-    needs_namespaces!();
     for (command, edit_wait_s, content, cause) in [
         ("/no/such/server", 600.0, "x", "did not start"),
         ("perl server.pl garbled", 600.0, "x", "broke the protocol"),
@@ -126,9 +126,9 @@ async fn nothing_starts_without_trust_or_against_a_rule() {
     }
 }
 
+#[needs(namespaces)]
 #[tokio::test]
 async fn agents_of_every_mode_share_one_server_that_cannot_write() {
-    needs_namespaces!();
     let project = project(&[], |_| ());
     let (bold, meek) =
         (project.agent().in_mode(Mode::Yolo), project.agent().in_mode(Mode::ReadOnly));
@@ -138,9 +138,9 @@ async fn agents_of_every_mode_share_one_server_that_cannot_write() {
     assert_eq!(fact(&meek, "instance").await, instance);
 }
 
+#[needs(namespaces)]
 #[tokio::test]
 async fn a_denied_file_is_hidden_from_the_server_even_if_it_comes_later_or_is_replaced() {
-    needs_namespaces!();
     let project = project(&["read(secret.*)"], |_| ());
     let agent = project.agent();
     assert_eq!(fact(&agent, "secret").await, "It holds:");
@@ -152,9 +152,9 @@ async fn a_denied_file_is_hidden_from_the_server_even_if_it_comes_later_or_is_re
     assert!(error.contains("denies"), "{error}");
 }
 
+#[needs(namespaces)]
 #[tokio::test]
 async fn places_in_denied_files_are_left_out() {
-    needs_namespaces!();
     let project = project(&["read(secret.*)"], |_| ());
     project.put("a.toy", "keys\n  a.key");
     project.put("plain.indexed", "key = 1");
@@ -167,9 +167,9 @@ async fn places_in_denied_files_are_left_out() {
     }
 }
 
+#[needs(namespaces)]
 #[tokio::test]
 async fn a_name_that_first_stands_in_comments_is_asked_about_further_on() {
-    needs_namespaces!();
     let project = project(&[], |_| ());
     let agent = project.agent();
     let define = |line: usize| {
@@ -184,9 +184,9 @@ async fn a_name_that_first_stands_in_comments_is_asked_about_further_on() {
     assert!(define(0).await.contains("Give a `line`"));
 }
 
+#[needs(namespaces)]
 #[tokio::test]
 async fn a_question_that_the_server_does_not_know_is_referred_to_grep() {
-    needs_namespaces!();
     let project = project(&[], |server| server.command.push("no-search".into()));
     let search = json!({"action": "symbols", "path": "facts.toy", "symbol": "area"});
     let error = project.agent().error("lsp", search).await;
@@ -214,9 +214,9 @@ async fn a_wrong_request_is_told_how_to_mend_it_and_starts_nothing() {
     assert!(!is_running(&project.agent()));
 }
 
+#[needs(namespaces)]
 #[tokio::test]
 async fn a_worktree_has_its_own_server_which_ends_with_it() {
-    needs_namespaces!();
     let project = project(&[], |_| ());
     let (parent, mut child) = (project.agent().in_mode(Mode::Yolo), project.agent());
     let commit = "git init -q && git add . && git -c user.name=a -c user.email=a@b commit -qm a";

@@ -1,5 +1,8 @@
 //! Black-box tests: the real binary against a scripted model server.
 
+#[macro_use]
+extern crate musher_test_needs;
+
 mod acp;
 mod control;
 mod demo;

@@ -7,13 +7,12 @@ use super::support::*;
 
 const SDK: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/src/mcp/tests/sdk.py");
 
+#[needs(python_mcp)]
 #[tokio::test]
-#[ignore = "needs MCP_PYTHON, a Python with the package `mcp`"]
 async fn a_server_on_the_python_sdk_works_over_both_transports() {
-    let python = std::env::var("MCP_PYTHON").unwrap();
     let (local, distant) = (Session::new().await, Session::new().await);
-    local.servers.add(stdio(&python, &[SDK, "stdio"])).unwrap();
-    let (_server, url) = distant.listen(&python, SDK).await;
+    local.servers.add(stdio("python3", &[SDK, "stdio"])).unwrap();
+    let (_server, url) = distant.listen("python3", SDK).await;
     distant.servers.add(remote(&url, None)).unwrap();
 
     for session in [local, distant] {

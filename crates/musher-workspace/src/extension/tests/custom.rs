@@ -4,7 +4,7 @@ use musher_host::Level;
 use musher_protocol::{CustomTool, Mode};
 use serde_json::json;
 
-use crate::testing::{Project, needs_namespaces};
+use crate::testing::Project;
 
 fn tool(name: &str, script: &str) -> CustomTool {
     CustomTool {
@@ -82,9 +82,9 @@ async fn a_stop_cuts_the_tool_off_with_its_output_so_far() {
     assert!(error.starts_with("begun\n[The call was cut off."), "{error}");
 }
 
+#[needs(namespaces)]
 #[tokio::test]
 async fn the_mode_and_the_sandbox_hold_whatever_the_tool_claims() {
-    needs_namespaces!();
     let looks = CustomTool { is_read_only: true, ..tool("looks", "touch made") };
     let project = project_with([looks, tool("leaves", "touch made ../outside/made")]);
     let reader = project.agent().in_mode(Mode::ReadOnly);
@@ -102,9 +102,9 @@ async fn the_mode_and_the_sandbox_hold_whatever_the_tool_claims() {
     assert!(!project.outside("made").exists());
 }
 
+#[needs(namespaces)]
 #[tokio::test]
 async fn a_program_outside_the_workspace_runs_in_the_sandbox_without_the_keys() {
-    needs_namespaces!();
     let project = Project::with_settings(|settings| {
         let path = settings.workspace.with_file_name("outside").join("tool");
         fs::write(&path, "#!/bin/sh\necho \"[$CARGO_PKG_NAME]\"").unwrap();

@@ -6,10 +6,7 @@ use musher_protocol::{
 };
 use serde_json::{Value, json};
 
-use crate::{
-    Attacher,
-    testing::{Project, needs_namespaces},
-};
+use crate::{Attacher, testing::Project};
 
 fn hook(point: HookPoint, tools: &[&str], command: &str) -> Hook {
     let tools = tools.iter().map(ToString::to_string).collect();
@@ -87,9 +84,9 @@ async fn checks_merges_and_attachments_pass_the_hooks_too() {
     assert_eq!(calls, expected);
 }
 
+#[needs(namespaces)]
 #[tokio::test]
 async fn an_agent_cannot_put_its_own_script_in_a_hooks_place() {
-    needs_namespaces!();
     let project = project_with([hook(AfterTool, &[], "sh checks/after.sh")]);
     project.put("checks/after.sh", "echo \"users $MUSHER_AGENT_CWD\"");
     let mut agent = project.agent();

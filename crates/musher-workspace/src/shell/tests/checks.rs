@@ -38,6 +38,7 @@ async fn verify_has_only_the_agents_rights() {
     assert!(matches!(asked, ToolOutcome::NeedsApproval(_)));
 }
 
+#[needs(namespaces)]
 #[tokio::test]
 async fn setup_has_the_network_but_is_otherwise_sandboxed() {
     let project = Project::new();
@@ -47,6 +48,5 @@ async fn setup_has_the_network_but_is_otherwise_sandboxed() {
     assert_eq!(set_up(shared, agent.id, &connect, &agent.rights, &cancel).await, Ok(()));
     let escape = set_up(shared, agent.id, "echo >../outside/x", &agent.rights, &cancel).await;
     assert!(escape.unwrap_err().contains("[Exit code 1]") && !project.outside("x").exists());
-    needs_namespaces!();
     assert!(agent.error("bash", command(&connect)).await.contains("`sandbox.hosts`"));
 }

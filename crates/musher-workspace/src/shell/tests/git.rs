@@ -101,9 +101,9 @@ async fn erasing_the_repository_does_not_last() {
     }
 }
 
+#[needs(namespaces)]
 #[tokio::test]
 async fn a_false_object_or_a_ref_to_nothing_is_not_carried_back() {
-    needs_namespaces!();
     let project = Project::new();
     look(&project, FIRST_COMMIT).await;
     let before = look(&project, GUARDED).await;
@@ -117,9 +117,9 @@ async fn a_false_object_or_a_ref_to_nothing_is_not_carried_back() {
     assert_eq!(look(&project, GUARDED).await, before);
 }
 
+#[needs(namespaces)]
 #[tokio::test]
 async fn what_the_person_commits_and_stages_during_a_command_stays() {
-    needs_namespaces!();
     let project = gated(Project::new()).await;
     look(&project, &format!("mkfifo gate2; {FIRST_COMMIT}")).await;
     let agent = project.agent();
@@ -135,9 +135,9 @@ async fn what_the_person_commits_and_stages_during_a_command_stays() {
     assert_eq!(look(&project, state).await, "person\nfirst\nA  c\nA  own\nagent");
 }
 
+#[needs(namespaces)]
 #[tokio::test]
 async fn a_stash_outlives_a_session_that_is_dropped_in_the_middle_of_its_command() {
-    needs_namespaces!();
     let project = gated(Project::new()).await;
     look(&project, &format!("{FIRST_COMMIT}; echo unsaved >a")).await;
     let other = Agent::with_own_toolbox(project.path("").canonicalize().unwrap());
@@ -158,9 +158,9 @@ async fn a_stash_outlives_a_session_that_is_dropped_in_the_middle_of_its_command
     assert_eq!(project.agent().ok("bash", command("git stash pop -q; cat a")).await, "unsaved");
 }
 
+#[needs(namespaces)]
 #[tokio::test]
 async fn a_submodule_and_a_linked_worktree_take_commits() {
-    needs_namespaces!();
     let project = Project::new();
     look(&project, &format!("mkdir ../main; cd ../main; {FIRST_COMMIT}")).await;
     look(&project, "cd ../main; git worktree add -q -b linked ../workspace").await;
@@ -187,9 +187,9 @@ async fn a_git_file_that_a_command_writes_gives_it_no_other_repository() {
     assert_eq!(look(&project, "git -C ../outside branch").await, "* main");
 }
 
+#[needs(namespaces)]
 #[tokio::test]
 async fn a_committed_file_that_a_rule_hides_does_not_stop_a_commit() {
-    needs_namespaces!();
     let project = Project::with_rules(&[], &["read(prod.key)"]);
     look(&project, &format!("echo key >prod.key; touch -t 200001010000 prod.key; {FIRST_COMMIT}"))
         .await;

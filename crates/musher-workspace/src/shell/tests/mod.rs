@@ -12,7 +12,7 @@ use musher_protocol::{Action, ToolOutcome, ToolOutput};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use crate::testing::{Agent, Project, is_rerun_with, needs_namespaces};
+use crate::testing::{Agent, Project, is_rerun_with};
 
 /// Takes the lock that [`is_held`] tests, for the shell and all that it starts.
 const HOLD: &str = "exec 9>held; perl -e 'flock STDIN, 1' <&9";

@@ -2,12 +2,8 @@
 
 use super::*;
 
-async fn passes(files: &[(&str, &str)], version: &str, script: &str, expected: &str) {
-    needs_namespaces!();
+async fn passes(files: &[(&str, &str)], script: &str, expected: &str) {
     let project = Project::new();
-    if as_user(Path::new("/"), &format!("{version} &>/dev/null || echo no")).await == "no\n" {
-        return eprintln!("skipped: `{version}` fails here");
-    }
     for (name, content) in files {
         project.put(name, content);
     }
@@ -15,6 +11,7 @@ async fn passes(files: &[(&str, &str)], version: &str, script: &str, expected: &
     assert!(text.contains(expected), "{text}");
 }
 
+#[needs(namespaces)]
 #[tokio::test]
 async fn cargo_test_passes_in_the_sandbox() {
     let manifest = "[package]\nname = 'scratch'\nedition = '2024'\n[lib]\ndoctest = false";
@@ -23,9 +20,10 @@ async fn cargo_test_passes_in_the_sandbox() {
         std::net::TcpStream::connect(server.local_addr().unwrap()).unwrap();
     }"#;
     let files = [("Cargo.toml", manifest), ("src/lib.rs", test)];
-    passes(&files, "cargo --version", "cargo test --target-dir target", "1 passed").await;
+    passes(&files, "cargo test --target-dir target", "1 passed").await;
 }
 
+#[needs(namespaces, pytest)]
 #[tokio::test]
 async fn pytest_passes_in_the_sandbox() {
     let test = "import multiprocessing, os, socket
@@ -35,9 +33,10 @@ def test_serves(tmp_path):
     server = socket.create_server(('localhost', 0))
     socket.create_connection(server.getsockname())";
     let files = [("test_it.py", test)];
-    passes(&files, "python3 -m pytest --version", "python3 -m pytest", "1 passed").await;
+    passes(&files, "python3 -m pytest", "1 passed").await;
 }
 
+#[needs(namespaces, npm)]
 #[tokio::test]
 async fn npm_test_passes_in_the_sandbox() {
     let test = "const server = require('http').createServer((_, reply) => reply.end('served'));
@@ -47,5 +46,5 @@ async fn npm_test_passes_in_the_sandbox() {
         process.exit();
     });";
     let files = [("package.json", r#"{"scripts": {"test": "node it.js"}}"#), ("it.js", test)];
-    passes(&files, "npm --version", "npm test --no-update-notifier", "served").await;
+    passes(&files, "npm test --no-update-notifier", "served").await;
 }

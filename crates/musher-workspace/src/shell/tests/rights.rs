@@ -96,9 +96,9 @@ async fn guarded_variables_reach_no_command() {
     }
 }
 
+#[needs(namespaces)]
 #[tokio::test]
 async fn denied_and_guarded_paths_cannot_be_read_by_a_script() {
-    needs_namespaces!();
     let project = Project::with_rules(&[], &["read(.env)"]);
     for (name, refusal) in [("deep/.env", "Permission denied"), ("../guarded/key", "No such file")]
     {
@@ -108,9 +108,9 @@ async fn denied_and_guarded_paths_cannot_be_read_by_a_script() {
     }
 }
 
+#[needs(namespaces)]
 #[tokio::test]
 async fn existing_hooks_and_settings_in_the_workspace_are_read_only() {
-    needs_namespaces!();
     let project = Project::new();
     let setup = "git init -q; git config core.hooksPath hooks; git config include.path ../shared
         mkdir hooks .musher; touch shared .mcp.json";
@@ -132,6 +132,7 @@ async fn existing_hooks_and_settings_in_the_workspace_are_read_only() {
     assert!(!attempt(&project.agent(), "echo >module/code").await.is_error);
 }
 
+#[needs(namespaces, landlock)]
 #[tokio::test]
 async fn a_command_finds_the_users_cache_and_changes_only_the_projects_layer() {
     let Some(home) = env::var_os("CACHE_TEST_HOME") else {

@@ -4,7 +4,7 @@ use musher_host::Level;
 use serde_json::json;
 
 use super::{Repo, sh};
-use crate::testing::{is_rerun_with, needs_namespaces};
+use crate::testing::is_rerun_with;
 
 const IDENTITY: &str = "git config user.name a; git config user.email a@b";
 /// A package that is imported from its own folder, as `pip install -e .` leaves it.
@@ -15,6 +15,7 @@ async fn has_mounts() -> bool {
     Level::available().await.unwrap() == Some(Level::Namespaces)
 }
 
+#[needs(landlock)]
 #[tokio::test]
 async fn a_child_has_its_parents_dependencies_and_changes_only_its_own() {
     is_rerun_with(&[("MUSHER_SANDBOX", "landlock")]).await;
@@ -55,6 +56,7 @@ async fn a_grandchild_has_what_its_parent_installed_and_removed() {
     repo.assert_nothing_is_left();
 }
 
+#[needs(landlock, namespaces)]
 #[tokio::test]
 async fn an_editable_install_imports_the_childs_code_or_else_the_task_is_refused() {
     is_rerun_with(&[("MUSHER_SANDBOX", "landlock")]).await;
@@ -77,9 +79,9 @@ async fn an_editable_install_imports_the_childs_code_or_else_the_task_is_refused
     }
 }
 
+#[needs(namespaces)]
 #[tokio::test]
 async fn a_build_starts_warm_and_is_not_taken_for_one_that_the_parent_makes_later() {
-    needs_namespaces!();
     let repo = Repo::new(
         "mkdir target; touch target/CACHEDIR.TAG; echo target > .gitignore; echo old > source
         echo '[ source -nt target/built ] && cp source target/built && echo rebuilt; cat target/built' > make
@@ -94,6 +96,7 @@ async fn a_build_starts_warm_and_is_not_taken_for_one_that_the_parent_makes_late
     assert_eq!(repo.sh("ls ../trees/.frozen | wc -l"), "1");
 }
 
+#[needs(landlock)]
 #[tokio::test]
 async fn a_childs_branches_and_stash_are_its_own_and_none_of_its_commits_is_lost() {
     is_rerun_with(&[("MUSHER_SANDBOX", "landlock")]).await;
@@ -119,9 +122,9 @@ async fn a_childs_branches_and_stash_are_its_own_and_none_of_its_commits_is_lost
     );
 }
 
+#[needs(namespaces)]
 #[tokio::test]
 async fn siblings_do_not_meet_each_others_servers() {
-    needs_namespaces!();
     let repo = Repo::new("touch a");
     let serve = "perl -MIO::Socket -e '$s = IO::Socket::INET->new(LocalAddr => q(127.0.0.1:8123), \
                  Listen => 1) or die; fork and exit; sleep'";

@@ -1,6 +1,6 @@
 //! The manual's example and the published schema are true.
 
-use std::{env, io::Write, path::Path};
+use std::{env, path::Path};
 
 use super::*;
 
@@ -8,24 +8,10 @@ const MANUAL: &str = include_str!("../../../../../docs/reference/gateway.md");
 const EXAMPLE: &str = include_str!("../../../../../docs/examples/client.py");
 const SCHEMA: &str = include_str!("../../../../../docs/gateway.schema.json");
 
-/// Whether a Python that has `match` is installed. If not, says that the test is skipped.
-pub(super) fn has_python() -> bool {
-    let check = "python3 -c 'import sys; sys.exit(sys.version_info < (3, 10))'";
-    let mut command = Project::unconfigured().command("sh");
-    let is_there = Running::spawn(command.current_dir("/").args(["-c", check])).finish();
-    if !is_there.status.success() {
-        // The test harness would hide `eprintln!`.
-        _ = writeln!(std::io::stderr(), "skipped a test that needs Python 3.10 or later");
-    }
-    is_there.status.success()
-}
-
+#[needs(python_3_10)]
 #[test]
 fn the_example_client_in_the_manual_prints_a_delegated_answer() {
     assert!(MANUAL.contains(EXAMPLE), "gateway.md must quote docs/examples/client.py");
-    if !has_python() {
-        return;
-    }
     let stage = Stage::new(|goal, request, _| match (goal, request.turn()) {
         ("root", 0) => Some(delegate(["child"])),
         ("child", 0) => Some(Response::call("write", json!({ "path": "a", "content": "b" }))),

@@ -125,11 +125,9 @@ fn the_unix_socket_is_private_and_takes_the_place_of_nothing_that_is_in_use() {
     stage.connect().create();
 }
 
+#[needs(python_3_10)]
 #[test]
 fn a_command_that_an_agent_runs_is_refused_at_the_unix_socket() {
-    if !documents::has_python() {
-        return;
-    }
     let stage = Stage::new(|_, request, _| {
         let command = "python3 -c \"import socket; s = socket.socket(socket.AF_UNIX); \
                        s.connect('../gateway.sock'); print(s.makefile().readline())\"";

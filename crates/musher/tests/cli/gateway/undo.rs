@@ -310,6 +310,7 @@ fn what_a_command_plants_in_a_worktree_does_not_stand_in_the_way_of_its_merge() 
     assert_eq!((stage.project.read("a"), stage.project.exists(".envrc")), ("1\n".into(), false));
 }
 
+#[needs(landlock)]
 #[test]
 fn under_landlock_too_a_command_leaves_protected_paths_as_they_were() {
     let stage = stage();

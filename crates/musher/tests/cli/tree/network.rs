@@ -197,6 +197,7 @@ fn fetch_reads_the_persons_urls_unasked_and_not_those_of_an_attachment_or_a_pare
 
 /// What the sandbox without a network namespace must do as well.
 #[cfg(target_os = "linux")]
+#[needs(landlock)]
 #[test]
 fn landlock_has_the_proxy_mirrors_and_its_own_servers_and_nothing_else() {
     let (user, landlock) = (User::new(None), [("MUSHER_SANDBOX", "landlock")]);

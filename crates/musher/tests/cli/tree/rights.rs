@@ -171,6 +171,7 @@ fn the_script_of_a_definitions_server_is_protected_before_any_agent_uses_it() {
     assert_eq!(["server.py", "other.py"].map(|name| scene.project.exists(name)), [false, true]);
 }
 
+#[needs(landlock)]
 #[test]
 fn the_person_is_told_when_only_the_weaker_sandbox_holds_a_command() {
     let scene = trying(vec![run("touch ran")]);
