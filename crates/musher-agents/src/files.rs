@@ -6,7 +6,10 @@ use std::{
     path::Path,
 };
 
-use encoding_rs::{UTF_16BE, UTF_16LE, WINDOWS_1252};
+use musher_protocol::{
+    bytes::{Strays, file_text},
+    path::is_absent,
+};
 
 /// Bytes in a definition, a skill or a snippet.
 pub(crate) const MAX_FILE_BYTES: usize = 1 << 20;
@@ -36,36 +39,11 @@ pub(crate) fn read_regular(path: &Path, size_bytes: u64, max_bytes: usize) -> io
     let mut bytes = Vec::with_capacity(wanted as usize);
     File::open(path)?.take(wanted).read_to_end(&mut bytes)?;
     let is_cut = size_bytes > wanted;
-    let mut content = decode(bytes, is_cut);
-    if content.contains('\r') {
-        content = content.replace("\r\n", "\n").replace('\r', "\n");
+    if is_cut {
+        // The cut may have split a character.
+        bytes.truncate(bytes.len() - bytes.utf8_chunks().last().map_or(0, |it| it.invalid().len()));
     }
-    content.drain(..content.len() - content.trim_start_matches('\u{feff}').len());
-    Ok(Text { content, is_cut })
-}
-
-pub(crate) fn is_absent(error: &io::Error) -> bool {
-    [io::ErrorKind::NotFound, io::ErrorKind::NotADirectory].contains(&error.kind())
-}
-
-/// UTF-16 shows by its byte-order mark, or by the zero byte of a first character that is ASCII.
-/// Other bytes that are not UTF-8 most likely came from a Windows editor.
-fn decode(bytes: Vec<u8>, is_cut: bool) -> String {
-    match bytes[..] {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => UTF_16LE.decode(&bytes).0.into(),
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => UTF_16BE.decode(&bytes).0.into(),
-        _ => String::from_utf8(bytes).unwrap_or_else(|error| {
-            let mut text = String::new();
-            let mut chunks = error.as_bytes().utf8_chunks().peekable();
-            while let Some(chunk) = chunks.next() {
-                text += chunk.valid();
-                if !is_cut || chunks.peek().is_some() {
-                    text += &WINDOWS_1252.decode_without_bom_handling(chunk.invalid()).0;
-                }
-            }
-            text
-        }),
-    }
+    Ok(Text { content: file_text(&bytes, Strays::Guessed), is_cut })
 }
 
 /// Whether a project's link may lead to `target`. Both paths are canonical. A clone's links can

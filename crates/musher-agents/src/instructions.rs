@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use musher_protocol::text::printable;
+use musher_protocol::{path, text::printable};
 
 use crate::{
     Places,
@@ -36,7 +36,7 @@ impl Instructions {
     pub fn load(places: &Places) -> Self {
         let mut instructions = Self::default();
         instructions.add(&places.config_dir.join("AGENTS.md"), "the user".into());
-        let cwd = places.cwd.canonicalize().unwrap_or_else(|_| places.cwd.clone());
+        let cwd = path::real(&places.cwd);
         // Outside a repository only `cwd` counts: the folders above it may be anybody's.
         let depth = cwd.ancestors().position(|folder| folder.join(".git").exists());
         let folders: Vec<_> = cwd.ancestors().take(depth.unwrap_or(0) + 1).collect();

@@ -5,6 +5,8 @@ use std::{
     sync::Arc,
 };
 
+use musher_protocol::path;
+
 use crate::{Format, names};
 
 /// Other programs' folders, in order of precedence, and whether only a home has them.
@@ -73,9 +75,8 @@ impl Places {
     }
 
     fn all_sources(&self) -> Vec<Arc<Source>> {
-        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
-        let (root, config) = (real(&self.project_root), real(&self.config_dir));
-        let home = self.user_home.as_deref().map(real);
+        let (root, config) = (path::real(&self.project_root), path::real(&self.config_dir));
+        let home = self.user_home.as_deref().map(path::real);
         // Whoever works in their home folder has no project: those files are their own.
         let project = (home.as_ref() != Some(&root)).then_some(&root);
         let mut sources: Vec<Arc<Source>> = Vec::new();

@@ -9,9 +9,11 @@ use std::{
     sync::Arc,
 };
 
+use musher_protocol::path::is_absent;
+
 use crate::{
     Format, Problem,
-    files::{MAX_FILE_BYTES, is_absent, is_public_in},
+    files::{MAX_FILE_BYTES, is_public_in},
     places::{Content, Source},
     problem::Fault,
 };

@@ -11,7 +11,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use musher_protocol::limits::MAX_CREDENTIALS_BYTES;
+use musher_protocol::{limits::MAX_CREDENTIALS_BYTES, path};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
@@ -158,7 +158,7 @@ impl Locked {
     /// This and [`Locked::save`] block, so they run [`apart`](crate::credentials::apart).
     pub(crate) async fn open(path: &Path) -> Result<Self, AuthError> {
         // If the file is a link, it stays one.
-        let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+        let path = path::real(path);
         let lock_path = path.with_added_extension("lock");
         let cannot_lock = |error| failure("lock", &lock_path, &error);
         DirBuilder::new().recursive(true).mode(0o700).create(folder(&path)).map_err(cannot_lock)?;

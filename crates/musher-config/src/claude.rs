@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use musher_policy::{check_rule, is_dependency_folder};
 use musher_protocol::{
-    MCP_PREFIX, Permissions,
+    MCP_PREFIX, Permissions, path,
     text::{headline, matches_wildcard},
 };
 use serde::de::IgnoredAny;
@@ -68,7 +68,7 @@ const GENERATED: [&str; 12] = [
 
 /// The rules of the user's files and of those from `cwd` up to the repository's root.
 pub(crate) fn rules(env: &Env, cwd: &Path, warnings: &mut Vec<String>) -> Vec<Permissions> {
-    let cwd = cwd.canonicalize().unwrap_or_else(|_| cwd.into());
+    let cwd = path::real(cwd);
     let own = env.path("CLAUDE_CONFIG_DIR").map(PathBuf::from);
     let own = own.or_else(|| Some(env.home_folder()?.join(".claude")));
     let projects = folders_upward(&cwd).into_iter().map(|folder| folder.join(".claude"));

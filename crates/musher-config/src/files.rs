@@ -7,7 +7,10 @@ use std::{
     path::Path,
 };
 
-use sha2::{Digest, Sha256};
+use musher_protocol::{
+    bytes::{Strays, file_text},
+    path::is_absent,
+};
 use tempfile::NamedTempFile;
 
 use crate::ConfigError;
@@ -15,7 +18,7 @@ use crate::ConfigError;
 /// Bytes in a file of settings, or in the catalogue.
 pub(crate) const MAX_FILE_BYTES: usize = 1 << 20;
 
-/// The [decoded](decode) text of a file, or `None` if there is no such file.
+/// The [decoded](file_text) text of a file, or `None` if there is no such file.
 pub(crate) fn read_text(path: &Path) -> Result<Option<String>, ConfigError> {
     read_text_within(path, MAX_FILE_BYTES)
 }
@@ -35,7 +38,7 @@ pub(crate) fn read_text_within(
         if bytes.len() > max_bytes {
             return Err(io::Error::other(format!("it is over {max_bytes} bytes; shorten it")));
         }
-        Ok(decode(&bytes))
+        Ok(file_text(&bytes, Strays::Marked))
     };
     match read() {
         Ok(text) => Ok(Some(text)),
@@ -58,26 +61,6 @@ impl Lines {
     }
 }
 
-pub(crate) fn is_absent(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
-}
-
-/// Text with `\n` line ends, no byte-order mark, and U+FFFD for whatever was not valid.
-pub(crate) fn decode(bytes: &[u8]) -> String {
-    characters(bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
-}
-
-/// UTF-16 shows by its byte-order mark, or by the zero byte of a first character that is ASCII.
-fn characters(bytes: &[u8]) -> String {
-    let unit = match bytes {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8_lossy(bytes).into(),
-    };
-    let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-    String::from_utf16_lossy(&units)
-}
-
 /// Writes a file that only the user can read. A reader sees all of it or none.
 pub(crate) fn write_private(path: &Path, content: &str) -> Result<(), ConfigError> {
     let folder = path.parent().unwrap_or(path);
@@ -88,9 +71,4 @@ pub(crate) fn write_private(path: &Path, content: &str) -> Result<(), ConfigErro
         file.persist(path).map(drop).map_err(io::Error::from)
     };
     write().map_err(|error| ConfigError::io("write", path, &error))
-}
-
-/// SHA-256, in hexadecimal.
-pub(crate) fn digest(bytes: impl AsRef<[u8]>) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -5,10 +5,9 @@
 
 use std::{fs, path::Path};
 
-use crate::{
-    ConfigError, Home,
-    files::{digest, write_private},
-};
+use musher_protocol::bytes::digest;
+
+use crate::{ConfigError, Home, files::write_private};
 
 const FOLDER: &str = "grants";
 /// Grants that are read for one project.

@@ -2,7 +2,9 @@
 
 use std::path::{self, Path, PathBuf};
 
-use crate::{ConfigError, Env, files::digest};
+use musher_protocol::{bytes::digest, path};
+
+use crate::{ConfigError, Env};
 
 /// The places of one user's files. Finding them creates nothing.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -104,7 +106,7 @@ impl Home {
 
     /// What the user has trusted and granted in the project at `root`.
     pub(crate) fn project_dir(&self, root: &Path) -> PathBuf {
-        let root = root.canonicalize().unwrap_or_else(|_| root.to_owned());
+        let root = path::real(root);
         self.projects_dir().join(digest(root.as_os_str().as_encoded_bytes()))
     }
 

@@ -6,6 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use musher_protocol::path;
+
 use crate::{
     ConfigError, Home,
     files::{MAX_FILE_BYTES, read_text, write_private},
@@ -52,7 +54,7 @@ pub fn forget_prompts(home: &Home, folder: &Path, prompts: &[String]) -> Result<
 /// Sets `model` in the user's settings, which must not have one yet. The rest stays as written.
 pub fn remember_model(home: &Home, model: &str) -> Result<(), ConfigError> {
     // Settings are often a link into a repository of dotfiles.
-    let path = home.config_file().canonicalize().unwrap_or_else(|_| home.config_file());
+    let path = path::real(home.config_file());
     let old = read_text(&path)?.unwrap_or_default();
     let text = format!("model = {}\n{old}", toml::Value::from(model));
     if text.parse::<toml::Table>().is_err() {

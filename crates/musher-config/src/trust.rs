@@ -7,14 +7,16 @@ use std::{
 };
 
 use musher_protocol::{
+    bytes::digest,
     keys::{Shape, Untrusted},
+    path::is_absent,
     text::printable,
 };
 use toml::Value;
 
 use crate::{
     ConfigError, Home,
-    files::{digest, is_absent, write_private},
+    files::write_private,
     layer::{Layer, Setting, dotted},
     mcp_json,
     merged::Merged,

@@ -9,7 +9,7 @@ use std::{
 };
 
 use musher_host::{OutputPipe, Pipes, Process, Program, task::Task};
-use musher_protocol::lock;
+use musher_protocol::{bytes::output_text, lock};
 use serde::de::DeserializeOwned;
 use tokio::{
     net::unix::pipe::{Receiver, Sender},
@@ -86,7 +86,7 @@ impl Child {
     /// What the peer last printed, as lines to append to an error. Empty if it printed nothing.
     pub(crate) fn last_output(&self) -> String {
         self.stderr.drain(|bytes| self.tail.push(bytes));
-        match String::from_utf8_lossy(lock(&self.tail.0).make_contiguous()).trim() {
+        match output_text(lock(&self.tail.0).make_contiguous()).trim() {
             "" => String::new(),
             tail => format!("\nIts last output:\n{tail}"),
         }

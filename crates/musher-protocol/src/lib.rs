@@ -1,4 +1,5 @@
 //! The types that Musher's crates share: ids, messages, journal records, events and limits.
+//! Small helpers that several crates need are here too, in [`bytes`], [`path`] and [`text`].
 //!
 //! Internal to Musher; no stable API. The *serialised* forms are another matter: [`Record`] is
 //! stored on users' disks, and [`Event`], [`AgentResult`] and [`Snapshot`] are public output.
@@ -7,6 +8,7 @@ mod agent;
 mod announce;
 pub mod api;
 mod builtin;
+pub mod bytes;
 mod command;
 mod details;
 mod event;
@@ -18,6 +20,7 @@ mod mcp_names;
 mod media;
 mod message;
 mod model;
+pub mod path;
 mod program;
 mod record;
 mod references;

@@ -7,7 +7,6 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 /// Bytes in one piece of media.
 pub const MAX_MEDIA_BYTES: usize = 20 << 20;
@@ -53,7 +52,7 @@ pub struct Media {
 impl Media {
     /// Wraps content whose kind and type are known.
     pub fn new(name: String, kind: MediaKind, media_type: &str, content: Vec<u8>) -> Self {
-        let digest = Sha256::digest(&content).iter().map(|byte| format!("{byte:02x}")).collect();
+        let digest = crate::bytes::digest(&content);
         Self { name, kind, media_type: media_type.into(), digest, content: Some(content.into()) }
     }
 }

@@ -9,7 +9,9 @@ use std::{
 
 use musher_auth::{Credentials, Subject};
 use musher_host::Program;
-use musher_protocol::{Endpoint, KeySource, ModelError, Retry, Secret, text::headline};
+use musher_protocol::{
+    Endpoint, KeySource, ModelError, Retry, Secret, bytes::output_text, text::headline,
+};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
@@ -105,7 +107,7 @@ async fn run(command: &str) -> Result<Secret, String> {
     let program = Program::new("sh").args(["-c", command]).current_dir("/");
     let output = program.output(COMMAND_TIME_LIMIT, MAX_KEY_BYTES, &never).await;
     let output = output.map_err(|error| format!("could not be run: {error}"))?;
-    let complaint = headline(&String::from_utf8_lossy(&output.stderr), 300);
+    let complaint = headline(&output_text(&output.stderr), 300);
     match (output.code(), String::from_utf8_lossy(&output.stdout).trim().lines().next()) {
         (Some(0), Some(key)) => Ok(Secret::new(key.trim())),
         (Some(0), None) => Err("printed no key".into()),

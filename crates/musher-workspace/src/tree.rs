@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use sha2::{Digest, Sha256};
+use musher_protocol::bytes::digest;
 use walkdir::WalkDir;
 
 use crate::files::open;
@@ -89,18 +89,9 @@ pub(crate) fn unless_gone(result: io::Result<()>) -> io::Result<()> {
     }
 }
 
-/// `path` without `.` and `..`, going by its text alone.
-pub(crate) fn tidy(path: &Path) -> PathBuf {
-    let mut tidied = PathBuf::new();
-    for name in path.iter().filter(|name| *name != ".") {
-        if name == ".." { _ = tidied.pop() } else { tidied.push(name) }
-    }
-    tidied
-}
-
 /// A file name that stands for `path`.
 pub(crate) fn name_for(path: &Path) -> String {
-    hex::encode(&Sha256::digest(path.as_os_str().as_encoded_bytes())[..8])
+    digest(path.as_os_str().as_encoded_bytes())[..16].into()
 }
 
 /// Puts `path` in front of an error.

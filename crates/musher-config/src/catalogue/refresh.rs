@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use musher_protocol::{
     Abilities, Price, Tier,
+    bytes::{Strays, file_text},
     text::{headline, printable},
 };
 use serde_json::{Value, value::RawValue};
@@ -14,7 +15,7 @@ use super::{
 };
 use crate::{
     ConfigError, Home,
-    files::{MAX_FILE_BYTES, decode, write_private},
+    files::{MAX_FILE_BYTES, write_private},
     keys::Config,
     presets::PRESETS,
 };
@@ -37,7 +38,7 @@ pub fn refresh_catalogue(
             Config::default().catalogue_url
         ))
     };
-    let text = decode(downloaded);
+    let text = file_text(downloaded, Strays::Marked);
     let vendors: BTreeMap<String, &RawValue> = serde_json::from_str(&text)
         .map_err(|error| refuse(&format!("is not a JSON object of providers ({error})")))?;
     let mut lines = Vec::new();

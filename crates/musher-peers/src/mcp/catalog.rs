@@ -4,9 +4,8 @@
 
 use std::collections::BTreeMap;
 
-use musher_protocol::{ToolSpec, mcp_tool_name, text::shorten};
+use musher_protocol::{ToolSpec, bytes::digest, mcp_tool_name, text::shorten};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
 
 /// Tools taken from one server.
 pub(crate) const MAX_TOOLS: usize = 256;
@@ -56,8 +55,7 @@ pub(crate) fn build(server: &str, listed: &[Value]) -> Catalog {
         let mut name = prefix(server) + &short;
         let is_unique = short == own_name || uses[&short] == 1;
         if !is_unique || short.is_empty() || name.len() > MAX_NAME_BYTES {
-            let digest = Sha256::digest(own_name);
-            let suffix: String = digest[..4].iter().map(|byte| format!("{byte:02x}")).collect();
+            let suffix = &digest(own_name)[..8];
             name.truncate(name.floor_char_boundary(MAX_NAME_BYTES - suffix.len() - 1));
             name += if name.ends_with('_') { "" } else { "-" };
             name += &suffix;

@@ -5,7 +5,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Home, resolve::tidy};
+use musher_protocol::path::tidy;
+
+use super::Home;
 
 /// Larger files are not settings, whatever their name.
 const MAX_FILE_BYTES: u64 = 1 << 20;

@@ -6,8 +6,9 @@ use std::{
 };
 
 use globset::{Glob, GlobBuilder, GlobMatcher};
+use musher_protocol::path::tidy;
 
-use super::resolve::{expand_home, tidy};
+use super::resolve::expand_home;
 
 /// Whether the usual file system takes `.ENV` for `.env`.
 const IGNORES_CASE: bool = cfg!(target_os = "macos");

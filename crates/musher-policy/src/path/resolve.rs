@@ -5,8 +5,10 @@ use std::{
     env,
     ffi::OsString,
     fs,
-    path::{Component, Path, PathBuf},
+    path::{Path, PathBuf},
 };
+
+use musher_protocol::path::{step, tidy};
 
 /// Links followed for one path, as on Linux.
 const MAX_LINKS: usize = 40;
@@ -126,20 +128,5 @@ pub(crate) fn expand_home(path: &Path) -> Option<PathBuf> {
     match path.strip_prefix("~") {
         Ok(rest) => Some(env::home_dir()?.join(rest)),
         Err(_) => Some(path.to_owned()),
-    }
-}
-
-/// `path` without `.` and `..`, going by its text alone.
-pub(crate) fn tidy(path: &Path) -> PathBuf {
-    let mut tidied = PathBuf::new();
-    path.components().for_each(|component| step(&mut tidied, component));
-    tidied
-}
-
-fn step(path: &mut PathBuf, component: Component<'_>) {
-    match component {
-        Component::CurDir => {}
-        Component::ParentDir => _ = path.pop(),
-        Component::Prefix(_) | Component::RootDir | Component::Normal(_) => path.push(component),
     }
 }

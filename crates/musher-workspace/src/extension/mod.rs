@@ -11,10 +11,10 @@ use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
 use musher_host::Output;
-use musher_protocol::{McpServer, ToolSpec, text};
+use musher_protocol::{McpServer, ToolSpec, bytes::output_text, text};
 use serde_json::Value;
 
-use crate::{Workspace, shell::readable, workspace::Shared};
+use crate::{Workspace, workspace::Shared};
 
 /// Bytes that are kept of each output stream of a custom tool or a hook.
 const MAX_KEPT_BYTES: usize = 1 << 20;
@@ -69,7 +69,7 @@ fn question_subject(name: &str, arguments: &Value) -> String {
 
 /// What a program printed, standard output first, in about `max_bytes`.
 fn printed(output: &Output, max_bytes: usize) -> String {
-    let streams = [&output.stdout, &output.stderr].map(|bytes| readable(bytes));
+    let streams = [&output.stdout, &output.stderr].map(|bytes| output_text(bytes));
     let parts: Vec<_> = streams.iter().map(|s| s.trim_end()).filter(|s| !s.is_empty()).collect();
     let mut text = text::shorten(&parts.join("\n"), max_bytes).into_owned();
     if output.is_truncated {

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use musher_protocol::text;
+use musher_protocol::{path, text};
 use rustix::io::Errno;
 
 use super::open;
@@ -47,7 +47,7 @@ impl Names {
     pub(crate) fn new(call: &Call) -> Self {
         let workspace = &call.rights.workspace;
         let aliases = Paths::of(&call.shared, &call.rights).aliases();
-        Self { workspace: workspace.canonicalize().unwrap_or_else(|_| workspace.clone()), aliases }
+        Self { workspace: path::real(&workspace), aliases }
     }
 
     pub(crate) fn of(&self, path: &Path) -> String {

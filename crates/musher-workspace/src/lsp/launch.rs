@@ -13,7 +13,7 @@ use std::{
 use musher_host::{Level, Program, task::blocking};
 use musher_peers::lsp::{Place, Server};
 use musher_policy::Verdict;
-use musher_protocol::{LanguageServer, Mode, Rights};
+use musher_protocol::{LanguageServer, Mode, Rights, path};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -50,7 +50,7 @@ pub(super) async fn refusal(
     let (policy, rights, path) = (call.shared.policy.clone(), rights(call), path.to_owned());
     let by_path = blocking(move || {
         // A server loads the project around a file, and only this one is trusted.
-        if !path.starts_with(resolved(rights.workspace.clone())) {
+        if !path.starts_with(path::real(&rights.workspace)) {
             return Some("takes only files in the workspace");
         }
         // What one agent was let to see, the server would pass on to the others.
@@ -80,8 +80,8 @@ fn rights(call: &Call) -> Rights {
 }
 
 fn place(shared: &Shared, rights: &Rights) -> Result<Place, String> {
-    let root = resolved(rights.workspace.clone());
-    let worktrees = resolved(shared.settings.worktrees_dir.clone());
+    let root = path::real(&rights.workspace);
+    let worktrees = path::real(&shared.settings.worktrees_dir);
     // Other agents' worktrees come and go, which is no reason for a new server.
     let is_of_concern = |path: &PathBuf| path.starts_with(&root) || !path.starts_with(&worktrees);
     let identity = |path: PathBuf| {
@@ -91,10 +91,6 @@ fn place(shared: &Shared, rights: &Rights) -> Result<Place, String> {
     let hidden = shared.policy.masks(rights)?.hidden;
     let hidden = hidden.into_iter().filter(is_of_concern).filter_map(identity).collect();
     Ok(Place { workspace: rights.workspace.clone(), root, hidden })
-}
-
-fn resolved(path: PathBuf) -> PathBuf {
-    path.canonicalize().unwrap_or(path)
 }
 
 async fn program(

@@ -31,7 +31,7 @@ pub(crate) use gate::Gate;
 pub(crate) use listener::Side;
 use musher_host::Program;
 use musher_policy::Policy;
-use musher_protocol::{Guarded, Rights, lock};
+use musher_protocol::{Guarded, Rights, lock, path};
 pub(crate) use ports::Ports;
 use registries::Registries;
 use survey::{Hosts, Survey};
@@ -163,9 +163,10 @@ impl Network {
 
     /// Whether an agent may have written what `path` leads to. It blocks.
     fn is_agents(&self, path: &Path) -> bool {
-        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
-        let target = real(path);
-        self.agents_places.iter().any(|it| path.starts_with(it) || target.starts_with(real(it)))
+        let target = path::real(path);
+        self.agents_places
+            .iter()
+            .any(|it| path.starts_with(it) || target.starts_with(path::real(it)))
     }
 }
 

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use sha2::{Digest, Sha256};
+use musher_protocol::bytes::digest;
 use url::Url;
 
 use super::{Network, host_and_port, managers::Manager};
@@ -54,8 +54,7 @@ impl Survey {
                 settings.extend([name, "=", value, "\n"]);
             }
         }
-        let digest = Sha256::digest(&settings);
-        let fingerprint: String = digest.iter().map(|byte| format!("{byte:02x}")).collect();
+        let fingerprint = digest(&settings);
         Self {
             named: registries_in(&settings).take(MAX_HOSTS).collect(),
             learned: recall(&network.learned_dir.join(manager.name), &fingerprint),

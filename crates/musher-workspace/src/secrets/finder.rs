@@ -12,6 +12,7 @@ use std::{
 };
 
 use musher_policy::is_dependency_folder;
+use musher_protocol::path;
 
 use super::settings::holds_secrets;
 
@@ -121,7 +122,7 @@ impl Finder {
             self.trees.remove(&other);
         }
         self.trees.entry(root.into()).or_insert_with(|| {
-            let real = root.canonicalize().unwrap_or_else(|_| root.into());
+            let real = path::real(root);
             Tree { folders: vec![(real, None)], ..Tree::default() }
         })
     }

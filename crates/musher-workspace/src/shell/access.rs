@@ -7,7 +7,7 @@ use std::{
 
 use musher_host::Access;
 use musher_policy::Masks;
-use musher_protocol::{Mode, Rights};
+use musher_protocol::{Mode, Rights, path};
 
 use crate::{git::Repository, tree, workspace::Shared};
 
@@ -77,5 +77,5 @@ pub(super) fn needed(shared: &Shared) -> Vec<PathBuf> {
 fn granted(shared: &Shared) -> impl Iterator<Item = PathBuf> {
     let settings = &shared.settings;
     // A path inside the workspace must stay recognisable, wherever an agent has pointed it.
-    settings.sandbox.writable.iter().map(|path| tree::tidy(&settings.workspace.join(path)))
+    settings.sandbox.writable.iter().map(|path| path::tidy(&settings.workspace.join(path)))
 }

@@ -2,6 +2,8 @@
 
 use std::{collections::VecDeque, ops::Range};
 
+use musher_protocol::bytes::output_text;
+
 /// Bytes kept from the start of a command's output.
 const KEPT_HEAD_BYTES: usize = 256 << 10;
 /// Bytes kept from its end.
@@ -84,10 +86,10 @@ impl Buffer {
         let lost = self.lost();
         let lost = lost.start.max(range.start)..lost.end.min(range.end);
         if lost.is_empty() {
-            return readable(&self.bytes(range));
+            return output_text(&self.bytes(range));
         }
-        let [before, after] =
-            [range.start..lost.start, lost.end..range.end].map(|kept| readable(&self.bytes(kept)));
+        let [before, after] = [range.start..lost.start, lost.end..range.end]
+            .map(|kept| output_text(&self.bytes(kept)));
         format!("{before}\n[{} bytes are no longer kept]\n{after}", lost.end - lost.start)
     }
 
@@ -102,41 +104,9 @@ impl Buffer {
     }
 }
 
-/// `bytes` without colours and cursor movements, and with one mark for each run that is not text.
-pub(crate) fn readable(bytes: &[u8]) -> String {
-    let mut text = String::with_capacity(bytes.len());
-    let decoded = String::from_utf8_lossy(bytes);
-    let mut characters = decoded.chars().peekable();
-    while let Some(character) = characters.next() {
-        match character {
-            '\x1b' if characters.next_if_eq(&'[').is_some() => {
-                while characters.next_if(|next| matches!(next, ' '..='?')).is_some() {}
-                characters.next_if(|next| matches!(next, '@'..='~'));
-            }
-            '\r' if characters.peek() == Some(&'\n') => {}
-            '\r' | '\n' => text.push('\n'),
-            '\t' => text.push('\t'),
-            _ if !character.is_control() && character != char::REPLACEMENT_CHARACTER => {
-                text.push(character);
-            }
-            _ if text.ends_with(char::REPLACEMENT_CHARACTER) => {}
-            _ => text.push(char::REPLACEMENT_CHARACTER),
-        }
-    }
-    text
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn colours_and_binary_bytes_become_plain_text() {
-        assert_eq!(
-            readable(b"\x1b[1;31mred\x1b[0m\r\n1%\r2%\t\0\xff\x07x"),
-            "red\n1%\n2%\t\u{fffd}x"
-        );
-    }
 
     #[test]
     fn a_character_that_is_half_written_is_reported_whole_later() {

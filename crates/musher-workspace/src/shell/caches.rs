@@ -9,7 +9,7 @@ use std::{
 };
 
 use musher_host::{Bind, Overlay, Room, Scratch, task};
-use musher_protocol::{Mode, Rights};
+use musher_protocol::{Mode, Rights, path};
 
 use crate::{WorkspaceSettings, tree, workspace::Shared};
 
@@ -167,7 +167,7 @@ fn seed(users: &Path, own: &Path, seeds: &[&str]) -> io::Result<()> {
         if crate::files::open::create_directory(parent).is_ok()
             && target.symlink_metadata().is_err()
         {
-            tree::copy_all(&source.canonicalize().unwrap_or(source), &target)?;
+            tree::copy_all(&path::real(source), &target)?;
         }
     }
     Ok(())

@@ -11,7 +11,7 @@ use std::{
 };
 
 use musher_host::Level;
-use musher_protocol::{ToolOutput, lock};
+use musher_protocol::{ToolOutput, lock, path};
 
 use crate::{tree, workspace::Shared};
 
@@ -37,7 +37,7 @@ pub(super) fn make_room(shared: &Shared, output: &mut ToolOutput) -> bool {
     let refusals = output.text.lines().filter(|line| line.contains("ead-only file system"));
     let words = refusals
         .flat_map(|line| line.split(|it: char| it.is_whitespace() || "'\"`‘’:".contains(it)));
-    let folders = words.filter_map(|word| folder_for(shared, &home, &tree::tidy(word.as_ref())));
+    let folders = words.filter_map(|word| folder_for(shared, &home, &path::tidy(word.as_ref())));
     let Some(folder) = folders.min() else { return false };
     let mut given = lock(&shared.shell.scratches.0);
     // Another agent's command may have asked for the same while this one ran.

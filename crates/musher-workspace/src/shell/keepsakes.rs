@@ -9,6 +9,7 @@ use std::{
 };
 
 use musher_host::{TMP, remove_all};
+use musher_protocol::path;
 
 use crate::{files::open, tree, workspace::Shared};
 
@@ -25,7 +26,7 @@ pub(crate) fn keep_named(shared: &Shared, answer: &str) -> Vec<String> {
     let named: BTreeSet<_> =
         words.map(|it| Path::new(it.trim_end_matches(['.', ',', ':', ';']))).collect();
     let keep = |named: &Path| {
-        let tidy = tree::tidy(named);
+        let tidy = path::tidy(named);
         let inside = tidy.strip_prefix(temporary).or(tidy.strip_prefix(TMP)).ok()?;
         let (source, target) = (temporary.join(inside), folder.join(inside));
         let sizes = sizes(&source).filter(|_| inside.parent().is_some())?;
@@ -33,7 +34,7 @@ pub(crate) fn keep_named(shared: &Shared, answer: &str) -> Vec<String> {
             ..=MAX_BYTES => (DirBuilder::new().recursive(true).mode(0o700).create(&folder))
                 .and_then(|()| {
                     open::create_directory(
-                        &resolved(&folder).join(inside.parent().unwrap_or(inside)),
+                        &path::real(&folder).join(inside.parent().unwrap_or(inside)),
                     )
                 })
                 .and_then(|_| remove_all(&target))
@@ -57,8 +58,4 @@ fn sizes(path: &Path) -> Option<u64> {
         .filter(|it| it.is_file() && it.len() > 0)
         .map(|it| it.len())
         .reduce(u64::saturating_add)
-}
-
-fn resolved(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.into())
 }

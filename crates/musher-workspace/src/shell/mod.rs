@@ -27,7 +27,6 @@ use std::{
     sync::{Arc, Mutex, OnceLock},
 };
 
-pub(crate) use buffer::readable;
 use caches::Caches;
 pub(crate) use check::{set_up, verify};
 pub(crate) use keepsakes::keep_named;

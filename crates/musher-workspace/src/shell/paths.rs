@@ -9,7 +9,7 @@ use std::{
 use futures_util::future::OptionFuture;
 use musher_host::{Level, TMP, task};
 use musher_policy::absolute_operands;
-use musher_protocol::{Mode, Rights};
+use musher_protocol::{Mode, Rights, path};
 
 use super::{access, setting::Wish};
 use crate::{tree, workspace::Shared, worktree::Layout};
@@ -92,7 +92,7 @@ impl<'a> Paths<'a> {
 
     /// Where the file that commands know as `given` is.
     pub(crate) fn locate(&self, given: &Path, intent: Intent) -> Result<PathBuf, String> {
-        let path = tree::tidy(&self.rights.workspace.join(given));
+        let path = path::tidy(&self.rights.workspace.join(given));
         if given.starts_with("~") {
             return Ok(given.into());
         }

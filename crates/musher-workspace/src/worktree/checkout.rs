@@ -9,7 +9,7 @@ use std::{
 };
 
 use musher_host::task;
-use musher_protocol::{AgentId, Guarded};
+use musher_protocol::{AgentId, Guarded, path};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -159,7 +159,7 @@ impl Checkout {
         let (mut ignored, folders): (Vec<_>, Vec<_>) = paths.iter().cloned().partition(is_plain);
         let check = self.git.at(&self.root).args(["check-ignore", "--no-index"]);
         let named = check.about_paths(folders.iter().map(|it| Path::new(".").join(it))).await?;
-        ignored.extend(git::fields(&named).map(|name| tree::tidy(&git::path(name))));
+        ignored.extend(git::fields(&named).map(|name| path::tidy(&git::path(name))));
         Ok(ignored)
     }
 

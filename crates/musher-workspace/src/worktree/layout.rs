@@ -8,7 +8,7 @@ use std::{
 };
 
 use musher_host::{Bind, Overlay};
-use musher_protocol::AgentId;
+use musher_protocol::{AgentId, path};
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -79,14 +79,14 @@ impl Layout {
 
     /// Where the content that commands see at `path` is kept.
     pub(crate) fn content_of(&self, path: &Path) -> PathBuf {
-        let mut path = tree::tidy(path);
+        let mut path = path::tidy(path);
         for _ in 0..MAX_LINKS {
             let mut steps = Vec::from_iter(path.ancestors()).into_iter().rev();
             let link =
                 steps.find_map(|step| Some((step, fs::read_link(self.in_layer(step)?).ok()?)));
             let Some((step, target)) = link else { break };
             let rest = path.strip_prefix(step).unwrap_or(&path);
-            path = tree::tidy(&step.with_file_name(target).join(rest));
+            path = path::tidy(&step.with_file_name(target).join(rest));
         }
         self.in_layer(&path).unwrap_or(path)
     }

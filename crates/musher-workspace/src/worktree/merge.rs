@@ -10,7 +10,7 @@ use std::{
 
 use musher_host::task;
 use musher_policy::Verdict;
-use musher_protocol::{Merging, Mode, ToolOutput, Worktree, text::shorten};
+use musher_protocol::{Merging, Mode, ToolOutput, Worktree, path, text::shorten};
 use serde_json::json;
 
 use super::{
@@ -362,7 +362,7 @@ impl<'a> Merge<'a> {
 fn place(given: &str, prefix: &Path, tops: [&PathBuf; 2]) -> PathBuf {
     let given = Path::new(given);
     let inside = tops.iter().rev().find_map(|top| given.strip_prefix(top).ok());
-    tree::tidy(&inside.map_or_else(|| prefix.join(given), Path::to_owned))
+    path::tidy(&inside.map_or_else(|| prefix.join(given), Path::to_owned))
 }
 
 /// An output as an approval shows it.

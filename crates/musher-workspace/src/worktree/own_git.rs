@@ -8,6 +8,7 @@ use std::{
 };
 
 use musher_host::{remove_all, task};
+use musher_protocol::path;
 
 use super::{Branch, checkout::copy_index, name};
 use crate::{
@@ -55,7 +56,7 @@ impl Branch {
             remove_all(&folder)?;
             for name in INHERITED {
                 let source = project.join(name);
-                tree::copy_all(&source.canonicalize().unwrap_or(source), &folder.join(name))?;
+                tree::copy_all(&path::real(source), &folder.join(name))?;
             }
             fs::create_dir_all(folder.join(BORROWED_OBJECTS))?;
             write(&folder.join("packed-refs"), &refs)?;

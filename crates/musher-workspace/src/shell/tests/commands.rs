@@ -77,6 +77,13 @@ async fn a_timeout_kills_a_command_even_after_it_has_become_a_job() {
 }
 
 #[tokio::test]
+async fn links_and_terminal_resets_in_a_commands_output_become_clean_text() {
+    // A link as `ls --hyperlink` prints it, then what `tput sgr0` prints for xterm.
+    let script = r"printf '\e]8;;file:///a.rs\e\\a.rs\e]8;;\e\\ \e[1mok\e(B\e[m\n'";
+    assert_eq!(Project::new().agent().ok("bash", command(script)).await, "a.rs ok");
+}
+
+#[tokio::test]
 async fn a_huge_line_gives_its_head_its_tail_and_a_way_to_more() {
     let project = Project::new();
     let agent = project.agent();

@@ -1,0 +1,33 @@
+//! Small operations on paths. To decide what an agent may reach, ask `musher-policy` instead: it
+//! also follows links to files that do not exist yet.
+
+use std::{
+    io,
+    path::{Component, Path, PathBuf},
+};
+
+/// `path` with its links resolved, or unchanged if it does not exist.
+pub fn real(path: impl AsRef<Path>) -> PathBuf {
+    path.as_ref().canonicalize().unwrap_or_else(|_| path.as_ref().into())
+}
+
+/// `path` without `.` and `..`, going by its text alone.
+pub fn tidy(path: &Path) -> PathBuf {
+    let mut tidied = PathBuf::new();
+    path.components().for_each(|component| step(&mut tidied, component));
+    tidied
+}
+
+/// Moves `path` on by one component, going up at `..`.
+pub fn step(path: &mut PathBuf, component: Component<'_>) {
+    match component {
+        Component::CurDir => {}
+        Component::ParentDir => _ = path.pop(),
+        Component::Prefix(_) | Component::RootDir | Component::Normal(_) => path.push(component),
+    }
+}
+
+/// Whether `error` says that there is no such file.
+pub fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
