@@ -8,6 +8,7 @@ mod device;
 mod endpoint;
 mod file;
 pub mod http;
+mod prompt;
 mod sign_in;
 mod subject;
 #[cfg(any(test, feature = "testing"))]
@@ -16,7 +17,7 @@ pub mod testing;
 mod tests;
 
 pub use credentials::{Credentials, Stored, StoredKind};
-pub use sign_in::Prompt;
+pub use prompt::Prompt;
 pub use subject::Subject;
 
 /// Why there is no credential. It never holds one.

@@ -1,32 +1,12 @@
 //! What the two sign-in flows share.
 
-use std::fmt;
-
 use musher_protocol::OAuthSettings;
 
 use crate::{
-    AuthError, Credentials, Subject, browser, device,
+    AuthError, Credentials, Prompt, Subject, browser, device,
     endpoint::private_url,
     file::{Entry, Issuer},
 };
-
-/// What the user has to do to sign in. Its text is safe for a terminal.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Prompt {
-    /// The page to open: https, or http on loopback.
-    pub url: String,
-    /// In the device flow, the code to enter or confirm there.
-    pub code: Option<String>,
-}
-
-impl fmt::Display for Prompt {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.code {
-            Some(code) => write!(f, "To sign in, open {} and enter the code {code}", self.url),
-            None => write!(f, "To sign in, open this in a browser on this machine: {}", self.url),
-        }
-    }
-}
 
 impl Credentials {
     /// Signs in and stores the tokens: by device code if `oauth` has a `device_url`, else by

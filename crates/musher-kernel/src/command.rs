@@ -1,80 +1,14 @@
-//! What a person or a program can ask of a session, and why it may be refused.
+//! What a person or a program can ask of a session.
 
-use std::{fmt, path::PathBuf};
+use std::path::PathBuf;
 
 pub use musher_protocol::api::Submitted;
 use musher_protocol::{
     AgentId, Backend, Content, Mode, Permissions, Record, Source, Status, Terms, Timing,
-    limits::{MAX_PENDING_STEERS, MAX_PROMPT_BYTES},
+    limits::MAX_PROMPT_BYTES,
 };
 
-use crate::{Kernel, kernel::Power, state::Phase, steering::Author};
-
-/// Why a command was not carried out. Nothing was changed.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Refusal {
-    /// The text is empty or only white space.
-    Blank,
-    /// The text is longer than this.
-    TooLong {
-        /// The most that is accepted.
-        limit_bytes: usize,
-    },
-    /// The agent holds too many undelivered steers.
-    InboxFull,
-    /// There is no such agent here.
-    UnknownAgent,
-    /// The root has no task.
-    Idle,
-    /// The sub-agent has ended, with this status.
-    Ended(Status),
-    /// The sub-agent has not ended, or it or an ancestor is in the middle of something.
-    Busy,
-    /// The sub-agent has no work in a worktree.
-    NoWorktree,
-    /// This other agent is working in the sub-agent's worktree.
-    WorktreeInUse(AgentId),
-    /// The session is being suspended.
-    Suspended,
-}
-
-impl Refusal {
-    pub(crate) fn check_text(text: &str, limit_bytes: usize) -> Result<(), Self> {
-        match text.len() {
-            _ if text.trim().is_empty() => Err(Self::Blank),
-            length if length > limit_bytes => Err(Self::TooLong { limit_bytes }),
-            _ => Ok(()),
-        }
-    }
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Blank => f.write_str("the text is blank; say what the agent should do"),
-            Self::TooLong { limit_bytes } => write!(
-                f,
-                "the text is over {limit_bytes} bytes; put it in a file and name the file"
-            ),
-            Self::InboxFull => write!(
-                f,
-                "the agent already holds {MAX_PENDING_STEERS} undelivered steers; wait until it \
-                 has read them"
-            ),
-            Self::UnknownAgent => f.write_str("there is no such sub-agent"),
-            Self::Idle => f.write_str("the session is idle; send a prompt instead"),
-            Self::Ended(status) => write!(f, "the agent has already ended ({status})"),
-            Self::Busy => f.write_str("the agent is still busy; wait for it to end, or stop it"),
-            Self::NoWorktree => f.write_str("the agent has no unmerged work in a worktree"),
-            Self::WorktreeInUse(guest) => {
-                write!(f, "{guest} is working in the agent's worktree; wait for it, or stop it")
-            }
-            Self::Suspended => f.write_str("the session is being suspended; resume it first"),
-        }
-    }
-}
-
-impl std::error::Error for Refusal {}
+use crate::{Kernel, Refusal, kernel::Power, state::Phase, steering::Author};
 
 /// Changes to a session. What is unset stays.
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -15,5 +15,9 @@ mod child;
 pub mod lsp;
 pub mod mcp;
 
+/// Bytes in one message from a peer: room for the largest piece of media in base 64, or for a diff
+/// that holds a large file twice.
+const MAX_MESSAGE_BYTES: usize = 32 << 20;
+
 #[cfg(test)]
 musher_host::keeper_for_tests!();

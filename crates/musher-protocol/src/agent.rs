@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -135,26 +134,4 @@ pub struct Assignment {
     pub worktree_of: Option<AgentId>,
     /// For a fork: the agent's history starts with the parent's records before this one.
     pub forked_at: Option<Seq>,
-}
-
-/// A git worktree in which one sub-agent works.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Worktree {
-    /// The agent's working directory in it.
-    pub path: PathBuf,
-    /// The branch that holds the agent's work.
-    pub branch: String,
-    /// The commit that holds the parent's files as they were at the start.
-    pub base: String,
-    /// A summary of the work committed since.
-    pub diffstat: String,
-}
-
-/// A worktree that is ready for its agent's next task.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Isolation {
-    /// The worktree.
-    pub worktree: Worktree,
-    /// What the agent must be told before it starts, such as the files that have conflict markers.
-    pub briefing: Option<String>,
 }

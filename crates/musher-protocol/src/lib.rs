@@ -26,6 +26,7 @@ mod record;
 mod references;
 mod report;
 mod rights;
+mod sampling;
 mod settings;
 mod spend;
 pub mod text;
@@ -33,6 +34,7 @@ mod todo;
 mod tool;
 mod transcript;
 mod undo;
+mod worktree;
 
 pub use agent::*;
 pub use builtin::*;
@@ -50,12 +52,14 @@ pub use record::*;
 pub use references::*;
 pub use report::*;
 pub use rights::*;
+pub use sampling::*;
 pub use settings::*;
 pub use spend::*;
 pub use todo::*;
 pub use tool::*;
 pub use transcript::*;
 pub use undo::*;
+pub use worktree::*;
 
 /// Locks a mutex whose data no panic can leave half changed.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -83,7 +83,7 @@ impl Recorder {
         }
         let (snapshots, mut spellings) = (&self.snapshots, Spellings::default());
         let step = |(path, trail)| snapshots.step(path, &trail, &mut spellings, &mut lost);
-        let steps = nested::unite(trails.into_iter().filter_map(step).collect());
+        let steps = unite(trails.into_iter().filter_map(step).collect());
         let warn = |problem| format!("Some changes to files are not known: {problem}.");
         let warnings = problems.iter().map(warn).chain(warn_of_lost(&lost)).collect();
         let first = spans.into_iter().find(|it| prompts.contains(&it.span.prompt));
@@ -262,4 +262,36 @@ impl Plan {
         let units = self.steps.chunk_by(|one, next| one.name() == next.name());
         units.map(|steps| &steps[0]).filter_map(describe).collect()
     }
+}
+
+/// Makes one decision of all the steps in each `.git`.
+fn unite(steps: Vec<Step>) -> Vec<Step> {
+    let mut parts = BTreeMap::<Option<PathBuf>, Vec<Step>>::new();
+    for step in steps {
+        parts.entry(nested::git_dir_of(&step.path).map(Into::into)).or_default().push(step);
+    }
+    for (git_dir, steps) in parts.iter_mut().filter_map(|(it, steps)| Some((it.as_ref()?, steps))) {
+        let action = match steps.iter().find(|step| step.path == *git_dir) {
+            Some(Step { present: None, .. }) => UndoAction::Recreate,
+            Some(Step { target: None, .. }) => UndoAction::Delete,
+            _ => UndoAction::Restore,
+        };
+        if action == UndoAction::Restore {
+            // Somebody's later commits may need the new objects.
+            steps.retain(|it| it.target.is_some() || !it.path.iter().any(|it| it == "objects"));
+        }
+        // Even `git status` rewrites the index.
+        let telling =
+            || steps.iter().filter(|it| it.action.is_some() && !it.path.ends_with("index"));
+        let changed_since = telling().any(|step| step.changed_since);
+        if telling().next().is_none() {
+            steps.clear();
+        }
+        for step in steps {
+            (step.action, step.changed_since) = (Some(action), changed_since);
+        }
+    }
+    let mut steps: Vec<_> = parts.into_values().flatten().collect();
+    steps.sort_by(|one, other| one.path.cmp(&other.path));
+    steps
 }

@@ -14,21 +14,10 @@ use crate::{
     irreplaceable::Irreplaceable,
     nested,
     scan::{Entry, Scan, outermost},
-    shelf::{self, Shelf, Snapshot},
+    shelf::{self, Shelf, Snapshot, Span},
     take::{Known, Take},
     watch::Watcher,
 };
-
-/// A stretch of time in which a session's agents may change files.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Span {
-    /// The prompt that they work on.
-    pub prompt: Seq,
-    /// Whether a change is as likely to be somebody else's, as while only a background job runs.
-    pub is_shared: bool,
-    /// Where git's HEAD was when the prompt's work began, in any form.
-    pub head: Option<String>,
-}
 
 /// Takes one session's snapshots. After the first, each looks only at what has changed.
 pub struct Recorder {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use crate::{
-    Error, Plan,
+    Error, Plan, Recorder,
     item::Item,
     place::Place,
     plan::Step,
@@ -102,4 +102,23 @@ pub(crate) fn put(shelf: &Shelf, workspace: &Path, path: &Path, item: Item) -> R
         }
     };
     written.map_err(Error::at(path))
+}
+
+impl Recorder {
+    /// Puts back what has gone from `git_dir` since the open span began. Tells whether that is all
+    /// of it.
+    pub fn revive(&mut self, git_dir: &Path) -> Result<bool, Error> {
+        let Some(opening) = self.opening else { return Ok(false) };
+        let shelf = self.snapshots.shelf()?;
+        let changes = self.change(&shelf, |recorder, shelf| {
+            shelf.changes(opening, recorder.take(shelf, &|| false)?.0)
+        })?;
+        let mut outcomes = Vec::new();
+        for (path, items) in changes.iter().filter(|(path, _)| path.starts_with(git_dir)) {
+            if let [Some(item), None] = *items {
+                outcomes.push(put(&shelf, &self.snapshots.workspace, path, item).is_ok());
+            }
+        }
+        Ok(!outcomes.is_empty() && !outcomes.contains(&false))
+    }
 }

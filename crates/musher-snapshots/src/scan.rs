@@ -4,10 +4,13 @@ use std::{
     collections::{BTreeSet, VecDeque},
     fs::{self, FileType, Metadata},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use crate::watch::Watcher;
 
+/// How long one snapshot may list files, and then read them. It does without the rest.
+pub const MAX_TIME: Duration = Duration::from_secs(20);
 /// Files and folders in one listing. The folders that are left by then are left out.
 const MAX_ENTRIES: usize = 1_000_000;
 

@@ -16,11 +16,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use musher_protocol::SessionId;
+use musher_protocol::{Seq, SessionId};
 use rusqlite::{Connection, ErrorCode, OptionalExtension, Row, params};
 
 use crate::{
-    Error, MAX_TIME, Span,
+    Error, MAX_TIME,
     item::{Digest, Item, Stamp, digest},
 };
 
@@ -46,6 +46,17 @@ pub(crate) struct Version {
     pub(crate) item: Item,
     /// Absent if the path must be looked at again whatever its stamp is.
     pub(crate) stamp: Option<Stamp>,
+}
+
+/// A stretch of time in which a session's agents may change files.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Span {
+    /// The prompt that they work on.
+    pub prompt: Seq,
+    /// Whether a change is as likely to be somebody else's, as while only a background job runs.
+    pub is_shared: bool,
+    /// Where git's HEAD was when the prompt's work began, in any form.
+    pub head: Option<String>,
 }
 
 pub(crate) struct StoredSpan {

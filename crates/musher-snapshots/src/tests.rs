@@ -7,12 +7,13 @@ use std::{
         ffi::OsStrExt,
         fs::{MetadataExt, PermissionsExt, symlink},
     },
+    path::{Path, PathBuf},
     sync::Arc,
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
 use musher_protocol::{
-    OnChanged, Seq,
+    OnChanged, Seq, SessionId,
     UndoAction::{self, *},
 };
 use tempfile::TempDir;

@@ -11,6 +11,7 @@ use musher_protocol::SessionId;
 use crate::{
     Error, Snapshots,
     shelf::{self, Shelf},
+    snapshots::session_dir,
 };
 
 /// The room for one workspace's snapshots, as a multiple of the limit on one.
@@ -19,11 +20,6 @@ const ROOM_PER_WORKSPACE: u64 = 2;
 const ROOM_FOR_OTHERS: u64 = 2;
 /// A shelf that is smaller holds little but its tables.
 const MIN_EVICTED_BYTES: u64 = 256 << 10;
-
-/// Where a session's own files are kept, such as those that its undos have replaced.
-pub(crate) fn session_dir(home: &Path, session: SessionId) -> PathBuf {
-    home.join("undone").join(session.to_string())
-}
 
 impl Snapshots {
     /// What the next snapshot may add. It is less once dropping old ones no longer makes room.

@@ -11,7 +11,7 @@ use std::{
 use tempfile::TempDir;
 use toml::{Table, Value};
 
-use crate::{Api, Running, Server};
+use crate::{Api, Running, Server, running::must};
 
 /// A `MUSHER_HOME`, a workspace and a home folder, all removed when this is dropped.
 #[derive(Debug)]
@@ -145,13 +145,5 @@ fn merge(config: &mut Table, extra: Table) {
             (Some(Value::Table(present)), Value::Table(extra)) => merge(present, extra),
             (_, value) => drop(config.insert(key, value)),
         }
-    }
-}
-
-#[track_caller]
-pub(crate) fn must<T>(verb: &str, path: &Path, result: io::Result<T>) -> T {
-    match result {
-        Ok(value) => value,
-        Err(error) => panic!("cannot {verb} {}: {error}", path.display()),
     }
 }

@@ -12,7 +12,6 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use serde_json::Value;
 
 use crate::{
-    project::must,
     request::parse_json,
     watched::{PATIENCE, Watched},
 };
@@ -251,5 +250,13 @@ impl Finished {
 impl fmt::Display for Finished {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}\n{}", self.status, both_outputs(&self.stdout, &self.stderr))
+    }
+}
+
+#[track_caller]
+pub(crate) fn must<T>(verb: &str, path: &Path, result: io::Result<T>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(error) => panic!("cannot {verb} {}: {error}", path.display()),
     }
 }

@@ -19,10 +19,11 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use crate::child::{Child, message_in};
+use crate::{
+    MAX_MESSAGE_BYTES,
+    child::{Child, message_in},
+};
 
-/// Bytes in one message. A diff holds a whole file twice.
-const MAX_MESSAGE_BYTES: usize = 32 << 20;
 /// Bytes that are no message, in a row. Some programs print a banner or a log line.
 const MAX_JUNK_BYTES: usize = 1 << 20;
 /// Bytes that the program has been sent and has not read.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{
     Diagnostic, Source,
     client::Client,
-    documents::path_of,
+    locations::{line_of, path_of},
     methods::{Definition, DocumentSymbols, Hover, References, WorkspaceSymbols},
 };
 
@@ -149,11 +149,6 @@ fn collect(found: &Value, own: &Path, parent: Option<&str>, spots: &mut Vec<Spot
     if let Some(children) = found.get("children") {
         collect(children, own, name, spots);
     }
-}
-
-/// The line on which a range starts, counted from 1.
-pub(crate) fn line_of(range: &Value) -> Option<usize> {
-    usize::try_from(range["start"]["line"].as_u64()?).ok()?.checked_add(1)
 }
 
 fn markup(contents: &Value) -> String {

@@ -1,11 +1,6 @@
 //! One conversation with a server: the handshake, and requests that always end.
 
-use std::{
-    collections::{HashMap, HashSet},
-    path::{Path, PathBuf},
-    sync::OnceLock,
-    time::Duration,
-};
+use std::{path::Path, sync::OnceLock, time::Duration};
 
 use async_lsp::{
     Error, ErrorCode, MainLoop, ServerSocket,
@@ -20,29 +15,14 @@ use tokio::{
 };
 
 use super::{
-    documents::{Document, uri},
     incoming,
+    locations::uri,
     methods::{DidChangeConfiguration, Initialize, Initialized},
+    state::State,
 };
 
 /// The pause before a request that the server put off is made again.
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
-
-/// All that changes in a conversation.
-#[derive(Default)]
-pub(crate) struct State {
-    pub(crate) documents: HashMap<PathBuf, Document>,
-    /// The files that somebody has a turn with.
-    pub(crate) in_use: HashSet<PathBuf>,
-    pub(crate) last_version: i64,
-    /// The tokens of the server's background work, such as indexing.
-    pub(crate) work: HashSet<String>,
-    pub(crate) is_loading: bool,
-    /// Whether it has let a whole wait pass without publishing, and published nothing since.
-    pub(crate) is_mute: bool,
-    /// The method of a request that it left unanswered.
-    pub(crate) hung_on: Option<&'static str>,
-}
 
 pub(crate) struct Client {
     pub(crate) state: watch::Sender<State>,

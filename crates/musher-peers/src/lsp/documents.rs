@@ -1,22 +1,19 @@
 //! The files that a server has open, and whose turn it is with each.
 
 use std::{
-    fs,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::Arc,
-    time::Duration,
 };
 
-use async_lsp::lsp_types::Url;
 use musher_host::task::blocking;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{
-    Diagnostic,
     client::Client,
+    locations::uri,
     methods::{DidChange, DidChangeFiles, DidClose, DidOpen, DidSave},
+    state::{Document, Stamp},
 };
 
 /// Files that one server keeps open. The one that was used longest ago makes room.
@@ -29,40 +26,6 @@ pub struct Source {
     pub path: PathBuf,
     /// With `\n` line ends.
     pub text: Arc<str>,
-}
-
-/// An open file.
-pub(crate) struct Document {
-    text: Arc<str>,
-    pub(crate) version: i64,
-    pub(crate) sent_at: Instant,
-    used_at: Instant,
-    /// The file as it was when it held `text`.
-    stamp: Option<Stamp>,
-    /// What the server last published.
-    pub(crate) diagnostics: Option<Vec<Diagnostic>>,
-    /// When it last did so for this version.
-    pub(crate) published_at: Option<Instant>,
-    /// How long it last took to publish on a new text.
-    pub(crate) latency: Option<Duration>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-struct Stamp {
-    inode: u64,
-    changed: (i64, i64),
-    size: u64,
-}
-
-impl Stamp {
-    fn of(path: &Path) -> Option<Self> {
-        let file = fs::metadata(path).ok()?;
-        Some(Self {
-            inode: file.ino(),
-            changed: (file.ctime(), file.ctime_nsec()),
-            size: file.len(),
-        })
-    }
 }
 
 /// The sole use of one file, so that two agents do not read answers about each other's text.
@@ -182,16 +145,6 @@ impl Turn<'_> {
         });
         client.make_room();
     }
-}
-
-/// The URI of an absolute path.
-pub(crate) fn uri(path: &Path) -> String {
-    Url::from_file_path(path).map(String::from).unwrap_or_default()
-}
-
-/// Servers differ in what they escape, so files are compared by path.
-pub(crate) fn path_of(uri: &Value) -> Option<PathBuf> {
-    Url::parse(uri.as_str()?).ok().filter(|url| url.scheme() == "file")?.to_file_path().ok()
 }
 
 /// The protocol's name for a file's language, which for most is the extension itself.

@@ -8,10 +8,8 @@ use tokio::io::{
     AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, copy,
 };
 
-use crate::child::Tail;
+use crate::{MAX_MESSAGE_BYTES, child::Tail};
 
-/// Bytes in one message.
-pub(crate) const MAX_MESSAGE_BYTES: usize = 32 << 20;
 /// A longer line is read in pieces.
 const MAX_LINE_BYTES: u64 = 64 << 10;
 

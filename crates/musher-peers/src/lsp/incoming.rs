@@ -6,7 +6,7 @@ use async_lsp::{AnyNotification, AnyRequest, ErrorCode, ResponseError, router::R
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::Instant};
 
-use super::{client::State, diagnostics, documents::path_of};
+use super::{diagnostics, locations::path_of, state::State};
 
 /// Pieces of background work that are kept track of.
 const MAX_WORK_TOKENS: usize = 256;

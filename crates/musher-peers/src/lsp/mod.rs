@@ -4,14 +4,17 @@
 //! it hands over, and what an agent may see of the answers.
 
 mod answers;
+mod checking;
 mod client;
 mod diagnostics;
 mod documents;
 mod framing;
 mod incoming;
+mod locations;
 mod methods;
 mod server;
 mod servers;
+mod state;
 mod supervisor;
 #[cfg(test)]
 mod tests;

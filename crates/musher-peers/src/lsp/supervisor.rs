@@ -15,11 +15,8 @@ use tokio_util::{
     sync::CancellationToken,
 };
 
-use super::{
-    client::Client,
-    framing::{MAX_MESSAGE_BYTES, sift},
-};
-use crate::child::Child;
+use super::{client::Client, framing::sift};
+use crate::{MAX_MESSAGE_BYTES, child::Child};
 
 /// A server that nobody has used for this long gives its memory back.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(30 * 60);

@@ -25,7 +25,7 @@ use rmcp::{
 use sse_stream::Sse;
 use url::Url;
 
-use super::link::MAX_MESSAGE_BYTES;
+use crate::MAX_MESSAGE_BYTES;
 
 const MAX_REDIRECTS: usize = 3;
 /// Requests under way to one server. Further ones wait.

@@ -33,8 +33,6 @@ use super::{
     http,
 };
 
-/// Bytes in one message from a server: room for the largest piece of media in base 64.
-pub(crate) const MAX_MESSAGE_BYTES: usize = 32 << 20;
 pub(crate) const DISCONNECTED: &str = "closed the connection.";
 /// Pages read of one list.
 const MAX_PAGES: usize = 256;

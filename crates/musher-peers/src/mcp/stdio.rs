@@ -12,8 +12,10 @@ use tokio::{
     net::unix::pipe::{Receiver, Sender},
 };
 
-use super::link::MAX_MESSAGE_BYTES;
-use crate::child::{Tail, message_in};
+use crate::{
+    MAX_MESSAGE_BYTES,
+    child::{Tail, message_in},
+};
 
 /// rmcp's own reader answers a stray line of JSON with an error, which a server that logs to its
 /// output logs in turn, without end. This one keeps such lines for error messages.
