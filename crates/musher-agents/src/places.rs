@@ -1,9 +1,6 @@
 //! The folders in which definitions, skills and commands are looked for.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{path::PathBuf, sync::Arc};
 
 use musher_protocol::path;
 

@@ -2,7 +2,7 @@
 
 use std::path::{self, Path, PathBuf};
 
-use musher_protocol::{bytes::digest, path};
+use musher_protocol::{bytes::digest, path::real};
 
 use crate::{ConfigError, Env};
 
@@ -106,7 +106,7 @@ impl Home {
 
     /// What the user has trusted and granted in the project at `root`.
     pub(crate) fn project_dir(&self, root: &Path) -> PathBuf {
-        let root = path::real(root);
+        let root = real(root);
         self.projects_dir().join(digest(root.as_os_str().as_encoded_bytes()))
     }
 

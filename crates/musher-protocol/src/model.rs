@@ -168,6 +168,8 @@ pub enum Delta<'a> {
     Reasoning(&'a str),
     /// The request is held back for this long, because the provider has told others to slow down.
     HeldBack(Duration),
+    /// The request has failed. This is it and its reply, without the key, if the debug log is on.
+    Failed(&'a serde_json::Value),
 }
 
 /// Why a reply ended.

@@ -16,6 +16,7 @@ use crate::{
     complaint::{Complaint, MAX_ERROR_BODY_BYTES},
     decode::{Decoding, Stage},
     failure::Failure,
+    recording::Recording,
     transport::Provider,
 };
 
@@ -39,12 +40,13 @@ pub(crate) async fn run(
     provider: &Provider,
     mut decoding: Decoding<'_>,
     deadlines: Deadlines,
+    recording: &mut Recording,
     on_start: impl FnOnce(),
 ) -> Result<Reply, Failure> {
     let mut watch = Watch::start(deadlines, Instant::now());
     let response = watch.guard(request.send()).await?.map_err(Failure::Send)?;
     provider.learn_from(response.headers());
-    let mut response = accepted(response, deadlines.idle).await?;
+    let mut response = accepted(response, deadlines.idle, recording).await?;
     let claims_stream =
         header(&response, CONTENT_TYPE).is_some_and(|it| it.contains("event-stream"));
     let mut on_start = Some(on_start);
@@ -55,7 +57,10 @@ pub(crate) async fn run(
         consume_budget().await;
         let read = watch.guard(response.chunk()).await;
         match read.and_then(|read| read.map_err(Failure::Cut)) {
-            Ok(Some(bytes)) => decoding.feed(&bytes)?,
+            Ok(Some(bytes)) => {
+                recording.note_body(&bytes);
+                decoding.feed(&bytes)?;
+            }
             Ok(None) => return decoding.end(claims_stream),
             // The reply is whole and paid for. Only its token counts can be missing.
             Err(_) if decoding.stage() == Stage::Finished => return decoding.into_reply(),
@@ -75,7 +80,12 @@ pub(crate) async fn run(
 }
 
 /// `response`, if its status is a success. Otherwise its body has at most `wait` to say why not.
-pub(crate) async fn accepted(mut response: Response, wait: Duration) -> Result<Response, Failure> {
+pub(crate) async fn accepted(
+    mut response: Response,
+    wait: Duration,
+    recording: &mut Recording,
+) -> Result<Response, Failure> {
+    recording.note_head(&response);
     let status = response.status();
     if status.is_redirection() {
         return Err(Failure::Redirect(header(&response, LOCATION).unwrap_or("elsewhere").into()));
@@ -84,6 +94,7 @@ pub(crate) async fn accepted(mut response: Response, wait: Duration) -> Result<R
         return Ok(response);
     }
     let body = read_error_body(&mut response, wait.min(EPILOGUE_WAIT)).await;
+    recording.note_body(&body);
     Err(Complaint::from_response(status, response.headers(), &body, SystemTime::now()).into())
 }
 

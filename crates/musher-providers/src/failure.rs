@@ -214,13 +214,18 @@ impl Context<'_> {
 
     /// `text` as one short, printable line. The key goes first, so that no cut can leave half of it.
     fn quote(&self, text: &str) -> String {
-        let mut text = text.to_owned();
-        if let Some(key) = self.key.filter(|key| key.len() >= MIN_SECRET_BYTES) {
-            // Some JSON writers escape slashes.
-            text = text.replace(key, "[key]").replace(&key.replace('/', "\\/"), "[key]");
-        }
+        let text = without_key(text, self.key);
         let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
         printable(&headline(&line, MAX_QUOTED_CHARS)).into()
+    }
+}
+
+/// `text` with `[key]` in place of `key`.
+pub(crate) fn without_key(text: &str, key: Option<&str>) -> String {
+    match key.filter(|key| key.len() >= MIN_SECRET_BYTES) {
+        // Some JSON writers escape slashes.
+        Some(key) => text.replace(key, "[key]").replace(&key.replace('/', "\\/"), "[key]"),
+        None => text.into(),
     }
 }
 

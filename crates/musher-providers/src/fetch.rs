@@ -9,6 +9,7 @@ use tokio::time::timeout;
 use crate::{
     Providers, address, exchange,
     failure::{Failure, root_cause},
+    recording::Recording,
 };
 
 /// How long a provider has to answer a probe.
@@ -25,7 +26,9 @@ impl Providers {
             if matches!(response.status(), StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED) {
                 return Err(Failure::NoListing);
             }
-            exchange::accepted(response, PROBE_TIME_LIMIT).await.map(drop)
+            exchange::accepted(response, PROBE_TIME_LIMIT, &mut Recording::default())
+                .await
+                .map(drop)
         };
         let outcome = timeout(PROBE_TIME_LIMIT, probe).await;
         let outcome = outcome.unwrap_or(Err(Failure::NoAnswer(PROBE_TIME_LIMIT)));

@@ -21,6 +21,7 @@ mod format;
 mod formats;
 mod history;
 mod media;
+mod recording;
 mod sse;
 #[cfg(test)]
 mod tests;
@@ -29,7 +30,9 @@ mod tuning;
 
 use musher_protocol::{Delta, Endpoint, Media, ModelError, ModelRequest, Reply, Secret};
 
-use crate::{decode::Decoding, draft::Draft, failure::Failure, transport::Transport};
+use crate::{
+    decode::Decoding, draft::Draft, failure::Failure, recording::Recording, transport::Transport,
+};
 pub use crate::{decode::replay, exchange::Deadlines};
 
 /// Why the model would get only a note in place of `media`, if it would.
@@ -96,8 +99,13 @@ impl Providers {
             }
         };
         // The back-off begins while the slot is held, so that the next in the queue sees it.
-        let outcome = exchange::run(post, &provider, decoding, deadlines, on_start).await;
+        let mut recording = Recording::of(&post);
+        let outcome =
+            exchange::run(post, &provider, decoding, deadlines, &mut recording, on_start).await;
         outcome.inspect(|_| provider.backoff.note_healthy()).map_err(|failure| {
+            if let Some(exchange) = recording.into_json(key) {
+                on_delta(Delta::Failed(&exchange));
+            }
             let is_busy = failure.is_busy();
             let error = explain(failure);
             if is_busy {

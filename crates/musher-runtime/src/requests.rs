@@ -7,12 +7,9 @@ use musher_protocol::{
     AgentId, Compaction, Delta, EventBody, Media, Message, ModelError, ModelRequest, Reply, Retry,
     Transcript, UpdateKind,
 };
+use serde_json::{Value, json};
 
-use crate::{
-    compaction::{self, Plan},
-    lock,
-    services::Services,
-};
+use crate::{compaction, compaction::Plan, lock, services::Services};
 
 const MEDIA_WORDS: [&str; 6] = ["image", "pdf", "document", "audio", "video", "media"];
 
@@ -114,10 +111,21 @@ impl Services {
                     format!("waiting {:.1} s: {model} is rate limited", wait.as_secs_f64()),
                 ),
             ),
+            (Delta::Failed(exchange), _) => self.log_failure(agent, model, exchange),
             (delta, Some(streamed)) => self.relay(agent, delta, streamed),
             (_, None) => {}
         };
         self.models.complete(&self.catalog.settings, model, request, on_delta).await
+    }
+
+    fn log_failure(&self, agent: AgentId, model: &str, exchange: &Value) {
+        let (request, reply) = (&exchange["request"], &exchange["reply"]);
+        let mut line = json!({
+            "type": "debug.request_failed", "agent_id": agent, "model": model,
+            "request": request, "reply": reply,
+        });
+        self.workspace.secrets().mask_json(&mut line);
+        tracing::debug!("{line}");
     }
 
     /// Shows listeners a piece of a reply, and adds its text to `streamed`.
@@ -126,7 +134,7 @@ impl Services {
         self.feed.stream(
             agent,
             match delta {
-                Delta::HeldBack(_) => return,
+                Delta::HeldBack(_) | Delta::Failed(_) => return,
                 Delta::Reasoning(text) => {
                     EventBody::ReasoningDelta { subagent_id, text: text.into() }
                 }

@@ -7,8 +7,6 @@ use std::{
     time::{Instant, SystemTime},
 };
 
-use musher_protocol::Seq;
-
 use crate::{
     Error, Lender, MAX_TIME, Snapshots,
     irreplaceable::Irreplaceable,

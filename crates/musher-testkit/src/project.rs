@@ -3,7 +3,7 @@
 use std::{
     env,
     ffi::OsStr,
-    fs, io,
+    fs,
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };

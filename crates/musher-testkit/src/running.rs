@@ -3,6 +3,7 @@
 use std::{
     fmt,
     io::{self, Read, Write},
+    path::Path,
     process::{Child, Command, ExitStatus, Stdio},
     sync::{Arc, mpsc},
     thread,

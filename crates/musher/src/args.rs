@@ -63,7 +63,7 @@ pub(crate) struct Global {
     /// Override a config key, such as limits.max_depth=1; repeatable
     #[arg(long, global = true, value_name = "KEY=VALUE")]
     pub(crate) set: Vec<String>,
-    /// Log every stored event on standard error
+    /// Log every stored event and failed model request on standard error
     #[arg(long, global = true)]
     pub(crate) debug: bool,
 }

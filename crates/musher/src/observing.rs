@@ -4,13 +4,13 @@ use musher_config::Env;
 use musher_runtime::{Observer, Session};
 use musher_trace::Tracer;
 
-use crate::{
-    output::{self, Stream},
-    progress::next_batch,
-};
+use crate::{log, output, output::Stream, progress::next_batch};
 
 /// Gives `None`, at no cost, unless logs are wanted or the `OTEL_*` variables ask for traces.
 pub(crate) fn observer(env: &Env, is_logged: bool) -> Option<Observer> {
+    if is_logged {
+        log::enable();
+    }
     let tracer = Tracer::from_env(|name| env.get(name).map(String::from)).unwrap_or_else(|cause| {
         _ = Stream::Stderr.write_blocking(&format!("warning: no traces are sent: {cause}\n"));
         None
@@ -31,8 +31,9 @@ async fn follow(session: Session, tracer: Option<Tracer>, is_logged: bool) {
         }
         if is_logged {
             let stored = batch.iter().filter(|event| event.seq > Some(after));
-            let lines = stored.flat_map(output::json_line);
-            _ = Stream::Stderr.write(lines.map(|json| format!("debug: {json}")).collect()).await;
+            stored
+                .flat_map(|it| serde_json::to_string(&**it))
+                .for_each(|json| tracing::debug!("{json}"));
         }
     }
     if let (Some(tracer), Some(trace)) = (tracer, trace) {

@@ -86,12 +86,16 @@ pub(crate) async fn warn(warnings: &[String]) {
     }
 }
 
-/// One line of JSON, with what a terminal would act on written as JSON's own escapes.
+/// One line of JSON that is safe to show on a terminal.
 pub(crate) fn json_line<T: Serialize>(value: &T) -> Result<String, Failure> {
+    Ok(terminal_safe_json(serde_json::to_string(value).map_err(Failure::failed)? + "\n"))
+}
+
+/// `json` with what a terminal would act on written as JSON's own escapes.
+pub(crate) fn terminal_safe_json(json: String) -> String {
     let is_safe = |text: &str| matches!(printable(text), Cow::Borrowed(_));
-    let json = serde_json::to_string(value).map_err(Failure::failed)? + "\n";
     if is_safe(&json) {
-        return Ok(json);
+        return json;
     }
     let mut safe = String::with_capacity(json.len());
     for c in json.chars() {
@@ -101,7 +105,7 @@ pub(crate) fn json_line<T: Serialize>(value: &T) -> Result<String, Failure> {
             _ = write!(safe, "\\u{:04x}", u32::from(c));
         }
     }
-    Ok(safe)
+    safe
 }
 
 #[cfg(test)]

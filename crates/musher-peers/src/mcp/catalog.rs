@@ -58,7 +58,7 @@ pub(crate) fn build(server: &str, listed: &[Value]) -> Catalog {
             let suffix = &digest(own_name)[..8];
             name.truncate(name.floor_char_boundary(MAX_NAME_BYTES - suffix.len() - 1));
             name += if name.ends_with('_') { "" } else { "-" };
-            name += &suffix;
+            name += suffix;
         }
         let description =
             [&tool["description"], &tool["title"]].into_iter().filter_map(Value::as_str);

@@ -47,7 +47,7 @@ impl Names {
     pub(crate) fn new(call: &Call) -> Self {
         let workspace = &call.rights.workspace;
         let aliases = Paths::of(&call.shared, &call.rights).aliases();
-        Self { workspace: path::real(&workspace), aliases }
+        Self { workspace: path::real(workspace), aliases }
     }
 
     pub(crate) fn of(&self, path: &Path) -> String {

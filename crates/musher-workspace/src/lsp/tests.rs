@@ -1,6 +1,5 @@
 use std::fs::{self, File};
 
-use musher_host::Level;
 use musher_protocol::{LanguageServer, Mode};
 use serde_json::{Value, json};
 

@@ -9,7 +9,7 @@ use musher_host::Access;
 use musher_policy::Masks;
 use musher_protocol::{Mode, Rights, path};
 
-use crate::{git::Repository, tree, workspace::Shared};
+use crate::{git::Repository, workspace::Shared};
 
 /// Variables that name folders which commands need wherever they are.
 const NEEDED: [&str; 4] = ["PATH", "HOME", "CARGO_HOME", "RUSTUP_HOME"];

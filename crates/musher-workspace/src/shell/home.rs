@@ -13,7 +13,7 @@ use std::{
 use musher_host::Level;
 use musher_protocol::{ToolOutput, lock, path};
 
-use crate::{tree, workspace::Shared};
+use crate::workspace::Shared;
 
 /// Folders in a session. Each costs every later command a mount for each of its entries.
 const MAX_FOLDERS: usize = 8;

@@ -1,12 +1,7 @@
 //! Saves the temporary files that an answer tells the person of. Their own `/tmp` is another, and
 //! the session's goes when it ends.
 
-use std::{
-    collections::BTreeSet,
-    fs::DirBuilder,
-    os::unix::fs::DirBuilderExt,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeSet, fs::DirBuilder, os::unix::fs::DirBuilderExt, path::Path};
 
 use musher_host::{TMP, remove_all};
 use musher_protocol::path;

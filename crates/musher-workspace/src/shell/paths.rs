@@ -12,7 +12,7 @@ use musher_policy::absolute_operands;
 use musher_protocol::{Mode, Rights, path};
 
 use super::{access, setting::Wish};
-use crate::{tree, workspace::Shared, worktree::Layout};
+use crate::{workspace::Shared, worktree::Layout};
 
 /// What a tool means to do with a path.
 #[derive(Clone, Copy, PartialEq, Eq)]

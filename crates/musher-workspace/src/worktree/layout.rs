@@ -16,7 +16,7 @@ use super::{
     home::{Home, Layer, Note},
     own_git::BORROWED_OBJECTS,
 };
-use crate::{WorkspaceSettings, git::Repository, tree, workspace::Shared};
+use crate::{WorkspaceSettings, git::Repository, workspace::Shared};
 
 /// Links followed for one path, as on Linux.
 const MAX_LINKS: usize = 40;

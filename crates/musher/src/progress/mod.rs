@@ -20,18 +20,12 @@ use musher_runtime::{Error, Session, Subscription};
 
 pub(crate) use self::tree::style;
 use self::{live::Live, notes::Note, state::State};
-use crate::{
-    clock::now_s,
-    output::{self, Stream},
-    terminal::{self, Line},
-};
-
+use crate::{clock::now_s, log::Diverted, output, output::Stream, terminal, terminal::Line};
 /// Events that are taken in between two writes.
 const MAX_BATCH_EVENTS: usize = 512;
 
 pub(crate) struct Progress {
     manner: Manner,
-    is_debug: bool,
 }
 
 enum Manner {
@@ -51,7 +45,7 @@ impl Progress {
             false if is_terminal_free => Manner::Live(Box::new(Live::new())),
             false => Manner::Plain,
         };
-        Self { manner, is_debug }
+        Self { manner }
     }
 
     /// Whether a person can answer approvals and questions.
@@ -62,7 +56,7 @@ impl Progress {
     /// Shows the session's work until it has closed.
     pub(crate) async fn follow(self, session: Session) {
         // Those that come from here on are events.
-        let (follower, warnings) = (Follower::new(&session, self.is_debug), session.warnings());
+        let (follower, warnings) = (Follower::new(&session), session.warnings());
         output::warn(&warnings).await;
         match self.manner {
             Manner::Live(live) => live.follow(follower, &session).await,
@@ -88,13 +82,19 @@ struct Follower {
     events: Subscription,
     opened_after: Seq,
     is_introduced: bool,
-    is_debug: bool,
+    log: Diverted,
 }
 
 impl Follower {
-    fn new(session: &Session, is_debug: bool) -> Self {
+    fn new(session: &Session) -> Self {
         let (events, opened_after) = (session.subscribe(0), session.opened_after());
-        Self { state: State::default(), events, opened_after, is_introduced: false, is_debug }
+        Self {
+            state: State::default(),
+            events,
+            opened_after,
+            is_introduced: false,
+            log: Diverted::new(),
+        }
     }
 
     fn is_caught_up(&self) -> bool {
@@ -103,8 +103,13 @@ impl Follower {
 
     /// What there is to say of the next events, or `None` after the last. Cancelling loses nothing.
     async fn next(&mut self) -> Option<Vec<Note>> {
+        let batch = tokio::select! {
+            biased;
+            text = self.log.lines() => return Some(text.lines().map(|it| Note::aside(it.into())).collect()),
+            batch = next_batch(&mut self.events) => batch,
+        };
         // A store that fails also fails the run, which then says so.
-        let Ok(Some(batch)) = next_batch(&mut self.events).await else {
+        let Ok(Some(batch)) = batch else {
             self.state.view.suspend();
             return None;
         };
@@ -131,9 +136,6 @@ impl Follower {
         if !is_setting_up && !std::mem::replace(&mut self.is_introduced, true) {
             let (model, mode) = (self.state.view.chosen_model(), self.state.view.mode);
             news.push(Note::aside(format!("session {} · {model} · {mode}", event.session_id)));
-        }
-        if self.is_debug && event.seq.is_some() {
-            news.extend(output::json_line(event).map(|json| Note::aside(format!("debug: {json}"))));
         }
         news.extend(notes::describe(&self.state, event));
     }

@@ -5,7 +5,7 @@ use std::{
     process::Stdio,
 };
 
-use musher_testkit::{Api, Gate, Project, Response, Server, json};
+use musher_testkit::{Api, Gate, Project, Response, Server, Value, json};
 
 use crate::support::{assert_mentions, finish, latest_session, musher, start};
 
@@ -163,6 +163,32 @@ fn debug_adds_the_stored_events_to_standard_error_only() {
     let run = finish(&Project::new(&server, Api::OpenaiChat), &["run", "--debug", "Hello"]);
     assert_mentions(&run.stderr, &["debug: {\"type\":\"request.start\""]);
     assert_eq!(run.expect_code(0).stdout, "Reply 0\n");
+}
+
+#[test]
+fn debug_shows_a_failed_request_and_its_reply_but_no_secret() {
+    const TOKEN: &str = "correct-horse-battery";
+    let server = Server::start(|_| {
+        Response::status(400, format!("no such field; you sent {} and {TOKEN}", Project::KEY))
+    });
+    for api in Api::ALL {
+        let project = Project::new(&server, api);
+        project.write(".env", format!("DEPLOY_TOKEN={TOKEN}\n"));
+        let run = finish(&project, &["run", "--debug", &format!("Deploy with {TOKEN}")]);
+        let run = run.expect_code(1);
+        assert!(
+            !run.stderr.contains(Project::KEY) && !run.stderr.contains(TOKEN),
+            "{}",
+            run.stderr
+        );
+
+        let logged = run.stderr.lines().filter_map(|line| line.strip_prefix("debug: "));
+        let mut logged = logged.map(|json| serde_json::from_str::<Value>(json).unwrap());
+        let failure = logged.find(|it| it["type"] == "debug.request_failed").unwrap();
+        assert_eq!(failure["request"]["body"], server.requests().last().unwrap().json());
+        assert_eq!(failure["reply"]["status"], 400);
+        assert_mentions(&failure["reply"]["body"].to_string(), &["no such field; you sent [key]"]);
+    }
 }
 
 #[test]

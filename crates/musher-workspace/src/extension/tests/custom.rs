@@ -1,6 +1,5 @@
 use std::{fs, os::unix::fs::PermissionsExt};
 
-use musher_host::Level;
 use musher_protocol::{CustomTool, Mode};
 use serde_json::json;
 

@@ -1,4 +1,3 @@
-use musher_host::Level;
 use musher_protocol::{
     Action, AgentResult, Hook,
     HookPoint::{self, AfterTool, AgentEnd, BeforeTool},

@@ -7,7 +7,7 @@ mod rights;
 
 use std::{env, fs, path::Path, time::Duration};
 
-use musher_host::{Level, Program, task};
+use musher_host::{Program, task};
 use musher_protocol::{Action, ToolOutcome, ToolOutput};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;

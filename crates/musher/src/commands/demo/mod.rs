@@ -19,6 +19,7 @@ use crate::{
     context::Context,
     exit::{Exit, Failure},
     interface::{self, Interface},
+    observing::observer,
     output::{self, Stream},
     progress::Progress,
     signals::Signals,
@@ -62,7 +63,7 @@ pub(crate) async fn execute(global: &Global, arguments: Arguments) -> Result<Exi
     let (project, home) = (scratch.path().join("invoice"), scratch.path().join("home"));
     write_project(&project).map_err(unwritable)?;
 
-    let context = context(&project, &home)?;
+    let context = context(&project, &home, global.debug)?;
     let exit = if arguments.plain || global.debug || !interface::has_terminal() {
         output::tell(
             "This is a demo: the model is scripted, and needs no key or network.\n\
@@ -90,20 +91,20 @@ fn write_project(folder: &Path) -> io::Result<()> {
     PROJECT.iter().try_for_each(|(path, content)| fs::write(folder.join(path), content))
 }
 
-fn context(project: &Path, home: &Path) -> Result<Context, Failure> {
+fn context(project: &Path, home: &Path, is_logged: bool) -> Result<Context, Failure> {
     let env = Env::from_iter([("MUSHER_HOME", home)]);
     let home = Home::locate(&env).map_err(Failure::failed)?;
     // Where there is no sandbox, `auto` would ask before each run of the tests.
     let allowed = format!("permissions.allow=['bash({0})', 'bash({0} *)']", script::TEST_COMMAND);
     let overrides = Overrides { model: Some(MODEL.into()), mode: None, set: vec![allowed] };
     let cwd = project.canonicalize().map_err(Failure::failed)?;
-    Ok(Context { home, env, overrides, cwd, is_cwd_named: false, is_logged: false })
+    Ok(Context { home, env, overrides, cwd, is_cwd_named: false, is_logged })
 }
 
 fn start_runtime(context: &Context, beat: Duration) -> Result<Runtime, Failure> {
     let Context { home, env, overrides, .. } = context.clone();
-    let script = Some(script::paced(beat));
-    Ok(Runtime::start(RuntimeOptions { home, env, overrides, script, observer: None })?)
+    let (script, observer) = (Some(script::paced(beat)), observer(&env, context.is_logged));
+    Ok(Runtime::start(RuntimeOptions { home, env, overrides, script, observer })?)
 }
 
 async fn show(context: &Context, signals: &mut Signals) -> Result<Exit, Failure> {

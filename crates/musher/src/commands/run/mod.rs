@@ -47,8 +47,6 @@ async fn begin(
 ) -> Result<Run, Failure> {
     let mut context = Context::new(global)?;
     context.overrides.set.extend(arguments.max_turns.map(|max| format!("limits.max_turns={max}")));
-    // The progress has the log, so that it does not tear the live tree.
-    context.is_logged = false;
     let is_resumed = arguments.resume.is_some() || arguments.is_continued;
     let prompt = signals.unless_one_comes(prompt::gather(&arguments.prompt, is_resumed)).await;
     let prompt = prompt.map_err(|exit| Failure {
