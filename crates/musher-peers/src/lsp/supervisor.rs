@@ -69,13 +69,14 @@ impl Supervisor {
         let outcome = tokio::select! {
             biased;
             () = self.stop.cancelled() => Ok(()),
+            // Time limits come first, or a flood of output would use up the task's turn.
+            cause = hang(&client) => Err(Some(cause)),
+            outcome = self.serve(&client) => outcome.map_err(Some),
             ended = sift(stdout, sifted, &tail) => Err(ended.err().map(garbled)),
             ended = main_loop.run_buffered(messages.compat(), stdin.compat_write()) => {
                 Err(ended.err().filter(|error| !matches!(error, Error::Io(_))).map(garbled))
             }
             () = child.exited() => Err(None),
-            cause = hang(&client) => Err(Some(cause)),
-            outcome = self.serve(&client) => outcome.map_err(Some),
         };
         let outcome = match outcome {
             Ok(()) => Ok(()),
