@@ -2,14 +2,13 @@
 
 use std::fs;
 
-use musher_host::Level;
 use musher_protocol::{Action, Mode, ToolOutcome, ToolRequest};
 use serde_json::json;
 
 use crate::{
     Signals,
     request::{Undoable, Warnings},
-    testing::{Agent, Project, needs_namespaces},
+    testing::{Agent, Project},
 };
 
 const IDENTITY: &str = "export GIT_CONFIG_GLOBAL=/dev/null GIT_{AUTHOR,COMMITTER}_{NAME,EMAIL}=t";
@@ -120,9 +119,9 @@ async fn what_a_job_plants_between_calls_is_taken_back_and_both_are_told() {
     assert!(!project.path(".envrc").exists());
 }
 
+#[needs(namespaces)]
 #[tokio::test]
 async fn the_person_may_edit_what_a_running_job_cannot_write() {
-    needs_namespaces!();
     let project = with_branches(".");
     project.put(".envrc", "old");
     let agent = project.agent();
@@ -247,9 +246,9 @@ async fn a_repository_cannot_pass_for_a_clone_but_the_persons_own_is_trusted() {
     assert_eq!(run(&agent, "git -C own checkout -q other").await, "[No output]");
 }
 
+#[needs(namespaces)]
 #[tokio::test]
 async fn from_a_subfolder_git_changes_the_whole_work_tree_and_nothing_else_does() {
-    needs_namespaces!();
     let project = Project::with_settings(|settings| settings.workspace.push("app"));
     person(
         &project,

@@ -95,6 +95,7 @@ async fn a_huge_line_gives_its_head_its_tail_and_a_way_to_more() {
     assert!(more.contains("\n5000\n") && more.contains("offset: 32768)"));
 }
 
+#[needs(landlock)]
 #[tokio::test]
 async fn commands_and_file_tools_share_one_tmp_in_any_sandbox() {
     is_rerun_with(&[("MUSHER_SANDBOX", "landlock")]).await;

@@ -161,9 +161,9 @@ async fn a_command_finds_the_users_cache_and_changes_only_the_projects_layer() {
     assert_eq!(fs::read(users).unwrap(), b"theirs\n");
 }
 
+#[needs(namespaces)]
 #[tokio::test]
 async fn build_tools_find_empty_settings_in_the_place_of_those_with_a_password() {
-    needs_namespaces!();
     let home = tempfile::tempdir().unwrap();
     if !is_rerun_with(&[("HOME", home.path().to_str().unwrap())]).await {
         return;
