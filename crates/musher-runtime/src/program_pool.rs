@@ -5,8 +5,8 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use musher_acp_client::Connection;
 use musher_host::task::Task;
+use musher_peers::acp::Connection;
 use musher_protocol::{AgentId, Mode, Seq, lock};
 use tokio_util::sync::CancellationToken;
 

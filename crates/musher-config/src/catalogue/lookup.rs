@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
+use musher_protocol::bytes::digest;
+
 use super::row::Facts;
-use crate::{
-    ConfigError, Home,
-    files::{digest, read_text},
-};
+use crate::{ConfigError, Home, files::read_text};
 
 const BUILT_IN: &str = include_str!("models.txt");
 
