@@ -1,6 +1,10 @@
 //! `musher ps`, `steer` and `stop`.
 
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::{
+    fs,
+    io::Write,
+    os::unix::{fs::PermissionsExt, net::UnixListener},
+};
 
 use musher_testkit::{Finished, Response, Running, Signal, Value, json};
 
@@ -173,6 +177,18 @@ fn a_crashed_process_is_forgotten_and_a_stopped_one_hides_only_itself() {
     assert_mentions(&listed.stderr, &[&format!("process {} does not answer", stopped.id())]);
     assert_eq!(socket_count(&stage), 2);
     finish(&stage.project, &["stop", sessions[0]["session_id"].as_str().unwrap()]).expect_code(0);
+}
+
+#[test]
+fn a_process_that_speaks_another_protocol_is_named_in_a_warning() {
+    let stage = Stage::with_child();
+    let folder = stage.project.musher_home().join("sockets");
+    fs::create_dir_all(&folder).unwrap();
+    let other = UnixListener::bind(folder.join("7-0.sock")).unwrap();
+    let ps = support::start(&stage.project, &["ps"]);
+    let (mut connection, _) = other.accept().unwrap();
+    connection.write_all(b"{\"refused\":\"not understood\"}\n").unwrap();
+    assert_mentions(&ps.finish().expect_code(0).stderr, &["process 7", "another version"]);
 }
 
 #[test]

@@ -1,6 +1,11 @@
 //! The Unix socket and WebSocket, and who is let in.
 
-use std::{fs, net::TcpStream, os::unix::fs::PermissionsExt};
+use std::{
+    fs,
+    io::{BufRead, BufReader, Write},
+    net::TcpStream,
+    os::unix::fs::PermissionsExt,
+};
 
 use musher_testkit::PATIENCE;
 use tokio_tungstenite::tungstenite::{
@@ -69,6 +74,21 @@ fn websocket_needs_the_token_and_a_known_origin_and_a_refusal_disturbs_nobody() 
     assert_eq!(client.steer(&child, "over the web"), "queued");
     stage.gate.open();
     stage.server.wait_for(|request| request.heard("over the web"));
+}
+
+#[test]
+fn a_request_that_is_no_handshake_or_has_too_long_a_head_is_refused() {
+    let stage = Stage::with_child();
+    let (_gateway, url, _) = listen(&stage, Some(TOKEN));
+    for (padding, status) in [(1, "426"), (33 << 10, "431")] {
+        let mut socket = TcpStream::connect(url.split('/').nth(2).unwrap()).unwrap();
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        let head =
+            format!("GET /api/ws?token={TOKEN} HTTP/1.1\r\nX: {}\r\n\r\n", "x".repeat(padding));
+        socket.write_all(head.as_bytes()).unwrap();
+        let line = BufReader::new(socket).lines().next().unwrap().unwrap();
+        assert_eq!(line.split(' ').nth(1), Some(status), "{line}");
+    }
 }
 
 #[test]
