@@ -10,8 +10,8 @@ fn list_and_tail_show_a_live_child_and_what_it_is_writing() {
     let listed = client.call("subagent.list", json!({}))["subagents"][0].clone();
     assert_eq!(
         fields(&listed),
-        "subagent_id parent_id depth agent goal model status waiting_on started_at tool_count \
-         last_tool tokens cost_usd"
+        "subagent_id parent_id depth agent goal model status waiting_on started_at api_calls \
+         tool_count last_tool tokens cost_usd"
     );
     assert_eq!([&listed["parent_id"], &listed["status"]], ["root", "running"]);
     let tail = client.call("subagent.tail", json!({ "subagent_id": child }));
