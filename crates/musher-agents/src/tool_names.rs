@@ -16,8 +16,7 @@ pub(crate) fn builtin(tools: &[BuiltinTool], name: &str, format: Format) -> Vec<
         .map_or(name, |(group, member)| if member == "*" { group } else { member });
     let includes_write = name == "edit" && matches!(format, Format::Copilot | Format::Opencode);
     let name = if includes_write { "editfiles" } else { name };
-    let named = tools.iter().filter(|tool| tool.name == name || tool.aliases.contains(&name));
-    named.map(|tool| tool.name).collect()
+    tools.iter().filter(|tool| tool.is_called(name)).map(|tool| tool.name).collect()
 }
 
 /// The known name of which `name`, itself unknown, is a misspelling.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use musher_policy::{check_rule, is_dependency_folder};
 use musher_protocol::{
-    MCP_PREFIX, Permissions, path,
+    BuiltinTool, DELEGATE_TASK, MCP_PREFIX, Permissions, ToolKind, path,
     text::{headline, matches_wildcard},
 };
 use serde::de::IgnoredAny;
@@ -23,23 +23,7 @@ const FILES: [&str; 2] = ["settings.json", "settings.local.json"];
 /// Rules of one file that are reported one by one.
 const MAX_REPORTED: usize = 10;
 
-/// Claude Code's tools, in lower case, and the ones that rules know them as here.
-const TOOLS: [(&str, &str); 13] = [
-    ("bash", "bash"),
-    ("bashoutput", "job_output"),
-    ("killshell", "job_kill"),
-    ("read", "read"),
-    ("glob", "glob"),
-    ("grep", "grep"),
-    ("ls", "glob"),
-    ("edit", "edit"),
-    ("multiedit", "edit"),
-    ("write", "edit"),
-    ("webfetch", "fetch"),
-    ("skill", "skill"),
-    ("lsp", "lsp"),
-];
-/// Its tools that Musher lacks, so that a rule against one has nothing to stop.
+/// Claude Code's tools that Musher lacks, so that a rule against one has nothing to stop.
 const ABSENT_TOOLS: [&str; 7] = [
     "websearch",
     "notebookedit",
@@ -67,7 +51,12 @@ const GENERATED: [&str; 12] = [
 ];
 
 /// The rules of the user's files and of those from `cwd` up to the repository's root.
-pub(crate) fn rules(env: &Env, cwd: &Path, warnings: &mut Vec<String>) -> Vec<Permissions> {
+pub(crate) fn rules(
+    env: &Env,
+    cwd: &Path,
+    tools: &[BuiltinTool],
+    warnings: &mut Vec<String>,
+) -> Vec<Permissions> {
     let cwd = path::real(cwd);
     let own = env.path("CLAUDE_CONFIG_DIR").map(PathBuf::from);
     let own = own.or_else(|| Some(env.home_folder()?.join(".claude")));
@@ -79,7 +68,7 @@ pub(crate) fn rules(env: &Env, cwd: &Path, warnings: &mut Vec<String>) -> Vec<Pe
     let mut layers = Vec::new();
     for (folder, levels_up) in folders {
         for name in FILES {
-            layers.extend(read(&folder.join(name), levels_up, &cwd, warnings));
+            layers.extend(read(&folder.join(name), levels_up, &cwd, tools, warnings));
         }
     }
     layers.retain(|layer| !layer.deny.is_empty() || !layer.ask.is_empty());
@@ -87,7 +76,13 @@ pub(crate) fn rules(env: &Env, cwd: &Path, warnings: &mut Vec<String>) -> Vec<Pe
 }
 
 /// A file's rules, and apart from them those about generated files.
-fn read(path: &Path, levels_up: usize, cwd: &Path, warnings: &mut Vec<String>) -> [Permissions; 2] {
+fn read(
+    path: &Path,
+    levels_up: usize,
+    cwd: &Path,
+    tools: &[BuiltinTool],
+    warnings: &mut Vec<String>,
+) -> [Permissions; 2] {
     let mut layers = [false, true]
         .map(|spares_commands| Permissions { spares_commands, ..Permissions::default() });
     let text = read_text(path).inspect_err(|error| warnings.push(error.to_string()));
@@ -103,7 +98,8 @@ fn read(path: &Path, levels_up: usize, cwd: &Path, warnings: &mut Vec<String>) -
     for (is_denial, offset, quoted) in listed(&text) {
         let written =
             serde_json::from_str::<String>(quoted).map_err(|_| "it is not valid JSON.".into());
-        let translated = written.and_then(|written| translate(written.trim(), levels_up, cwd));
+        let translated =
+            written.and_then(|written| translate(written.trim(), levels_up, cwd, tools));
         match translated {
             Ok(rules) => {
                 for rule in rules {
@@ -143,7 +139,12 @@ fn listed(text: &str) -> Vec<(bool, usize, &str)> {
 }
 
 /// The rules that stand for one of a file that is `levels_up` from the working directory.
-fn translate(written: &str, levels_up: usize, cwd: &Path) -> Result<Vec<String>, String> {
+fn translate(
+    written: &str,
+    levels_up: usize,
+    cwd: &Path,
+    tools: &[BuiltinTool],
+) -> Result<Vec<String>, String> {
     if written.contains(char::REPLACEMENT_CHARACTER) {
         return Err("it is not valid text; save the file as UTF-8.".into());
     }
@@ -154,8 +155,12 @@ fn translate(written: &str, levels_up: usize, cwd: &Path) -> Result<Vec<String>,
         None => (written, ""),
     };
     let lowercase = name.to_lowercase();
-    let tool = match TOOLS.iter().find(|(theirs, _)| *theirs == lowercase) {
-        Some((_, ours)) => ours,
+    // Rules do not reach the tools that act on the agent tree.
+    let mut nameable =
+        tools.iter().filter(|it| it.kind != ToolKind::Other && !it.comes_with(DELEGATE_TASK));
+    let tool = match nameable.find(|tool| tool.is_called(&lowercase)).map(|tool| tool.name) {
+        Some("write") => "edit",
+        Some(ours) => ours,
         None if name.starts_with(MCP_PREFIX) => name,
         None if ABSENT_TOOLS.contains(&lowercase.as_str()) => return Ok(Vec::new()),
         None => return Err(format!("no rule here can name `{}`.", headline(name, 60))),
@@ -168,7 +173,8 @@ fn translate(written: &str, levels_up: usize, cwd: &Path) -> Result<Vec<String>,
         }
         _ => vec![format!("{tool}({pattern})")],
     };
-    rules.iter().try_for_each(|rule| check_rule(rule, &TOOLS.map(|(_, ours)| ours), cwd))?;
+    let names: Vec<_> = tools.iter().map(|tool| tool.name).collect();
+    rules.iter().try_for_each(|rule| check_rule(rule, &names, cwd))?;
     Ok(rules)
 }
 

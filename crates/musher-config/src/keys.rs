@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 
 use musher_protocol::{
-    Api, Dialect, HookPoint, Limits, McpServer, MediaKind, Mode, Permissions, Sampling,
+    Abilities, Api, Dialect, HookPoint, Limits, McpServer, Mode, Permissions, Sampling,
     SandboxSettings, WorktreeSettings,
-    keys::{COUNT, Merge::*, Shape, Shape::*, TOKENS, Untrusted::*, variants},
+    keys::{COUNT, Merge::*, Shape, Shape::*, Untrusted::*, variants},
     limits::MAX_CHECK_S,
     table,
 };
@@ -95,16 +95,9 @@ table! {
 table! {
     /// A `[providers.NAME.models.NAME]` table.
     pub(crate) struct ModelTable {
-        /// Input and output tokens together.
-        context_window: Option<u64> => TOKENS;
-        /// The most tokens that the model can write in one reply.
-        output_limit: Option<u64> => TOKENS;
-        /// What the model accepts besides text.
-        inputs: Option<Vec<MediaKind>> => List(&OneOf(variants::<MediaKind>));
-        /// Whether the model accepts `reasoning_effort`.
-        reasons: Option<bool> => Flag;
-        /// Whether the model accepts `temperature`, `top_p` and `top_k`.
-        takes_sampling: Option<bool> => Flag;
+        /// These override the catalogue.
+        #[serde(flatten)]
+        abilities: Abilities => Flattened(Abilities::KEYS);
         /// USD per million input tokens.
         input_price: Option<f64> => ZeroOrMore;
         /// USD per million output tokens.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use musher_protocol::{Api, Dialect, KeySource, MediaKind, OAuthSettings};
+use musher_protocol::{Abilities, Api, Dialect, KeySource, OAuthSettings};
 use serde::Serialize;
 
 use crate::{
@@ -42,17 +42,14 @@ pub struct ProviderEntry {
 pub struct CatalogueEntry {
     /// `PROVIDER/MODEL`.
     pub name: String,
-    pub context_window: Option<u64>,
-    pub output_limit: Option<u64>,
+    #[serde(flatten)]
+    pub abilities: Abilities,
     pub input_price: Option<f64>,
     pub output_price: Option<f64>,
     pub cache_read_price: Option<f64>,
     pub cache_write_price: Option<f64>,
     /// Whether the prices stand in for ones that are not known.
     pub price_estimated: bool,
-    pub inputs: Option<Vec<MediaKind>>,
-    pub reasons: Option<bool>,
-    pub takes_sampling: Option<bool>,
     /// Where the facts came from.
     pub source: String,
     /// When the catalogue's facts were read.
@@ -75,7 +72,7 @@ impl ProviderEntry {
             api: provider.api(),
             dialect: provider.dialect(),
             base_url: provider.base_url().ok(),
-            key_variable: provider.key_variable().map(String::from),
+            key_variable: provider.key_variable(),
             key_source,
             oauth: provider.oauth().ok().flatten(),
             has_login: provider.has_login,
@@ -106,16 +103,12 @@ impl CatalogueEntry {
         let price = price.or_else(|| models.unlisted_price(provider, model));
         Self {
             name: format!("{}/{model}", provider.name),
-            context_window: abilities.context_window,
-            output_limit: abilities.output_limit,
+            abilities,
             input_price: price.map(|price| price.input),
             output_price: price.map(|price| price.output),
             cache_read_price: price.and_then(|price| price.cache_read),
             cache_write_price: price.and_then(|price| price.cache_write),
             price_estimated: price.is_some_and(|price| price.is_estimate),
-            inputs: abilities.inputs,
-            reasons: abilities.reasons,
-            takes_sampling: abilities.takes_sampling,
             source: sources.into_iter().flatten().collect::<Vec<_>>().join(" over "),
             date,
             is_usable,

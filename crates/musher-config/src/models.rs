@@ -5,7 +5,7 @@ use std::{
     slice,
 };
 
-use musher_protocol::{Abilities, Api, Endpoint, KeySource, Price, text::suggest};
+use musher_protocol::{Api, Endpoint, KeySource, Price, text::suggest};
 
 use crate::{
     ConfigError, Env,
@@ -34,14 +34,7 @@ impl ModelTable {
             (None, None, None) => None,
             _ => return Err("the model lacks input_price or output_price; set both".into()),
         };
-        let abilities = Abilities {
-            context_window: self.context_window.or(abilities.context_window),
-            output_limit: self.output_limit.or(abilities.output_limit),
-            inputs: self.inputs.clone().or(abilities.inputs),
-            reasons: self.reasons.or(abilities.reasons),
-            takes_sampling: self.takes_sampling.or(abilities.takes_sampling),
-        };
-        Ok(Facts { abilities, price })
+        Ok(Facts { abilities: self.abilities.clone().or(abilities), price })
     }
 }
 
@@ -89,7 +82,7 @@ impl Models {
                 "no model is configured. Set one of {}, run `musher login PROVIDER`, or name a \
                  model with -m PROVIDER/MODEL (such as ollama/NAME), MUSHER_MODEL or `model` in \
                  config.toml.",
-                with_model.map(|preset| preset.key_variable).collect::<Vec<_>>().join(", ")
+                with_model.map(Preset::key_variable).collect::<Vec<_>>().join(", ")
             ))
         })
     }
@@ -180,8 +173,8 @@ impl Models {
     }
 
     pub(crate) fn key_variables(&self) -> BTreeSet<String> {
-        let in_use = self.providers().filter_map(|it| it.key_variable().map(String::from));
-        in_use.chain(PRESETS.iter().map(|preset| preset.key_variable.into())).collect()
+        let in_use = self.providers().filter_map(|it| it.key_variable());
+        in_use.chain(PRESETS.iter().map(Preset::key_variable)).collect()
     }
 
     /// The provider and the model that `name` stands for.

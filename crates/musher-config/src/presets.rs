@@ -11,11 +11,8 @@ pub(crate) struct Preset {
     pub(crate) dialect: Dialect,
     /// Azure has none: each customer has a host of their own.
     pub(crate) base_url: Option<&'static str>,
-    /// The first of these that is set replaces the base URL.
-    pub(crate) base_url_variables: &'static [&'static str],
     /// The vendor's domains. A program that users run themselves has none, and needs no key.
     pub(crate) domains: &'static [&'static str],
-    pub(crate) key_variable: &'static str,
     /// The model to use when a key is all there is.
     pub(crate) default_model: Option<&'static str>,
 }
@@ -25,150 +22,73 @@ pub(crate) struct Preset {
 pub(crate) const OPENAI_CHAT_MODEL: &str = "gpt-5.5";
 
 /// In the order in which their keys choose the default model.
-pub(crate) static PRESETS: [Preset; 14] = [
+pub(crate) static PRESETS: &[Preset] = &[
+    Preset::new("anthropic", Dialect::Anthropic, "https://api.anthropic.com")
+        .api(Api::Anthropic)
+        .vendor(&["api.anthropic.com"], "claude-opus-5-5"),
+    Preset::new("openai", Dialect::Openai, "https://api.openai.com/v1")
+        .api(Api::OpenaiResponses)
+        .vendor(&["api.openai.com"], "gpt-6.2-sol"),
+    Preset::new("openrouter", Dialect::Openrouter, "https://openrouter.ai/api/v1")
+        .vendor(&["openrouter.ai"], "anthropic/claude-opus-5.5"),
+    Preset::new("gemini", Dialect::Gemini, "https://generativelanguage.googleapis.com/v1beta")
+        .api(Api::Gemini)
+        .vendor(&["generativelanguage.googleapis.com"], "gemini-3.8-flash"),
+    Preset::new("deepseek", Dialect::Deepseek, "https://api.deepseek.com")
+        .vendor(&["api.deepseek.com"], "deepseek-v4-pro"),
+    Preset::new("mistral", Dialect::Mistral, "https://api.mistral.ai/v1")
+        .vendor(&["mistral.ai"], "mistral-large-4"),
+    Preset::new("xai", Dialect::Xai, "https://api.x.ai/v1").vendor(&["api.x.ai"], "grok-4.7"),
+    Preset::new("zai", Dialect::Zai, "https://api.z.ai/api/paas/v4")
+        .vendor(&["api.z.ai"], "glm-5.3"),
+    Preset::new("groq", Dialect::Groq, "https://api.groq.com/openai/v1")
+        .vendor(&["api.groq.com"], "openai/gpt-oss-120b"),
     Preset {
-        name: "anthropic",
-        api: Api::Anthropic,
-        dialect: Dialect::Anthropic,
-        base_url: Some("https://api.anthropic.com"),
-        base_url_variables: &["ANTHROPIC_BASE_URL"],
-        domains: &["api.anthropic.com"],
-        key_variable: "ANTHROPIC_API_KEY",
-        default_model: Some("claude-opus-5-5"),
-    },
-    Preset {
-        name: "openai",
         api: Api::OpenaiResponses,
-        dialect: Dialect::Openai,
-        base_url: Some("https://api.openai.com/v1"),
-        base_url_variables: &["OPENAI_BASE_URL"],
-        domains: &["api.openai.com"],
-        key_variable: "OPENAI_API_KEY",
-        default_model: Some("gpt-6.2-sol"),
-    },
-    Preset {
-        name: "openrouter",
-        api: Api::OpenaiChat,
-        dialect: Dialect::Openrouter,
-        base_url: Some("https://openrouter.ai/api/v1"),
-        base_url_variables: &["OPENROUTER_BASE_URL"],
-        domains: &["openrouter.ai"],
-        key_variable: "OPENROUTER_API_KEY",
-        default_model: Some("anthropic/claude-opus-5.5"),
-    },
-    Preset {
-        name: "gemini",
-        api: Api::Gemini,
-        dialect: Dialect::Gemini,
-        base_url: Some("https://generativelanguage.googleapis.com/v1beta"),
-        base_url_variables: &["GEMINI_BASE_URL"],
-        domains: &["generativelanguage.googleapis.com"],
-        key_variable: "GEMINI_API_KEY",
-        default_model: Some("gemini-3.8-flash"),
-    },
-    Preset {
-        name: "deepseek",
-        api: Api::OpenaiChat,
-        dialect: Dialect::Deepseek,
-        base_url: Some("https://api.deepseek.com"),
-        base_url_variables: &["DEEPSEEK_BASE_URL"],
-        domains: &["api.deepseek.com"],
-        key_variable: "DEEPSEEK_API_KEY",
-        default_model: Some("deepseek-v4-pro"),
-    },
-    Preset {
-        name: "mistral",
-        api: Api::OpenaiChat,
-        dialect: Dialect::Mistral,
-        base_url: Some("https://api.mistral.ai/v1"),
-        base_url_variables: &["MISTRAL_BASE_URL"],
-        domains: &["mistral.ai"],
-        key_variable: "MISTRAL_API_KEY",
-        default_model: Some("mistral-large-4"),
-    },
-    Preset {
-        name: "xai",
-        api: Api::OpenaiChat,
-        dialect: Dialect::Xai,
-        base_url: Some("https://api.x.ai/v1"),
-        base_url_variables: &["XAI_BASE_URL"],
-        domains: &["api.x.ai"],
-        key_variable: "XAI_API_KEY",
-        default_model: Some("grok-4.7"),
-    },
-    Preset {
-        name: "zai",
-        api: Api::OpenaiChat,
-        dialect: Dialect::Zai,
-        base_url: Some("https://api.z.ai/api/paas/v4"),
-        base_url_variables: &["ZAI_BASE_URL"],
-        domains: &["api.z.ai"],
-        key_variable: "ZAI_API_KEY",
-        default_model: Some("glm-5.3"),
-    },
-    Preset {
-        name: "groq",
-        api: Api::OpenaiChat,
-        dialect: Dialect::Groq,
-        base_url: Some("https://api.groq.com/openai/v1"),
-        base_url_variables: &["GROQ_BASE_URL"],
-        domains: &["api.groq.com"],
-        key_variable: "GROQ_API_KEY",
-        default_model: Some("openai/gpt-oss-120b"),
-    },
-    Preset {
-        name: "azure",
-        api: Api::OpenaiResponses,
-        dialect: Dialect::Azure,
         base_url: None,
-        base_url_variables: &["AZURE_OPENAI_BASE_URL", "AZURE_OPENAI_ENDPOINT"],
         domains: &["openai.azure.com", "cognitiveservices.azure.com"],
-        key_variable: "AZURE_OPENAI_API_KEY",
-        default_model: None,
+        ..Preset::new("azure", Dialect::Azure, "")
     },
-    Preset {
-        name: "ollama",
-        api: Api::OpenaiChat,
-        dialect: Dialect::Ollama,
-        base_url: Some("http://127.0.0.1:11434/v1"),
-        base_url_variables: &["OLLAMA_BASE_URL", "OLLAMA_HOST"],
-        domains: &[],
-        key_variable: "OLLAMA_API_KEY",
-        default_model: None,
-    },
-    Preset {
-        name: "lmstudio",
-        api: Api::OpenaiChat,
-        dialect: Dialect::Lmstudio,
-        base_url: Some("http://127.0.0.1:1234/v1"),
-        base_url_variables: &["LMSTUDIO_BASE_URL"],
-        domains: &[],
-        key_variable: "LMSTUDIO_API_KEY",
-        default_model: None,
-    },
-    Preset {
-        name: "llamacpp",
-        api: Api::OpenaiChat,
-        dialect: Dialect::Llamacpp,
-        base_url: Some("http://127.0.0.1:8080/v1"),
-        base_url_variables: &["LLAMACPP_BASE_URL"],
-        domains: &[],
-        key_variable: "LLAMACPP_API_KEY",
-        default_model: None,
-    },
-    Preset {
-        name: "vllm",
-        api: Api::OpenaiChat,
-        dialect: Dialect::Vllm,
-        base_url: Some("http://127.0.0.1:8000/v1"),
-        base_url_variables: &["VLLM_BASE_URL"],
-        domains: &[],
-        key_variable: "VLLM_API_KEY",
-        default_model: None,
-    },
+    Preset::new("ollama", Dialect::Ollama, "http://127.0.0.1:11434/v1"),
+    Preset::new("lmstudio", Dialect::Lmstudio, "http://127.0.0.1:1234/v1"),
+    Preset::new("llamacpp", Dialect::Llamacpp, "http://127.0.0.1:8080/v1"),
+    Preset::new("vllm", Dialect::Vllm, "http://127.0.0.1:8000/v1"),
 ];
 
 impl Preset {
+    const fn new(name: &'static str, dialect: Dialect, base_url: &'static str) -> Self {
+        let (api, base_url) = (Api::OpenaiChat, Some(base_url));
+        Self { name, api, dialect, base_url, domains: &[], default_model: None }
+    }
+
+    const fn api(self, api: Api) -> Self {
+        Self { api, ..self }
+    }
+
+    const fn vendor(self, domains: &'static [&'static str], default_model: &'static str) -> Self {
+        Self { domains, default_model: Some(default_model), ..self }
+    }
+
+    /// Such as `ANTHROPIC_API_KEY`.
+    pub(crate) fn key_variable(&self) -> String {
+        self.variable("API_KEY")
+    }
+
+    /// The first of these that is set replaces the base URL.
+    pub(crate) fn base_url_variables(&self) -> Vec<String> {
+        let suffixes: &[_] = match self.dialect {
+            Dialect::Azure => &["BASE_URL", "ENDPOINT"],
+            Dialect::Ollama => &["BASE_URL", "HOST"],
+            _ => &["BASE_URL"],
+        };
+        suffixes.iter().map(|suffix| self.variable(suffix)).collect()
+    }
+
+    fn variable(&self, suffix: &str) -> String {
+        let prefix = if self.dialect == Dialect::Azure { "azure_openai" } else { self.name };
+        format!("{}_{suffix}", prefix.to_uppercase())
+    }
+
     pub(crate) fn named(name: &str) -> Option<&'static Self> {
         PRESETS.iter().find(|preset| preset.name == name)
     }
@@ -192,7 +112,7 @@ impl Preset {
 /// another program must not stop a run on another provider.
 pub(crate) fn base_urls_in(env: &Env) -> impl Iterator<Item = Setting> {
     PRESETS.iter().filter_map(|preset| {
-        let url = preset.base_url_variables.iter().find_map(|variable| env.get(variable))?;
+        let url = preset.base_url_variables().iter().find_map(|variable| env.get(variable))?;
         let url = if preset.dialect == Dialect::Ollama { ollama_url(url) } else { url.into() };
         Some(Setting::new(&["providers", preset.name, "base_url"], url))
     })

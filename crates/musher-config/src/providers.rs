@@ -43,7 +43,7 @@ pub(crate) struct Provider<'a> {
 
 impl Provider<'_> {
     pub(crate) fn base_url(&self) -> Result<String, String> {
-        let variables = self.preset.map(|preset| preset.base_url_variables.join(" or "));
+        let variables = self.preset.map(|preset| preset.base_url_variables().join(" or "));
         match (self.given_url(), variables) {
             (Some(url), Some(variables)) if !is_url(url) => {
                 Err(format!("its base URL is not an http:// or https:// URL; correct {variables}"))
@@ -105,8 +105,8 @@ impl Provider<'_> {
         }
     }
 
-    pub(crate) fn key_variable(&self) -> Option<&str> {
-        self.table.api_key_env.as_deref().or(self.preset.map(|preset| preset.key_variable))
+    pub(crate) fn key_variable(&self) -> Option<String> {
+        self.table.api_key_env.clone().or_else(|| self.preset.map(Preset::key_variable))
     }
 
     pub(crate) fn oauth(&self) -> Result<Option<OAuthSettings>, String> {
@@ -121,7 +121,9 @@ impl Provider<'_> {
             return Ok(KeySource::OAuth(oauth));
         }
         let variable = self.key_variable();
-        if let Some((variable, key)) = variable.and_then(|name| Some((name, self.env.get(name)?))) {
+        if let Some((variable, key)) =
+            variable.as_ref().and_then(|name| Some((name, self.env.get(name)?)))
+        {
             return Ok(KeySource::Env { variable: variable.into(), key: Secret::new(key) });
         }
         if self.has_login {

@@ -78,10 +78,13 @@ impl Problem {
                 '\u{a0}' | '\u{202f}' => ("a no-break space", "use a plain space"),
                 '\u{200b}' | '\u{feff}' => ("an invisible character", "remove it"),
                 '‘' | '’' | '“' | '”' => ("a curly quote", "use straight quotes"),
+                '`' if line.is_some_and(|it| it.starts_with("```")) => {
+                    ("a Markdown fence", "remove it")
+                }
                 _ if c.is_whitespace() && !c.is_ascii() => ("a special space", "use a plain space"),
                 _ => return None,
             };
-            Some(format!(". The line has {name} (U+{:04X}); {fix}", u32::from(c)))
+            Some(format!(". The line has {name}; {fix}"))
         });
         let message = format!("not valid TOML: {}{}", error.message(), cause.unwrap_or_default());
         Self { offset, message }

@@ -13,11 +13,10 @@ pub fn reference() -> String {
     add_table(&mut page, "", &keys_of(ROOT), &mut Vec::new());
     page += "\n## Provider presets\n\n\
              | Name | `api` | Key variable | `base_url` | Default model |\n|---|---|---|---|---|\n";
-    for preset in &PRESETS {
+    for preset in PRESETS {
         let code = |text: Option<&str>| text.map(|text| format!("`{text}`")).unwrap_or_default();
-        let api = serde_json::json!(preset.api);
-        let cells =
-            [api.as_str(), Some(preset.key_variable), preset.base_url, preset.default_model];
+        let (api, variable) = (serde_json::json!(preset.api), preset.key_variable());
+        let cells = [api.as_str(), Some(&variable), preset.base_url, preset.default_model];
         page += &format!("| `{}` | {} |\n", preset.name, cells.map(code).join(" | "));
     }
     page

@@ -99,7 +99,7 @@ impl Settings {
         let sources = Sources { merged: &merged, env, home, cwd, trust: &trust, builtin_tools };
         let extensions = extensions::build(&config, &settings, &sources, &mut warnings)?;
 
-        for preset in &PRESETS {
+        for preset in PRESETS {
             config.providers.entry(preset.name.into()).or_default();
         }
         let mut warn = |error: &ConfigError| warnings.push(error.to_string());
@@ -116,7 +116,7 @@ impl Settings {
         // A layer's rules stay apart from the others', so that its exceptions cannot reach them.
         let permissions = |layer| Merged::of(&[layer]).config().map(|config| config.permissions);
         let mut rules: Vec<_> = layers.into_iter().map(permissions).collect::<Result<_, _>>()?;
-        rules.extend(claude::rules(env, cwd, &mut warnings));
+        rules.extend(claude::rules(env, cwd, builtin_tools, &mut warnings));
         Ok(Self {
             mode: config.mode,
             limits: config.limits,

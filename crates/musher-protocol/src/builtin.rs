@@ -82,6 +82,11 @@ impl BuiltinTool {
         Self { companion_of: Some(tool), ..self }
     }
 
+    /// Whether `name`, in lower case, is its own or an alias.
+    pub fn is_called(&self, name: &str) -> bool {
+        self.name == name || self.aliases.contains(&name)
+    }
+
     /// Whether it is `tool` or one of its companions.
     pub fn comes_with(&self, tool: &str) -> bool {
         self.name == tool || self.companion_of == Some(tool)

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cost, MediaKind, Message, Price, Profile, Sampling, Tokens};
+use crate::{Abilities, Cost, Message, Price, Profile, Sampling, Tokens};
 
 /// A wire format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,21 +42,6 @@ pub enum Dialect {
     Lmstudio,
     Llamacpp,
     Vllm,
-}
-
-/// What is known of a model. `None` is unknown, and never stands in the way of a request.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Abilities {
-    /// Input and output tokens together.
-    pub context_window: Option<u64>,
-    /// The most that it can write in one reply.
-    pub output_limit: Option<u64>,
-    /// What it takes besides text.
-    pub inputs: Option<Vec<MediaKind>>,
-    /// Whether it takes a reasoning effort.
-    pub reasons: Option<bool>,
-    /// Whether it takes `temperature`, `top_p` and `top_k`.
-    pub takes_sampling: Option<bool>,
 }
 
 /// An `oauth` table: how to sign in to a provider or a remote MCP server.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    MediaKind,
     keys::{COUNT, COUNT_OR_ZERO, Merge::*, Shape::*, TOKENS, Untrusted::*, variants},
     table,
 };
@@ -89,6 +90,37 @@ table! {
         copy: Vec<PathBuf> => List(&PathInRepository), untrusted: Off;
         /// A shell command to run in each new worktree.
         setup: Option<String> => Text;
+    }
+}
+
+table! {
+    /// What is known of a model. `None` is unknown, and never stands in the way of a request.
+    #[derive(PartialEq, Serialize)]
+    pub struct Abilities {
+        /// Input and output tokens together.
+        context_window: Option<u64> => TOKENS;
+        /// The most tokens that the model can write in one reply.
+        output_limit: Option<u64> => TOKENS;
+        /// What the model accepts besides text.
+        inputs: Option<Vec<MediaKind>> => List(&OneOf(variants::<MediaKind>));
+        /// Whether the model accepts `reasoning_effort`.
+        reasons: Option<bool> => Flag;
+        /// Whether the model accepts `temperature`, `top_p` and `top_k`.
+        takes_sampling: Option<bool> => Flag;
+    }
+}
+
+impl Abilities {
+    /// These facts, with what they leave unknown taken from `fallback`.
+    #[must_use]
+    pub fn or(self, fallback: Self) -> Self {
+        Self {
+            context_window: self.context_window.or(fallback.context_window),
+            output_limit: self.output_limit.or(fallback.output_limit),
+            inputs: self.inputs.or(fallback.inputs),
+            reasons: self.reasons.or(fallback.reasons),
+            takes_sampling: self.takes_sampling.or(fallback.takes_sampling),
+        }
     }
 }
 

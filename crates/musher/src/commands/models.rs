@@ -38,6 +38,9 @@ pub(crate) async fn execute(global: &Global, arguments: Arguments) -> Result<Exi
     }
     let settings = context.settings()?;
     output::warn(&settings.warnings).await;
+    if let (true, Err(error)) = (settings.names_a_model(), settings.model()) {
+        output::warn(&[error.to_string()]).await;
+    }
     let filter = arguments.filter.unwrap_or_default().to_lowercase();
     let mut models = settings.catalogue_entries();
     models.retain(|model| model.name.to_lowercase().contains(&filter));
@@ -67,14 +70,14 @@ fn row(model: CatalogueEntry) -> [String; 7] {
     fn known(value: Option<impl ToString>) -> String {
         value.map_or_else(|| "unknown".into(), |value| value.to_string())
     }
-    let inputs = model.inputs.map(|kinds| {
+    let inputs = model.abilities.inputs.map(|kinds| {
         kinds.iter().fold("text".to_owned(), |listed, kind| format!("{listed}, {kind}"))
     });
     let mark = if model.price_estimated { "~" } else { "" };
     [
         model.name,
         if model.is_usable { "yes" } else { "no" }.into(),
-        known(model.context_window),
+        known(model.abilities.context_window),
         format!("{mark}{}", known(model.input_price)),
         format!("{mark}{}", known(model.output_price)),
         known(inputs),

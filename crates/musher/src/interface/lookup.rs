@@ -66,7 +66,8 @@ fn provider(entry: ProviderEntry) -> Provider {
 }
 
 fn model(entry: CatalogueEntry) -> (String, String) {
-    let window = entry.context_window.map(|tokens| format!("{} context", units::tokens(tokens)));
+    let window =
+        entry.abilities.context_window.map(|tokens| format!("{} context", units::tokens(tokens)));
     let price = (entry.input_price.zip(entry.output_price))
         .map(|(input, output)| format!("${input}/M in, ${output}/M out"));
     (entry.name, Vec::from_iter(window.into_iter().chain(price)).join(" · "))
