@@ -25,7 +25,8 @@ impl Kernel {
         while let Some(index) = self.next_call(id) {
             let ToolCall { id: call_id, name, arguments } = &self.call(id, index).call;
             let (call_id, name, arguments) = (call_id.clone(), name.clone(), typed(arguments));
-            let subject = subject(&arguments);
+            let tool = self.settings.tools.iter().find(|tool| tool.name == name);
+            let subject = subject(tool.and_then(|tool| tool.subject), &arguments);
             self.record(id, Record::CallStarted { index, id: call_id, name, subject, arguments });
             self.dispatch(id, index);
         }
@@ -200,9 +201,10 @@ fn depth(value: &Value) -> usize {
     1 + items.chain(fields).map(depth).max().unwrap_or(0)
 }
 
-/// The argument that best tells a person what a call is about.
-fn subject(arguments: &Value) -> String {
-    let names = "command pattern path url goal question subagent_id job_id name query";
-    let text = names.split(' ').find_map(|name| arguments[name].as_str());
+/// What a call is about: the argument that its tool declares, or else a likely one, as for an MCP
+/// tool.
+fn subject(declared: Option<&str>, arguments: &Value) -> String {
+    let likely = ["command", "pattern", "path", "url", "goal", "question", "name", "query"];
+    let text = declared.into_iter().chain(likely).find_map(|name| arguments[name].as_str());
     headline(text.unwrap_or_default(), MAX_SUBJECT_CHARS)
 }

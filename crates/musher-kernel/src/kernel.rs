@@ -8,7 +8,8 @@ use std::{
 };
 
 use musher_protocol::{
-    AgentId, AgentSpec, Content, Entry, Limits, Millis, Mode, Profile, Record, Rights, Seq, Source,
+    AgentId, AgentSpec, BuiltinTool, Content, Entry, Limits, Millis, Mode, Profile, Record, Rights,
+    Seq, Source,
     limits::{MAX_CHECK_S, MAX_REQUEST_S, MAX_TOOL_WAIT_S, WATCHDOG_SLACK_MS, millis},
 };
 
@@ -26,6 +27,8 @@ pub struct Settings {
     pub is_attended: bool,
     /// Grants that were given for always.
     pub grants: Vec<String>,
+    /// Every built-in tool, for the argument that sums up a call.
+    pub tools: &'static [BuiltinTool],
     /// The kernel's tools that a hook must clear first.
     pub hooked_before: Vec<String>,
     /// The kernel's tools that a hook is told of afterwards.

@@ -243,6 +243,7 @@ fn settings(services: &Services, is_attended: bool) -> Result<musher_kernel::Set
         limits: settings.limits.clone(),
         is_attended,
         grants: musher_config::load_grants(&services.home, &settings.project),
+        tools: crate::builtin_tools(),
         hooked_before: hooked(HookPoint::BeforeTool),
         hooked_after: hooked(HookPoint::AfterTool),
         seed: random()?,

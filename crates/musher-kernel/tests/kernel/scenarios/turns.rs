@@ -1,8 +1,8 @@
 //! Loops, cut-off replies and the order of calls.
 
-use musher_kernel::Outcome;
+use musher_kernel::{Outcome, Settings};
 use musher_protocol::{
-    Finish, Limits, Reply, Source, Status, ToolOutput,
+    Finish, Limits, Record, Reply, Source, Status, ToolOutput,
     limits::{LOOP_END_AFTER, LOOP_WARN_AFTER},
 };
 use serde_json::json;
@@ -62,4 +62,17 @@ fn a_limit_of_no_concurrent_children_still_lets_the_queue_move() {
     let mut bench = Bench::new(Limits { max_concurrent_children: 0, ..Limits::default() });
     let [child] = bench.delegate(ROOT, json!({ "goal": "a" }));
     assert_eq!(bench.status(child), Status::Running);
+}
+
+#[test]
+fn a_call_is_summed_up_by_its_declared_argument_or_else_by_a_likely_one() {
+    let tools = Vec::from_iter(musher_kernel::builtin_tools()).leak();
+    let mut bench = Bench::with(Settings { tools, ..Settings::default() });
+    let arguments = json!({ "path": "a.rs", "subagent_id": "sa-1" });
+    bench.calls(ROOT, &[("interrupt_subagent", arguments.clone()), ("mcp__a__b", arguments)]);
+    let subjects = bench.records(ROOT).filter_map(|record| match record {
+        Record::CallStarted { subject, .. } => Some(subject.as_str()),
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(subjects), ["sa-1", "a.rs"]);
 }

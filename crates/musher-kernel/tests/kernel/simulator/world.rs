@@ -47,6 +47,7 @@ impl<'a> World<'a> {
             limits: limits(&mut dice),
             is_attended: !dice.one_in(4),
             grants: Vec::new(),
+            tools: &[],
             hooked_before: hooked(&mut dice),
             hooked_after: hooked(&mut dice),
             seed: dice.rng.u64(..),

@@ -9,6 +9,7 @@ use agent_client_protocol::v1::schema::{
 use musher_protocol::{
     AgentId, CommandRun, Details, EventBody, FileDiff, TodoItem, TodoStatus, text::shorten,
 };
+use musher_runtime::builtin_tools;
 use serde_json::json;
 
 use super::{Transcript, title, verbatim};
@@ -25,14 +26,15 @@ pub(super) struct OpenCall {
 }
 
 pub(super) fn kind(tool: &str) -> ToolKind {
-    match tool {
-        "read" | "skill" => ToolKind::Read,
-        "write" | "edit" | "merge_subagent" => ToolKind::Edit,
-        "glob" | "grep" | "lsp" => ToolKind::Search,
-        "bash" => ToolKind::Execute,
-        "fetch" => ToolKind::Fetch,
-        "delegate_task" | "wait_subagents" => ToolKind::Think,
-        _ => ToolKind::Other,
+    use musher_protocol::ToolKind as Declared;
+    match builtin_tools().iter().find(|it| it.name == tool).map(|it| it.kind) {
+        Some(Declared::Read) => ToolKind::Read,
+        Some(Declared::Search) => ToolKind::Search,
+        Some(Declared::Fetch) => ToolKind::Fetch,
+        Some(Declared::Edit) => ToolKind::Edit,
+        Some(Declared::Run) => ToolKind::Execute,
+        Some(Declared::Delegate) => ToolKind::Think,
+        Some(Declared::Other) | None => ToolKind::Other,
     }
 }
 
