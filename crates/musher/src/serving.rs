@@ -24,7 +24,8 @@ pub(crate) async fn serve(
     let context = Context::new(global)?;
     let runtime = context.start_runtime()?;
     context.open_control_socket(&runtime).await;
-    let outcome = until_stopped(&runtime, front_end(&context, &runtime), signals.next()).await;
+    let serving = Box::pin(front_end(&context, &runtime));
+    let outcome = until_stopped(&runtime, serving, signals.next()).await;
     runtime.shut_down().await;
     outcome.map_or_else(Ok, |served| served.map(|()| Exit::Completed))
 }

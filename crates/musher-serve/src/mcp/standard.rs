@@ -25,7 +25,8 @@ pub async fn serve_standard(server: McpServer) {
             _ = service.waiting().await;
         }
     };
-    until_left(&runtime, serving, &ended).await;
+    // Each wrapper copies the future that it is given, and this one is large.
+    until_left(&runtime, Box::pin(serving), &ended).await;
 }
 
 /// Tells of the input's end at once. The library would first give calls some seconds to finish,
