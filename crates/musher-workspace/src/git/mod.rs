@@ -26,6 +26,9 @@ pub(crate) use tips::Tips;
 /// Where Musher keeps its refs. No branch is there, so `git push --all` sends none of them.
 pub(crate) const OWN_REFS: &str = "refs/musher";
 
+/// How a note on changes that do not last begins. The person is told of these as denials.
+pub(crate) const NOT_KEPT: &str = "Not kept";
+
 /// What the model is told of one guard's work.
 #[derive(Default)]
 struct Notes {
@@ -50,7 +53,7 @@ impl Notes {
         }
         if !self.refused.is_empty() {
             self.lines.push(format!(
-                "Not kept in .git: {}. A sandboxed command cannot change git's hooks or settings; \
+                "{NOT_KEPT} in .git: {}. A sandboxed command cannot change git's hooks or settings; \
                  `unsandboxed: true` asks the user.",
                 crate::tree::list(&self.refused)
             ));

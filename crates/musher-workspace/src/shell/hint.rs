@@ -24,7 +24,7 @@ const NETWORK_ERRORS: &[&str] = &[
     "eai_again",
     "econnrefused",
     "enetunreach",
-    "enotfound",
+    " enotfound",
 ];
 
 /// The sandbox that a command ran in.
@@ -57,8 +57,14 @@ impl Surroundings {
                  user's localhost needs `localhost:PORT` in `sandbox.hosts`",
             );
         }
-        if self.level == Level::Namespaces && output.lines().any(lacks_tmp) {
-            reasons.push("/tmp is private to this session's commands");
+        if output.lines().any(lacks_tmp) {
+            reasons.push(match self.level {
+                Level::Namespaces => "/tmp is private to this session's commands",
+                Level::Landlock | Level::Seatbelt => "in a script, use $TMPDIR in place of /tmp",
+            });
+        }
+        if output.contains("could not lock config file") {
+            reasons.push("to set git's author for this session, leave out `--global`");
         }
         let way_out = if can_retry && self.mode != Mode::ReadOnly {
             " If it is needed, `unsandboxed: true` asks the user to run it outside."

@@ -6,7 +6,7 @@ use std::{
 };
 
 use musher_host::{Family, OutputPipe, Process};
-use musher_protocol::{CommandRun, Seq, ToolOutput, lock};
+use musher_protocol::{CommandRun, Denial, Seq, ToolOutput, lock};
 use tokio::{
     sync::watch,
     time::{Instant, sleep, timeout},
@@ -17,6 +17,7 @@ use super::{
     background::Background, buffer::Buffer, hint::Surroundings, jobs::name_of, setting::Aftermath,
 };
 use crate::{
+    git::NOT_KEPT,
     network::{Exit, Gate, Side},
     tool::Call,
 };
@@ -244,9 +245,14 @@ impl Job {
         }));
         lines.extend(exit_code.filter(|_| is_error).map(|code| format!("[Exit code {code}]")));
         lines.extend(self.note_on(&stage));
-        lines.append(&mut lock(&self.notes));
+        let own_notes = std::mem::take(&mut *lock(&self.notes));
+        let dropped = own_notes.iter().map(|note| note.trim_matches(['[', ']']));
+        let dropped = dropped.filter(|note| note.starts_with(NOT_KEPT));
+        let mut denied = Vec::from_iter(dropped.map(|note| Denial::new("bash", note)));
+        lines.extend(own_notes);
         lines.extend(self.background().into_iter().flat_map(|it| it.ports.take_news()));
-        let (notes, denied) = self.link.gate.take_notes();
+        let (notes, refused) = self.link.gate.take_notes();
+        denied.extend(refused);
         // What is known beats a guess.
         // Git switches branches and exits with 0 even if it could not write every file.
         let is_blocked = is_error || shown.contains(": Read-only file system");

@@ -11,6 +11,7 @@ use musher_protocol::{Rights, Seq, limits::duration};
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    hard_links,
     job::{Job, Link, Terms},
     paths::Paths,
     setting::{CUT_OFF, Setting, Wish},
@@ -40,8 +41,11 @@ pub(super) async fn judge(call: &Call, command: &str, is_unsandboxed: bool) -> T
     let wish = if is_unsandboxed { Wish::Outside } else { Wish::Sandbox };
     let launch = prepare(&call.shared, command, &call.rights, wish, &call.signals.cancel).await?;
     let (judged, command, placement) = (call.clone(), command.to_owned(), launch.setting.placement);
-    let verdict =
-        task::blocking(move || judged.shared.policy.command(&command, placement, &judged.rights));
+    let verdict = task::blocking(move || {
+        let (policy, rights) = (&judged.shared.policy, &judged.rights);
+        hard_links::break_named(&command, policy, rights);
+        policy.command(&command, placement, rights)
+    });
     let verdict = call.signals.cancel.run_until_cancelled(verdict).await.ok_or(CUT_OFF)?;
     call.enforce(verdict, super::bash::NAME, || launch.command.clone())?;
     let watched = call.watch_command(placement, launch.setting.read_only.clone()).await?;

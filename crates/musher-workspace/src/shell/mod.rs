@@ -6,6 +6,7 @@ pub(crate) mod bash;
 mod buffer;
 mod caches;
 mod check;
+mod hard_links;
 mod hint;
 mod home;
 mod job;

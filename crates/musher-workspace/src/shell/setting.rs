@@ -54,7 +54,7 @@ impl Aftermath {
         let Some(guard) = &self.guard else { return Vec::new() };
         let carry = Box::pin(guard.settle(is_over));
         match &self.outside {
-            Some(outside) => Box::pin(outside.settle(is_over, carry)).await,
+            Some(outside) => Box::pin(outside.settle(carry)).await,
             None => carry.await,
         }
     }
@@ -146,17 +146,20 @@ async fn confine(
 ) -> Result<(Option<Confinement>, Aftermath), String> {
     let (session, held) = (Arc::clone(shared), rights.clone());
     let own = site.is_worktree().then(|| site.repository.clone());
+    let (view, has_mounts) = (site.view.clone(), room.level() == Level::Namespaces);
     let survey = move || {
         let repository = own.unwrap_or_else(|| session.shell.repository());
-        access::of(&session, &held, repository.as_ref(), uses_git).map(|it| (it, repository))
+        let mut access =
+            Access { view, ..access::of(&session, &held, repository.as_ref(), uses_git)? };
+        if has_mounts {
+            stand_ins::add(&mut access, &session.settings.layers_dir);
+        }
+        Ok::<_, String>((access, repository))
     };
     let (access, repository) = task::blocking(survey).await?;
     let has_network = wish == Wish::Network || shared.settings.sandbox.network;
-    let mut access = Access { has_network, view: site.view.clone(), ..access };
+    let mut access = Access { has_network, ..access };
     let mut aftermath = Aftermath::default();
-    if room.level() == Level::Namespaces {
-        stand_ins::add(&mut access, &shared.settings.layers_dir).map_err(|it| it.to_string())?;
-    }
     if rights.mode == Mode::ReadOnly {
         access.view.read_only.extend_from_slice(&caches.binds);
     } else {

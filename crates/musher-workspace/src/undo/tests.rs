@@ -281,6 +281,38 @@ async fn from_a_subfolder_git_changes_the_whole_work_tree_and_nothing_else_does(
     );
 }
 
+#[needs(namespaces)]
+#[tokio::test]
+async fn from_a_subfolder_merges_land_whole() {
+    let project = Project::with_settings(|settings| settings.workspace.push("app"));
+    person(
+        &project,
+        "git init -qb main; mkdir app; touch app/a; seq 20 > m; git add -A; git commit -qm first
+         for change in pick:15 clash:5 other:1 main:5; do
+             git checkout -qB ${change%:*} main; sed -i ${change#*:}c${change%:*} m; git commit -qam x
+         done
+         sed -i 10cunsaved m",
+    );
+    let mut agent = project.agent();
+    agent.rights.workspace.push("app");
+    for (command, words) in [
+        ("git stash -q; git checkout -q other; git stash pop -q", "other unsaved"),
+        ("git stash -q", "other"),
+        ("git checkout -q main", "main"),
+        ("git merge -q --no-edit other", "other main"),
+        ("git cherry-pick pick", "other main pick"),
+        ("! git merge -q clash", "other main clash pick"),
+        ("git merge --abort", "other main pick"),
+        ("git stash pop -q", "other main unsaved pick"),
+    ] {
+        assert!(!run(&agent, command).await.contains("Not kept"), "{command}");
+        assert_eq!(person(&project, "echo $(grep '^[a-z]' m)").trim_end(), words, "{command}");
+    }
+    let output = agent.output("bash", json!({ "command": "sed -i /^7/d ../m; git status" })).await;
+    assert!(output.denied[0].description.starts_with("Not kept: "), "{output:?}");
+    assert!(project.text("m").contains("\n7\n"));
+}
+
 #[tokio::test]
 async fn no_repository_but_the_workspaces_own_keeps_a_new_hook_or_a_setting_that_runs() {
     let project = with_branches("sub");

@@ -163,16 +163,33 @@ async fn a_command_finds_the_users_cache_and_changes_only_the_projects_layer() {
 
 #[needs(namespaces)]
 #[tokio::test]
-async fn build_tools_find_empty_settings_in_the_place_of_those_with_a_password() {
+async fn build_tools_find_their_settings_without_the_credentials() {
     let home = tempfile::tempdir().unwrap();
     if !is_rerun_with(&[("HOME", home.path().to_str().unwrap())]).await {
         return;
     }
     let project = Project::new();
-    let plant =
-        "cd; mkdir .m2 .gradle; echo signing.password=made-up-value >.gradle/gradle.properties
-        echo '<settings><password>made-up-value</password></settings>' >.m2/settings.xml";
+    let plant = r"cd; mkdir .m2 .gradle
+        printf 'signing.password=made-\\\nup=value\n# key=old\njobs=2\n' >.gradle/gradle.properties
+        echo '<settings><servers><server><password>made-up-value</password></server></servers><!-- old -->
+<out>corp</out><gpg.passphrase>made-up-value</gpg.passphrase></settings>' >.m2/settings.xml";
     as_user(&project.path(""), plant).await;
     project.put("build.sh", "cat ~/.m2/settings.xml ~/.gradle/gradle.properties");
-    assert_eq!(project.agent().ok("bash", command("bash build.sh")).await, "<settings/>");
+    assert_eq!(
+        project.agent().ok("bash", command("bash build.sh")).await,
+        "<settings>\n<out>corp</out><gpg.passphrase></gpg.passphrase></settings>\njobs=2"
+    );
+}
+
+#[tokio::test]
+async fn patching_a_dependency_leaves_the_store_that_it_is_linked_to() {
+    let project = Project::new();
+    let install =
+        "echo old >../outside/stored; mkdir node_modules; ln ../outside/stored node_modules/a.js";
+    as_user(&project.path(""), install).await;
+    project.agent().ok("bash", command("echo patch >>node_modules/a.js")).await;
+    assert_eq!(
+        [project.text("node_modules/a.js"), project.text("../outside/stored")],
+        ["old\npatch\n", "old\n"]
+    );
 }

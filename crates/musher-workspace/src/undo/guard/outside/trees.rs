@@ -1,0 +1,157 @@
+//! The commits that a command's changes outside the session's folder are compared with.
+
+use std::{
+    collections::{HashMap, HashSet},
+    path::{Path, PathBuf},
+};
+
+use super::content::Content;
+use crate::{
+    git::{self, Blob, Git, Kind},
+    undo::{guard::history::bases, turns::wait_for},
+};
+
+/// Commits of the user's on which `HEAD` builds, and stashes, that are looked at.
+const MAX_COMMITS: usize = 8;
+/// The commits that git is in the middle of applying.
+const INCOMING: [&str; 3] = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REBASE_HEAD"];
+/// The commits into which a command may just have put a file's content.
+const HOLDING: [&str; 3] = ["HEAD@{1}", "refs/stash", "refs/stash^3"];
+
+/// A commit's files, by their path from the top of the repository.
+type Tree = HashMap<PathBuf, Blob>;
+
+/// The repository before a command's git work reaches it.
+pub(super) struct Before {
+    head: Vec<String>,
+    stashes: Vec<String>,
+    /// The length of `HEAD`'s log.
+    moves: usize,
+}
+
+pub(super) struct Trees {
+    git: Git,
+    /// Those that no agent made.
+    users: Vec<Tree>,
+    /// Those from which git may just have taken a file, or a side of a merge.
+    sources: Vec<Tree>,
+    holding: Vec<Tree>,
+    head: Option<Tree>,
+    /// The paths whose changes the command itself committed.
+    authored: HashSet<PathBuf>,
+}
+
+impl Before {
+    /// It blocks.
+    pub(super) fn read(git: &Git) -> Self {
+        let limit = format!("--max-count={MAX_COMMITS}");
+        Self {
+            head: lines_of(git.args(["rev-parse", "--quiet", "--verify", "HEAD"])),
+            stashes: lines_of(git.args(["rev-list", "--walk-reflogs", &limit, "refs/stash"])),
+            moves: moves(git).len(),
+        }
+    }
+}
+
+impl Trees {
+    /// No agent made the `trusted` commits. It blocks.
+    pub(super) fn read(git: Git, trusted: &[String], before: Before) -> Self {
+        let read = |commit: &str| {
+            let listing = wait_for(git.args(["ls-tree", "-r", "-z", commit]).bytes()).ok()?;
+            Some(git::fields(&listing).filter_map(parse_entry).collect())
+        };
+        let read_all =
+            |commits: Vec<String>| Vec::from_iter(commits.iter().filter_map(|it| read(it)));
+        let with_untracked = |stash: &String| [stash.clone(), format!("{stash}^3")];
+        let mut users = Vec::from_iter(bases(&git, trusted).into_iter().take(MAX_COMMITS));
+        users.extend(
+            before.stashes.iter().filter(|it| trusted.contains(it)).flat_map(with_untracked),
+        );
+        let stashes = before.stashes.iter().flat_map(with_untracked);
+        let sources = stashes.chain(before.head).chain(INCOMING.map(Into::into)).collect();
+
+        let moves = moves(&git);
+        let own = moves[..moves.len().saturating_sub(before.moves)].iter().filter_map(|line| {
+            let (commit, how) = line.split_once(' ')?;
+            let is_plain = how.starts_with("commit") && !how.starts_with("commit (merge)");
+            is_plain.then(|| wait_for(git.changes(&format!("{commit}^"), commit)).ok())?
+        });
+        Self {
+            authored: own.flatten().map(|change| change.path).collect(),
+            users: read_all(users),
+            sources: read_all(sources),
+            holding: read_all(HOLDING.map(Into::into).into()),
+            head: read("HEAD"),
+            git,
+        }
+    }
+
+    /// Whether git can bring `content` back to `path`.
+    pub(super) fn hold(&self, path: &Path, content: &Content) -> bool {
+        let mut trees = self.users.iter().chain(&self.sources).chain(&self.holding);
+        trees.any(|tree| has(tree, path, Some(content)))
+    }
+
+    /// Whether one of the user's commits has `content`, or nothing, at `path`.
+    pub(super) fn is_users(&self, path: &Path, content: Option<&Content>) -> bool {
+        self.users.iter().any(|tree| has(tree, path, content))
+    }
+
+    /// Whether it is git, and not the command's own writing, that has made `new` of `old`.
+    pub(super) fn is_gits(
+        &self,
+        path: &Path,
+        old: Option<&Content>,
+        new: Option<&Content>,
+    ) -> bool {
+        let Some(content) = new else {
+            return !self.authored.contains(path) && self.head.iter().any(|it| has(it, path, None));
+        };
+        self.committed(path).any(|blob| content.is(blob)) || {
+            let mut versions = self.versions(path);
+            versions.extend(old.map(|it| it.bytes.clone()));
+            content.is_merge_of(&versions)
+        }
+    }
+
+    /// Whether `new` is a merge that keeps the unsaved lines of `old`, as when one command stashes
+    /// them, switches branches and pops them.
+    pub(super) fn is_carried_over(&self, path: &Path, old: &Content, new: &Content) -> bool {
+        !self.committed(path).any(|blob| new.is(blob)) && new.keeps(old, &self.versions(path))
+    }
+
+    fn committed(&self, path: &Path) -> impl Iterator<Item = &Blob> {
+        let head = self.head.as_ref().filter(|_| !self.authored.contains(path));
+        self.users.iter().chain(&self.sources).chain(head).filter_map(move |tree| tree.get(path))
+    }
+
+    fn versions(&self, path: &Path) -> HashSet<Vec<u8>> {
+        let ids = HashSet::<_>::from_iter(self.committed(path).map(|blob| &blob.id));
+        let read = |id: &String| wait_for(self.git.args(["cat-file", "blob", id]).bytes()).ok();
+        ids.into_iter().filter_map(read).collect()
+    }
+}
+
+fn has(tree: &Tree, path: &Path, content: Option<&Content>) -> bool {
+    match (tree.get(path), content) {
+        (Some(blob), Some(content)) => content.is(blob),
+        (blob, content) => blob.is_none() && content.is_none(),
+    }
+}
+
+/// Each commit that `HEAD` has moved to and how, the latest first.
+fn moves(git: &Git) -> Vec<String> {
+    lines_of(git.args(["log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD"]))
+}
+
+fn lines_of(command: Git) -> Vec<String> {
+    wait_for(command.text()).unwrap_or_default().lines().map(Into::into).collect()
+}
+
+/// One line of `git ls-tree`.
+fn parse_entry(line: &[u8]) -> Option<(PathBuf, Blob)> {
+    let (head, name) = line.split_at(line.iter().position(|&byte| byte == b'\t')?);
+    let mut words = str::from_utf8(head).ok()?.split(' ');
+    let (kind, id) = (Kind::of_mode(words.next()?.as_bytes())?, words.nth(1)?.into());
+    Some((git::path(&name[1..]), Blob { kind, id }))
+}
