@@ -1,5 +1,9 @@
 //! Children that work in git worktrees of their own.
 
+use std::time::Instant;
+
+use musher_testkit::{PATIENCE, Signal};
+
 use super::*;
 
 fn edit(path: &str, old: &str, new: &str) -> Response {
@@ -42,6 +46,30 @@ fn work_is_merged_whole_or_not_at_all_and_a_conflict_loses_nothing() {
     assert_eq!(project.git(&["show", &format!("{kept}:b.txt")]), "second");
     assert_eq!(project.git(&["branch", "--format=%(refname:short)"]), "main\n");
     assert_eq!((agents[0].get("worktree"), agents[2].get("worktree")), (None, None));
+}
+
+#[test]
+fn a_merge_that_a_crash_cuts_off_is_whole_or_gone_after_the_next_start() {
+    let scene = Scene::new(|request| match step(request) {
+        ("root", 0) => isolated(&["child"]),
+        ("root", 1) => Response::calls([merge(request, 0)]),
+        ("child", 0) => bash("for it in f{1000..1999}; do echo $it >$it; done"),
+        _ => Response::text("done"),
+    });
+    scene.project.write("a.txt", "").git_init();
+    let (run, deadline) = (scene.start(&["root"]), Instant::now() + PATIENCE);
+    while !scene.project.exists("f1000") {
+        assert!(Instant::now() < deadline, "the merge did not begin");
+        std::thread::yield_now();
+    }
+    run.signal(Signal::KILL);
+    run.finish();
+
+    let resumed = scene.start(&["--resume", &scene.session()]).finish().expect_code(0);
+    match scene.project.git(&["status", "--short", "--ignored"]).lines().count() {
+        0 => assert_mentions(&resumed.stderr, &["has been taken back", "is not merged"]),
+        count => assert_eq!(count, 1000),
+    }
 }
 
 #[test]
