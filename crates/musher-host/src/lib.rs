@@ -13,16 +13,18 @@ pub mod listen;
 mod platform;
 mod process;
 mod program;
+mod room;
 mod sandbox;
 mod scratch;
 pub mod task;
+mod walls;
 
 pub use family::Family;
-pub use keeper::{is_kept, run_keeper_if_asked};
+pub use keeper::{is_kept, run_keeper_if_asked, wire::Exit};
 pub use platform::raise_open_file_limit;
-pub use process::{Exit, OutputPipe, Process};
+pub use process::{OutputPipe, Process};
 pub use program::{Ending, Output, Pipes, Program};
-pub use sandbox::{
-    Access, Bind, Confinement, Level, Loopback, Overlay, Room, Sandbox, TMP, View, is_temporary,
-};
+pub use room::{Confinement, Loopback, Room};
+pub use sandbox::{Sandbox, is_temporary};
 pub use scratch::{Scratch, remove_all};
+pub use walls::{Access, Bind, Level, Overlay, TMP, View};

@@ -18,7 +18,7 @@ use tokio::{
 };
 
 use crate::{
-    Family,
+    Exit, Family,
     keeper::{
         KILL_LIMIT,
         wire::{self, Plan, Report},
@@ -40,15 +40,6 @@ pub struct Process {
     socket: UnixStream,
     unread: Vec<u8>,
     exit: Option<Exit>,
-}
-
-/// How a program ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Exit {
-    /// Its exit code, or 128 plus the signal that ended it.
-    pub code: i32,
-    /// Whether something that it started was still running.
-    pub has_leftovers: bool,
 }
 
 impl Process {

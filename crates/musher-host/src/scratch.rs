@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::platform::Context;
+use crate::{Overlay, platform::Context};
 
 const PRIVATE: u32 = 0o700;
 /// How often to try while other processes take a new folder for an abandoned one.
@@ -88,6 +88,14 @@ pub fn remove_all(path: &Path) -> io::Result<()> {
         folders.extend(inner.map(|entry| entry.path()));
     }
     fs::remove_dir_all(path)
+}
+
+impl Overlay {
+    /// Removes the system's own folder from a `store` that is no longer mounted. It has no
+    /// permissions, and so would stop a person's `rm -r`.
+    pub fn tidy(store: &Path) -> io::Result<()> {
+        remove_all(&Self::work_in(store))
+    }
 }
 
 #[cfg(test)]

@@ -3,14 +3,20 @@
 //! A tool asks the session's [`Policy`] for a [`Verdict`] and passes it to [`Verdict::enforce`].
 //! Judging starts nothing and changes nothing, but it looks at the file system, so it blocks.
 
+mod bash;
 mod command;
+mod home;
+mod mentions;
 mod path;
+mod path_pattern;
 mod program;
+mod resolve;
 mod rules;
 mod scripts;
 pub mod secret;
 mod tool;
 mod url;
+mod url_pattern;
 mod verdict;
 mod wildcard;
 
@@ -18,18 +24,20 @@ use std::{
     env,
     ffi::OsString,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex},
 };
 
-use musher_protocol::{Extensions, Guarded, Permissions};
-
 pub use command::{Placement, absolute_operands};
+use home::Home;
+use mentions::Mentions;
+use musher_protocol::{Extensions, Guarded, Permissions};
 pub use path::{
     JudgedPath, Masks, PROTECTED_PATHS, WalkFilter, has_protected_name, is_dependency_folder,
 };
 use rules::Rules;
 pub use rules::{RuleError, check_rule};
 pub use url::{Destination, is_from_person};
+use url_pattern::UrlPattern;
 pub use verdict::{Question, Verdict};
 
 /// One session's rules. Cheap to clone.
@@ -41,15 +49,19 @@ struct Session {
     allow: Rules,
     ask: Rules,
     deny: Rules,
-    hosts: Vec<url::UrlPattern>,
+    hosts: Vec<UrlPattern>,
     guarded: Vec<PathBuf>,
-    home: path::Home,
-    found: path::Found,
-    scripts: scripts::Mentions,
+    home: Home,
+    found: Found,
+    scripts: Mentions,
     workspace: PathBuf,
     project: PathBuf,
     worktrees: Option<PathBuf>,
 }
+
+/// The protected paths that only the file system can tell, as they were last found.
+#[derive(Debug, Clone, Default)]
+struct Found(Arc<Mutex<Option<Arc<[PathBuf]>>>>);
 
 impl Policy {
     /// Checks the rules of each layer of the configuration. `workspace` is the session's, and
@@ -63,36 +75,18 @@ impl Policy {
         project: &Path,
     ) -> Result<Self, RuleError> {
         let custom: Vec<_> = extensions.tools.iter().map(|tool| tool.name.as_str()).collect();
+        let rules = |list, texts_of: fn(&Permissions) -> &[String]| {
+            Rules::parse(list, layers, texts_of, builtin_tools, &custom, workspace)
+        };
         Ok(Self(Arc::new(Session {
-            allow: Rules::parse(
-                "allow",
-                layers,
-                |layer| &layer.allow,
-                builtin_tools,
-                &custom,
-                workspace,
-            )?,
-            ask: Rules::parse(
-                "ask",
-                layers,
-                |layer| &layer.ask,
-                builtin_tools,
-                &custom,
-                workspace,
-            )?,
-            deny: Rules::parse(
-                "deny",
-                layers,
-                |layer| &layer.deny,
-                builtin_tools,
-                &custom,
-                workspace,
-            )?,
+            allow: rules("allow", |layer| &layer.allow)?,
+            ask: rules("ask", |layer| &layer.ask)?,
+            deny: rules("deny", |layer| &layer.deny)?,
             hosts: Vec::new(),
             guarded: guarded.paths.clone(),
-            home: path::Home::new(env::vars_os()),
-            found: path::Found::default(),
-            scripts: scripts::Mentions::of(extensions, workspace, project),
+            home: Home::new(env::vars_os()),
+            found: Found::default(),
+            scripts: Mentions::of(extensions, workspace, project),
             workspace: workspace.to_owned(),
             project: project.to_owned(),
             worktrees: None,
@@ -117,7 +111,7 @@ impl Policy {
         mut self,
         variables: impl IntoIterator<Item = (OsString, OsString)>,
     ) -> Self {
-        Arc::make_mut(&mut self.0).home = path::Home::new(variables);
+        Arc::make_mut(&mut self.0).home = Home::new(variables);
         self
     }
 }

@@ -7,7 +7,7 @@ use musher_protocol::{
     text::{self, matches_wildcard},
 };
 
-use crate::{command::CommandPattern, path::PathPattern, url::UrlPattern};
+use crate::{bash::pattern::CommandPattern, path_pattern::PathPattern, url_pattern::UrlPattern};
 
 /// Bytes in one rule.
 const MAX_RULE_BYTES: usize = 4096;

@@ -1,11 +1,12 @@
 //! Judging where `fetch` and commands connect to.
 
 use musher_protocol::{Mode, Rights, text::matches_wildcard};
-use url::{Host, Position, Url};
+use url::{Position, Url};
 
 use crate::{
     Policy, Verdict,
     rules::{Rule, Rules},
+    url_pattern::{UrlPattern, host_of},
 };
 
 /// Sites that `fetch` reads unasked. A site belongs here only if no stranger can learn what it was
@@ -158,10 +159,6 @@ pub fn is_from_person(url: &Url, rights: &Rights) -> bool {
     rights.urls.iter().any(|text| Url::parse(text).is_ok_and(is_same))
 }
 
-fn host_of(url: &Url) -> &str {
-    url.host_str().unwrap_or_default().trim_end_matches('.')
-}
-
 fn name_of(url: &Url) -> String {
     match url.port_or_known_default() {
         None | Some(80 | 443) => host_of(url).into(),
@@ -206,64 +203,4 @@ fn percent_decoded(text: &str) -> String {
         }
     }
     String::from_utf8_lossy(&bytes).into_owned()
-}
-
-/// `[SCHEME://]HOST[:PORT][/PATH]`. The parts are matched one by one, so that a `*` in the host
-/// cannot reach into the path.
-#[derive(Debug, Clone)]
-pub(crate) struct UrlPattern {
-    scheme: Option<String>,
-    host: String,
-    port: Option<u16>,
-    target: Option<String>,
-}
-
-impl UrlPattern {
-    pub(crate) fn parse(pattern: &str) -> Result<Self, String> {
-        let pattern = pattern.strip_prefix("domain:").unwrap_or(pattern);
-        let (scheme, rest) = match pattern.split_once("://") {
-            None => (None, pattern),
-            Some(("*", rest)) => (None, rest),
-            Some((scheme @ ("http" | "https"), rest)) => (Some(scheme.to_owned()), rest),
-            Some(_) => return Err("only `http://` and `https://` can be fetched.".into()),
-        };
-        let (authority, target) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
-        let (host, port) = match authority.rsplit_once(':').filter(|_| !authority.ends_with(']')) {
-            None => (authority, None),
-            Some((host, "*")) => (host, None),
-            Some((host, port)) => {
-                (host, Some(port.parse().map_err(|_| "its port is not a number.")?))
-            }
-        };
-        let host = Host::parse(host.trim_end_matches('.')).map_err(|_| {
-            "write a domain such as `example.com`, or a URL such as `https://example.com/docs/*`."
-        })?;
-        let target = (target.len() > 1).then(|| target.to_owned());
-        Ok(Self { scheme, host: host.to_string(), port, target })
-    }
-
-    fn matches(&self, url: &Url, target: &str) -> bool {
-        let path = target.split('?').next().unwrap_or_default();
-        let fits = |pattern| matches_wildcard(pattern, target) || matches_wildcard(pattern, path);
-        self.is_on(url) && self.target.as_deref().is_none_or(fits)
-    }
-
-    /// Whether it matches some URL with the scheme, host and port of `url`.
-    fn is_on(&self, url: &Url) -> bool {
-        let host = host_of(url);
-        let is_subdomain = || host.strip_suffix(&self.host).is_some_and(|sub| sub.ends_with('.'));
-        let is_domain_rule = self.scheme.is_none() && self.target.is_none();
-        self.scheme.as_ref().is_none_or(|scheme| scheme == url.scheme())
-            && (matches_wildcard(&self.host, host) || (is_domain_rule && is_subdomain()))
-            && self.has_port(url)
-    }
-
-    /// Whether it matches every path there.
-    fn covers_host_of(&self, url: &Url) -> bool {
-        self.target.as_deref().is_none_or(|target| target == "/*") && self.is_on(url)
-    }
-
-    fn has_port(&self, url: &Url) -> bool {
-        self.port.is_none_or(|port| url.port_or_known_default() == Some(port))
-    }
 }

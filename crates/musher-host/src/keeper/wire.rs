@@ -25,9 +25,9 @@ use rustix::{
 };
 
 use crate::{
-    Access, Bind, Exit, Level, Overlay, View,
+    Access, Bind, Level, Overlay, View,
     platform::{PASSING, is_passing},
-    sandbox::Walls,
+    walls::Walls,
 };
 
 /// The open files that come with a plan: four namespaces and standard input.
@@ -265,4 +265,13 @@ impl Report {
             _ => Self::Failed(io::Error::other(details)),
         })
     }
+}
+
+/// How a program ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Exit {
+    /// Its exit code, or 128 plus the signal that ended it.
+    pub code: i32,
+    /// Whether something that it started was still running.
+    pub has_leftovers: bool,
 }

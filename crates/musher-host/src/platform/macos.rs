@@ -16,13 +16,10 @@ use libc::c_int;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_process_group};
 
 use super::seatbelt;
-use crate::{Level, Overlay, View, sandbox::Walls};
+use crate::{Level, Overlay, View, walls::Walls};
 
 /// The kinds of sandbox, strongest first.
 pub(crate) const LEVELS: &[Level] = &[Level::Seatbelt];
-
-/// The folder that lists this process's open files.
-pub(super) const OPEN_FILES: &str = "/dev/fd";
 
 /// Children of one process that one sweep finds. The next sweep finds more.
 const MAX_CHILDREN: usize = 4096;

@@ -2,7 +2,7 @@
 
 use std::{ffi::OsString, path::Path};
 
-use crate::sandbox::Walls;
+use crate::walls::Walls;
 
 const BASE: &str = include_str!("seatbelt.sb");
 

@@ -20,6 +20,8 @@ use rustix::{
     process::{Pid, Resource, Rlimit, getrlimit, setrlimit, setsid, test_kill_process},
 };
 
+/// The folder that lists this process's open files.
+const OPEN_FILES: &str = if cfg!(target_os = "linux") { "/proc/self/fd" } else { "/dev/fd" };
 /// The soft limits on open files to try, in order. macOS refuses more than the second.
 const OPEN_FILE_LIMITS: [u64; 2] = [65_536, 10_240];
 
@@ -66,7 +68,7 @@ pub(crate) fn block_signals() {
 
 /// Closes the files that whoever started Musher left open, which would lead out of a sandbox.
 pub(crate) fn close_inherited_files() {
-    let entries = fs::read_dir(super::OPEN_FILES).into_iter().flatten().flatten();
+    let entries = fs::read_dir(OPEN_FILES).into_iter().flatten().flatten();
     let files: Vec<RawFd> =
         entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
     for file in files.into_iter().filter(|&file| file > libc::STDERR_FILENO) {

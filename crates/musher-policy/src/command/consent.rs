@@ -2,11 +2,16 @@
 
 use musher_protocol::{Rights, text::shell_word};
 
-use super::{
-    Placement,
-    script::{Command, Script},
+use super::Placement;
+use crate::{
+    Verdict,
+    bash::{
+        script::Script,
+        word::{Command, Word},
+    },
+    resolve::Access,
+    rules::Rules,
 };
-use crate::{Verdict, path::Access, rules::Rules};
 
 /// Everyday commands that do the same kind of thing whatever their arguments. Agreeing to one for
 /// the session covers its other uses; any other command is granted word for word.
@@ -67,7 +72,7 @@ pub(super) fn judge(
 
 /// Whether the script does nothing that its commands would not do alone.
 fn is_only_commands(script: &Script) -> bool {
-    let reads_plain_file = |(target, access): &(super::word::Word, Access)| {
+    let reads_plain_file = |(target, access): &(Word, Access)| {
         // Bash opens a socket for `/dev/tcp/…`.
         *access == Access::Read && target.text().is_some_and(|path| !path.starts_with("/dev/"))
     };

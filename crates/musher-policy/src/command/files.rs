@@ -9,13 +9,14 @@ use std::{
 
 use musher_protocol::text::matches_wildcard;
 
-use super::{
-    script::{Command, Script},
-    word::{Piece, Word},
-};
 use crate::{
     Verdict,
-    path::{Access, Route, Scope},
+    bash::{
+        script::Script,
+        word::{Command, Piece, Word},
+    },
+    path::Scope,
+    resolve::{Access, Route},
 };
 
 /// Folders that `cd` may have led to.

@@ -1,22 +1,18 @@
 //! Judging a bash command line.
 
 mod consent;
-mod fidelity;
 mod files;
-mod launchers;
 mod operands;
-mod pattern;
-mod script;
-mod word;
 
 use musher_protocol::{Mode, Rights};
-
 pub use operands::absolute_operands;
-pub(crate) use pattern::CommandPattern;
-use pattern::Fit;
-use script::Script;
 
-use crate::{Policy, Verdict, path::Scope, rules::Rules};
+use crate::{
+    Policy, Verdict,
+    bash::{pattern::Fit, script::Script},
+    path::Scope,
+    rules::Rules,
+};
 
 /// Where a command would run. It makes no difference in `yolo`, which has no sandbox.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -4,10 +4,8 @@ use std::ops::Range;
 
 use tree_sitter::Node;
 
-use super::{
-    files::PRINTERS,
-    script::{masked, syntax_tree},
-};
+use super::files::PRINTERS;
+use crate::bash::script::{masked, syntax_tree};
 
 /// Programs whose first operand is a pattern or a script.
 const MATCHERS: [&str; 6] = ["awk", "egrep", "grep", "perl", "rg", "sed"];

@@ -7,7 +7,7 @@ use std::{
 
 use musher_protocol::path::tidy;
 
-use super::Home;
+use crate::home::Home;
 
 /// Larger files are not settings, whatever their name.
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -50,7 +50,7 @@ pub(super) fn hooks_and_includes(workspace: &Path, home: &Home) -> Vec<PathBuf> 
     let folders = hook_folders.iter().chain(&found);
     let hooks = folders.flat_map(|folder| fs::read_dir(folder).into_iter().flatten().flatten());
     let links = hooks.filter(|hook| hook.file_type().is_ok_and(|kind| kind.is_symlink()));
-    let scripts: Vec<_> = links.map(|link| super::resolve::real(&link.path())).collect();
+    let scripts: Vec<_> = links.map(|link| crate::resolve::real(&link.path())).collect();
     [found, scripts].concat()
 }
 

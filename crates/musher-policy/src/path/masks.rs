@@ -9,12 +9,14 @@ use std::{
 use musher_protocol::Rights;
 
 use super::{
-    Access, Scope,
-    pattern::Anchor,
-    resolve::real,
+    Scope,
     scope::{Hit, List},
 };
-use crate::Policy;
+use crate::{
+    Policy,
+    path_pattern::Anchor,
+    resolve::{Access, real},
+};
 
 /// Directory entries looked at for one command.
 const MAX_ENTRIES: usize = 1_000_000;

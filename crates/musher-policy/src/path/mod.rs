@@ -2,11 +2,9 @@
 
 mod git;
 mod hidden;
-mod home;
 mod masks;
-mod pattern;
+mod places;
 mod protected;
-mod resolve;
 mod scope;
 
 use std::{
@@ -14,18 +12,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use musher_protocol::{Mode, Rights, text};
-
-pub(crate) use home::Home;
 pub use masks::Masks;
-pub(crate) use pattern::PathPattern;
-pub(crate) use protected::Found;
+use musher_protocol::{Mode, Rights, text};
 pub use protected::{PROTECTED_PATHS, has_protected_name, is_dependency_folder};
-pub(crate) use resolve::{Links, Route};
 pub(crate) use scope::Scope;
 use scope::{Effect, Hit, List};
 
-use crate::{Policy, Verdict};
+use crate::{
+    Policy, Verdict,
+    resolve::{Access, Links, Route},
+};
 
 /// A verdict on a path, and where the path leads.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -39,12 +35,6 @@ pub struct JudgedPath {
 /// Says which entries of a directory walk an agent may see.
 #[derive(Debug, Clone)]
 pub struct WalkFilter(Scope);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Access {
-    Read,
-    Write,
-}
 
 impl Policy {
     /// Judges reading or searching `path`: absolute, relative to the agent's workspace, or `~/…`.

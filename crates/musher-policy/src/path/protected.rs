@@ -8,13 +8,13 @@ use std::{
     ffi::{OsStr, OsString},
     fs,
     path::{Path, PathBuf},
-    sync::{Arc, LazyLock, Mutex},
+    sync::{Arc, LazyLock},
 };
 
 use musher_protocol::lock;
 
-use super::{Links, git, pattern::below};
-use crate::Policy;
+use super::git;
+use crate::{Policy, path_pattern::below, resolve::Links};
 
 /// Names that are protected in any folder. Outside `yolo`, changing one is asked each time,
 /// whatever the allow rules say.
@@ -86,10 +86,6 @@ const DEPENDENCY_FOLDERS: &[&str] = &[
     ".terraform", ".tox", ".venv", "Pods", "_deps", "bower_components", "dist-packages",
     "node_modules", "site-packages", "target", "vendor",
 ];
-
-/// The protected paths that only the file system can tell, as they were last found.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Found(Arc<Mutex<Option<Arc<[PathBuf]>>>>);
 
 impl Policy {
     /// Whether the absolute `path` is, or lies in, a protected path. It touches no file, but knows

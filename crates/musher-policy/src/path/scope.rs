@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use musher_protocol::{Mode, Rights};
 
-use super::{
-    Access, hidden,
-    pattern::{Anchor, PathPattern, below},
-    resolve::{Links, real},
+use super::places::{Place, places};
+use crate::{
+    Policy,
+    path_pattern::{Anchor, PathPattern, below},
+    resolve::{Access, Links, real},
+    rules::Rule,
 };
-use crate::{Policy, rules::Rule};
 
 /// Links can change between calls, so a scope serves one judgement or one walk.
 #[derive(Debug, Clone)]
@@ -22,7 +23,7 @@ pub(crate) struct Scope {
     pub(super) roots: Vec<PathBuf>,
     pub(super) worktrees: Option<PathBuf>,
     guarded: Vec<PathBuf>,
-    pub(super) hidden: Vec<hidden::Place>,
+    pub(super) hidden: Vec<Place>,
     pub(super) lists: Vec<List>,
 }
 
@@ -67,7 +68,7 @@ impl Scope {
         let mut scope = Self {
             policy: policy.clone(),
             rights: rights.clone(),
-            hidden: hidden::places(&session.home, links, &workspace, rights.mode),
+            hidden: places(&session.home, links, &workspace, rights.mode),
             workspace,
             roots: with_real_forms(links, [rights.workspace.clone(), session.workspace.clone()]),
             worktrees: session.worktrees.as_deref().map(|folder| links.real(folder)),

@@ -15,11 +15,11 @@ use futures_util::future::BoxFuture;
 use musher_protocol::{SessionId, text::headline};
 use tokio::{runtime::Handle, time::timeout};
 
-use super::{
-    document::Document, encoding::Encoding, open, read::MAX_LOADED_BYTES, save::Claim,
-    seen::Fingerprint,
-};
+use super::{document::Document, encoding::Encoding, open, save::Claim, seen::Fingerprint};
 use crate::tool::Call;
+
+/// The largest file that is loaded whole, and so can count as read. Larger ones are streamed.
+pub(super) const MAX_LOADED_BYTES: usize = 1 << 20;
 
 /// How long the editor has to give a buffer, and to take one.
 const EDITOR_PATIENCE: Duration = Duration::from_secs(10);

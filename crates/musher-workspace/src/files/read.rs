@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    buffer::Buffer,
+    buffer::{Buffer, MAX_LOADED_BYTES},
     encoding::{Encoding, Format, NAME_IT, SNIFF_BYTES, line_text},
     open,
     seen::Fingerprint,
@@ -31,8 +31,6 @@ const MAX_LINES: u64 = 2000;
 pub(super) const MAX_OUTPUT_BYTES: usize = 64 << 10;
 /// Bytes shown of a line among others.
 pub(super) const MAX_LINE_BYTES: usize = 2000;
-/// The largest file that is loaded whole, and so can count as read. Larger ones are streamed.
-pub(super) const MAX_LOADED_BYTES: usize = 1 << 20;
 
 const NAME: &str = "read";
 

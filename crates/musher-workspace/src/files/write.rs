@@ -8,10 +8,11 @@ use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    buffer::MAX_LOADED_BYTES,
     change::{self, Present, Revised, Revision},
     document::Document,
     encoding::Encoding,
-    read::{MAX_LINE_BYTES, MAX_LOADED_BYTES, MAX_OUTPUT_BYTES},
+    read::{MAX_LINE_BYTES, MAX_OUTPUT_BYTES},
     seen::Knowledge,
 };
 use crate::{

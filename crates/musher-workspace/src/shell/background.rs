@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use musher_host::{Family, task::Task};
 
-use super::jobs::describe;
+use super::job_name::describe;
 use crate::{
     network::{Ports, Side},
     tool::Call,

@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
+    NAME,
     job::{Job, Leftovers, Report, Terms},
     launch,
 };
@@ -19,8 +20,6 @@ use crate::{
 
 /// How long the start of a background job waits for a port or a failure.
 const START_WAIT: Duration = Duration::from_secs(3);
-
-pub(super) const NAME: &str = "bash";
 
 /// Run a command in a fresh shell in the workspace, with no input or terminal. A slow or
 /// `background` command becomes a job; `timeout_s` kills it. Usually sandboxed: git and package

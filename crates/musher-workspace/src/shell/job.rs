@@ -14,7 +14,8 @@ use tokio::{
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
-    background::Background, buffer::Buffer, hint::Surroundings, jobs::name_of, setting::Aftermath,
+    background::Background, buffer::Buffer, hint::Surroundings, job_name::name_of,
+    setting::Aftermath,
 };
 use crate::{
     git::NOT_KEPT,

@@ -4,7 +4,7 @@ use musher_protocol::{BuiltinTool, ToolKind, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{bash, jobs::JobName};
+use super::jobs::JobName;
 use crate::tool::{Call, Tool, ToolResult};
 
 /// End a job and all its processes.
@@ -18,7 +18,7 @@ pub(crate) struct JobKill {
 impl Tool for JobKill {
     const DECLARATION: BuiltinTool = BuiltinTool::new::<Self>("job_kill", ToolKind::Run)
         .subject("job_id")
-        .companion_of(bash::NAME)
+        .companion_of(super::NAME)
         .aliases(&["killshell", "killbash"]);
 
     async fn run(self, call: Call) -> ToolResult {

@@ -7,7 +7,7 @@ use musher_protocol::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{bash, jobs::JobName};
+use super::jobs::JobName;
 use crate::tool::{Call, Tool, ToolResult};
 
 /// A job's status and new output. `wait_s` waits for it to end; `offset` reads from that byte.
@@ -23,7 +23,7 @@ pub(crate) struct JobOutput {
 impl Tool for JobOutput {
     const DECLARATION: BuiltinTool = BuiltinTool::new::<Self>("job_output", ToolKind::Read)
         .subject("job_id")
-        .companion_of(bash::NAME)
+        .companion_of(super::NAME)
         .aliases(&["bashoutput", "getterminaloutput"]);
 
     async fn run(self, call: Call) -> ToolResult {

@@ -13,7 +13,12 @@ use musher_protocol::{AgentId, Seq, text::headline};
 use serde::Deserialize;
 use url::Url;
 
-use super::{Shell, background::Background, job::Job};
+use super::{
+    Shell,
+    background::Background,
+    job::Job,
+    job_name::{PREFIX, describe, name_of},
+};
 use crate::{network::address, tool::Call};
 
 /// Running jobs at which an agent may ask for no more.
@@ -26,13 +31,6 @@ const MAX_SESSION_JOBS: usize = 1024;
 pub(super) const MAX_ENDED_JOBS: usize = 16;
 /// Characters of a command in the list that outlives a compaction.
 const MAX_LISTED_COMMAND_CHARS: usize = 200;
-
-const PREFIX: &str = "job-";
-
-/// What the model calls job `id`.
-pub(super) fn name_of(id: Seq) -> String {
-    format!("{PREFIX}{id}")
-}
 
 /// A job's id as the model wrote it, which may be the bare number.
 #[derive(Deserialize)]
@@ -172,8 +170,4 @@ pub(super) fn keys_of(agent: AgentId) -> RangeInclusive<Key> {
 /// Oldest first.
 fn owned_by(table: &Table, agent: AgentId) -> impl DoubleEndedIterator<Item = (Seq, &Job)> {
     table.range(keys_of(agent)).map(|((_, id), entry)| (*id, &*entry.job))
-}
-
-pub(super) fn describe(id: Seq, command: &str) -> String {
-    format!("{} (`{}`)", name_of(id), headline(command, 40))
 }

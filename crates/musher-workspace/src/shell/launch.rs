@@ -47,7 +47,7 @@ pub(super) async fn judge(call: &Call, command: &str, is_unsandboxed: bool) -> T
         policy.command(&command, placement, rights)
     });
     let verdict = call.signals.cancel.run_until_cancelled(verdict).await.ok_or(CUT_OFF)?;
-    call.enforce(verdict, super::bash::NAME, || launch.command.clone())?;
+    call.enforce(verdict, super::NAME, || launch.command.clone())?;
     let watched = call.watch_command(placement, launch.setting.read_only.clone()).await?;
     Ok(Launch { watched: Some(watched), ..launch })
 }
@@ -84,7 +84,7 @@ impl Launch {
     ) -> Result<(Arc<Job>, Task<()>), String> {
         let Setting { program, surroundings, aftermath, .. } = self.setting;
         let not_started = |error| format!("The command did not start: {error}.");
-        let (side, user) = (Side(program.loopback()), (super::bash::NAME, &self.command[..]));
+        let (side, user) = (Side(program.loopback()), (super::NAME, &self.command[..]));
         let connected = shared.network.connect(program, user, &self.rights, cancel).await;
         let Connected { program, gate, exit } = connected.map_err(not_started)?;
         if terms.is_attended {

@@ -11,6 +11,7 @@ mod hint;
 mod home;
 mod job;
 pub(crate) mod job_kill;
+mod job_name;
 pub(crate) mod job_output;
 mod jobs;
 mod keepsakes;
@@ -42,6 +43,9 @@ use crate::{
     git::{Guards, Repository},
     workspace::Shared,
 };
+
+/// The name of the tool that runs commands.
+const NAME: &str = "bash";
 
 /// What one session's commands share.
 pub(crate) struct Shell {

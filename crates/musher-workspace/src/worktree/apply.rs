@@ -5,22 +5,18 @@
 
 use std::{
     collections::HashMap,
-    ffi::OsStr,
     fs::{self, File, Metadata},
     io::{self, Read},
-    os::{
-        fd::OwnedFd,
-        unix::fs::{MetadataExt, PermissionsExt, fchown, symlink},
-    },
+    os::unix::fs::{MetadataExt, PermissionsExt, fchown, symlink},
     path::{Path, PathBuf},
 };
 
-use rustix::{
-    fs::{AtFlags, Mode, linkat, mkdirat, renameat, unlinkat},
-    io::Errno,
-};
+use rustix::fs::{AtFlags, linkat, renameat};
 
-use super::journal::{Entry, Journal};
+use super::{
+    journal::{Entry, Journal},
+    no_links::{locate, make_folder, rename, unlink},
+};
 use crate::{
     files::{Claim, copy_attributes, open},
     git::{Change, Kind},
@@ -261,27 +257,6 @@ impl Undo {
 /// What is at `path`, unless that is a folder or is reached through a link.
 fn file_at(path: &Path) -> Option<Metadata> {
     locate(path).and_then(|_| path.symlink_metadata()).ok().filter(|found| !found.is_dir())
-}
-
-/// The folder of `path`, opened through no link, and its name there.
-fn locate(path: &Path) -> io::Result<(OwnedFd, &OsStr)> {
-    let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::ISDIR)?;
-    Ok((open::directory(folder)?, name))
-}
-
-pub(super) fn rename(from: &Path, to: &Path) -> io::Result<()> {
-    let (from, to) = (locate(from)?, locate(to)?);
-    Ok(renameat(from.0, from.1, to.0, to.1)?)
-}
-
-fn unlink(path: &Path, flags: AtFlags) -> io::Result<()> {
-    let (folder, name) = locate(path)?;
-    Ok(unlinkat(folder, name, flags)?)
-}
-
-fn make_folder(path: &Path, mode: u32) -> io::Result<()> {
-    let (folder, name) = locate(path)?;
-    Ok(mkdirat(folder, name, Mode::from_bits_truncate(mode as _))?)
 }
 
 /// Gives `draft` the owner and permissions of the file that it replaces, apart from a `new_kind`.

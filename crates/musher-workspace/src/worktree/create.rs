@@ -12,11 +12,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Branch,
-    checkout::{Checkout, Selection, Snapshot},
-    extras::{self, Brought, Extras, Reason},
+    checkout::{Checkout, Snapshot},
+    extras::{Brought, Extras, Reason},
     fill,
     home::{Home, Note, Turn},
     name, outputs, python,
+    selection::{named, selection},
     three_way::ThreeWay,
 };
 use crate::{
@@ -282,24 +283,4 @@ impl Creation<'_> {
             .map(|()| true)
             .map_err(|cause| format!("worktree.setup (`{command}`) failed: {cause}"))
     }
-}
-
-fn named(shared: &Shared, parent: &Checkout) -> Result<Vec<PathBuf>, String> {
-    extras::named(&shared.settings.worktree.copy, &parent.root, &parent.note.prefix)
-}
-
-/// A parent's files, without those that are copied instead or that no agent may read: once in the
-/// repository, `git show` would print them.
-pub(super) fn selection(
-    shared: &Shared,
-    rights: &Rights,
-    parent: &Checkout,
-) -> Result<Selection<impl Fn(&Path, bool) -> bool + Send + use<>>, String> {
-    let copied = named(shared, parent)?;
-    let (readable, root) = (shared.policy.walk_filter(rights), parent.root.clone());
-    let skip = move |path: &Path, is_tracked: bool| {
-        (!is_tracked && copied.iter().any(|copied| path.starts_with(copied)))
-            || !readable.allows_file(&root.join(path))
-    };
-    Ok(Selection { forced: BTreeSet::new(), skip })
 }

@@ -2,22 +2,21 @@
 //! files of other repositories.
 
 use std::{
-    collections::BTreeMap,
     fs::{self, Metadata},
     io,
-    os::unix::fs::{MetadataExt, symlink},
+    os::unix::fs::symlink,
     path::{Component, Path, PathBuf},
 };
 
 use musher_host::Overlay;
 use musher_policy::WalkFilter;
 use musher_protocol::AgentId;
-use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use super::{
     frozen,
     home::{Home, Layer},
+    manifest::{Manifest, Version},
 };
 use crate::{
     files::open,
@@ -45,19 +44,6 @@ pub(super) const LITTER: [&str; 9] = [
     ".ruff_cache",
     "__pycache__",
 ];
-
-/// A file's size and time, which its copy shares.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Version(u64, i64, i64);
-
-impl Version {
-    pub(super) fn of(found: &Metadata) -> Self {
-        Self(found.len(), found.mtime(), found.mtime_nsec())
-    }
-}
-
-/// The extra files that a worktree began with, by their paths from its top.
-pub(super) type Manifest = BTreeMap<String, Version>;
 
 /// What [`Extras::bring`] did.
 #[derive(Default)]

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::extras::Manifest;
+use super::manifest::Manifest;
 use crate::{
     WorkspaceSettings,
     tree::{self, about},

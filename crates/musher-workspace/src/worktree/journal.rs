@@ -10,7 +10,7 @@ use std::{
 use musher_host::{Scratch, remove_all};
 use serde::{Deserialize, Serialize};
 
-use super::{apply::rename, extras::Version};
+use super::{manifest::Version, no_links::rename};
 use crate::files::open;
 
 const PREFIX: &str = "merge-";

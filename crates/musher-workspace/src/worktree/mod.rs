@@ -12,22 +12,24 @@ mod frozen;
 mod home;
 mod journal;
 mod layout;
+mod manifest;
 mod merge;
+mod no_links;
 mod outputs;
 mod own_git;
 mod python;
+mod selection;
 #[cfg(test)]
 mod tests;
 mod three_way;
 mod upgrade;
 
-use musher_host::{Scratch, task};
-use musher_protocol::{AgentId, Isolation, Rights, Worktree};
-use tokio_util::sync::CancellationToken;
-
 use branch::Branch;
 pub(crate) use layout::Layout;
 pub(crate) use merge::{TOOL as MERGE_TOOL, merge};
+use musher_host::{Scratch, task};
+use musher_protocol::{AgentId, Isolation, Rights, Worktree};
+use tokio_util::sync::CancellationToken;
 
 use crate::{Workspace, git::OWN_REFS};
 

@@ -9,8 +9,9 @@ use musher_host::Overlay;
 use musher_protocol::AgentId;
 
 use super::{
-    extras::{self, INSTALLED, LITTER, Manifest, Version},
+    extras::{self, INSTALLED, LITTER},
     home::{Home, Note},
+    manifest::{Manifest, Version},
 };
 use crate::tree;
 

@@ -14,10 +14,10 @@ use super::{
     Branch,
     branch::{self, Work},
     checkout::Checkout,
-    create,
-    extras::Version,
     home::Turn,
+    manifest::Version,
     outputs::Output,
+    selection::selection,
 };
 use crate::{
     files::open,
@@ -56,7 +56,7 @@ impl ThreeWay<'_> {
     /// Merges `changes`, which are some or all of the agent's.
     pub(super) async fn merge(&self, changes: &[Change]) -> Result<Merged, String> {
         let (git, base) = (self.git(), Some(self.base));
-        let mut selection = create::selection(self.shared, self.rights, self.parent)?;
+        let mut selection = selection(self.shared, self.rights, self.parent)?;
         // The parent may have an ignored file where the agent adds one.
         let readable = self.shared.policy.walk_filter(self.rights);
         let touched = changes.iter().map(|change| change.path.clone());

@@ -32,7 +32,7 @@ use rustix::{
 use seccompiler::BpfProgram;
 
 use super::{landlock, listeners, seccomp, tree::Tree};
-use crate::{Level, sandbox::Walls, task};
+use crate::{Level, task, walls::Walls};
 
 /// The program's side of the broker, for use between `fork` and `exec`.
 pub(super) struct Handover {

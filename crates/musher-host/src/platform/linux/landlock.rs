@@ -14,7 +14,7 @@ use landlock::{
 use rustix::process::geteuid;
 
 use super::{DEVICES, SHARED_MEMORY};
-use crate::{Level, sandbox::Walls};
+use crate::{Level, walls::Walls};
 
 /// The rules for a program, or `None` where namespaces must do without.
 pub(super) fn rules(walls: &Walls) -> io::Result<Option<RulesetCreated>> {

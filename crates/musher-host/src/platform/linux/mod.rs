@@ -22,13 +22,10 @@ pub(crate) use tree::{
 };
 pub(crate) use view::{mount_overlay, unmount};
 
-use crate::{Level, sandbox::Walls};
+use crate::{Level, walls::Walls};
 
 /// The kinds of sandbox, strongest first.
 pub(crate) const LEVELS: &[Level] = &[Level::Namespaces, Level::Landlock];
-
-/// The folder that lists this process's open files.
-pub(super) const OPEN_FILES: &str = "/proc/self/fd";
 
 /// The devices that a sandbox has. Root owns the disks, with or without capabilities.
 const DEVICES: [&str; 6] =

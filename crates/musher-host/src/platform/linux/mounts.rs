@@ -25,7 +25,7 @@ use rustix::{
 use super::{DEVICES, SHARED_MEMORY, view};
 use crate::{
     platform::Context,
-    sandbox::{TMP, Walls},
+    walls::{TMP, Walls},
 };
 
 const READ_ONLY: u64 = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NODEV;

@@ -16,7 +16,7 @@ use rustix::{
 };
 
 use super::{mounts, sockets, view};
-use crate::{Level, View, platform::Context, sandbox::Walls};
+use crate::{Level, View, platform::Context, walls::Walls};
 
 /// A room's namespaces. The first gives the right to enter the others. A program may take only
 /// the first two, or the first three.

@@ -9,7 +9,7 @@ use seccompiler::{
 };
 
 use super::landlock;
-use crate::{Level, sandbox::Walls};
+use crate::{Level, walls::Walls};
 
 const REFUSED: &[c_long] = &[
     // It would make sockets without passing this filter.

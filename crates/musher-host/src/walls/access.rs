@@ -37,7 +37,7 @@ pub struct Access {
 
 impl Access {
     /// The same access in terms of real paths, sorted so that a folder comes before its contents.
-    pub(super) fn resolve(self) -> Self {
+    pub(crate) fn resolve(self) -> Self {
         let Self {
             writable,
             visible,

@@ -8,9 +8,9 @@ use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
 use super::{
     fidelity::{self, Context},
     launchers::{self, Launch},
-    word::Word,
+    word::{Command, Word},
 };
-use crate::path::Access;
+use crate::resolve::Access;
 
 /// Bytes parsed for one command line, the scripts nested in it included.
 const MAX_SCRIPT_BYTES: usize = 256 << 10;
@@ -29,37 +29,22 @@ const RESERVED_WORDS: [&str; 19] = [
     "function", "if", "then", "until", "while",
 ];
 
-/// One program with its arguments.
-#[derive(Debug)]
-pub(super) struct Command {
-    /// As written, without quotes.
-    pub(super) program: String,
-    pub(super) arguments: Vec<Word>,
-}
-
-impl Command {
-    /// The program without its folder. Some file systems ignore case.
-    pub(super) fn name(&self) -> String {
-        self.program.rsplit('/').next().unwrap_or_default().to_lowercase()
-    }
-}
-
 /// All that a command line can be seen to do.
 #[derive(Debug, Default)]
-pub(super) struct Script {
+pub(crate) struct Script {
     /// In the order written, each after any that starts it.
-    pub(super) commands: Vec<Command>,
+    pub(crate) commands: Vec<Command>,
     /// The files that redirections open.
-    pub(super) redirections: Vec<(Word, Access)>,
+    pub(crate) redirections: Vec<(Word, Access)>,
     /// Whether it sets a variable or defines a function, which can change what a command does.
-    pub(super) assigns: bool,
+    pub(crate) assigns: bool,
     /// The first reason to think that it may run more than `commands`.
-    pub(super) obstacle: Option<String>,
+    pub(crate) obstacle: Option<String>,
     parsed_bytes: usize,
 }
 
 impl Script {
-    pub(super) fn parse(source: &str) -> Self {
+    pub(crate) fn parse(source: &str) -> Self {
         let mut script = Self::default();
         script.add_source(source, 0);
         script
@@ -197,7 +182,7 @@ impl Script {
 }
 
 /// `source` with a `%` for each byte that the parser would misread.
-pub(super) fn masked(source: &str) -> String {
+pub(crate) fn masked(source: &str) -> String {
     // To the parser these are blanks or the end of input; to bash they are part of a word.
     let is_ambiguous =
         |c: char| (c.is_control() || c.is_whitespace() || c == '\u{feff}') && !" \t\n".contains(c);
@@ -227,7 +212,7 @@ fn tears_character(tree: &Tree, source: &str) -> bool {
 }
 
 /// `None` if the parser ran out of steps.
-pub(super) fn syntax_tree(masked: &str) -> Option<Tree> {
+pub(crate) fn syntax_tree(masked: &str) -> Option<Tree> {
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
     let mut reports = 0;

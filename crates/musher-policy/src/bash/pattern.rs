@@ -1,9 +1,6 @@
 //! The patterns of `bash(…)` rules.
 
-use super::{
-    script::Command,
-    word::{Piece, Word},
-};
+use super::word::{Command, Piece, Word};
 use crate::wildcard::Progress;
 
 /// Leading arguments among which a program's subcommand is looked for.
@@ -18,7 +15,7 @@ pub(crate) struct CommandPattern {
 
 /// Whether a command matches a pattern.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Fit {
+pub(crate) enum Fit {
     No,
     /// It depends on what an expansion gives.
     Maybe,
@@ -51,19 +48,19 @@ impl CommandPattern {
         Ok(Self { forms })
     }
 
-    pub(super) fn is_everything(&self) -> bool {
+    pub(crate) fn is_everything(&self) -> bool {
         self.forms == ["*"]
     }
 
     /// For allow rules: whether `command`, just as it is written, is sure to match.
-    pub(super) fn covers(&self, command: &Command) -> bool {
+    pub(crate) fn covers(&self, command: &Command) -> bool {
         !command.program.contains(' ')
             && self.fit_words(&command.program, &command.arguments) == Fit::Yes
     }
 
     /// For deny and ask rules, which also see through a program's folder and through options
     /// before a subcommand: `git push *` catches `/usr/bin/git -C app push`.
-    pub(super) fn fit(&self, command: &Command) -> Fit {
+    pub(crate) fn fit(&self, command: &Command) -> Fit {
         let (name, arguments) = (command.name(), command.arguments.as_slice());
         let is_option = |word: &Word| word.start().starts_with(['-', '+']);
         let mut best =

@@ -8,14 +8,14 @@ use std::{
 use globset::{Glob, GlobBuilder, GlobMatcher};
 use musher_protocol::path::tidy;
 
-use super::resolve::expand_home;
+use crate::resolve::expand_home;
 
 /// Whether the usual file system takes `.ENV` for `.env`.
 const IGNORES_CASE: bool = cfg!(target_os = "macos");
 
 /// What a pattern is relative to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Anchor {
+pub(crate) enum Anchor {
     /// `*.pem`: any folder.
     Anywhere,
     /// `src/*.rs`, `./notes`.
@@ -29,18 +29,18 @@ pub(super) enum Anchor {
 
 #[derive(Debug, Clone)]
 pub(crate) struct PathPattern {
-    pub(super) anchor: Anchor,
+    pub(crate) anchor: Anchor,
     /// Written with `!`: it takes back what earlier rules of its list matched.
-    pub(super) is_exception: bool,
+    pub(crate) is_exception: bool,
     /// The leading folders that hold no wildcard.
-    pub(super) base: PathBuf,
+    pub(crate) base: PathBuf,
     /// The rest, if there is any.
-    pub(super) tail: Option<Tail>,
+    pub(crate) tail: Option<Tail>,
     is_for_folders: bool,
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Tail {
+pub(crate) struct Tail {
     glob: Glob,
     /// Compiled on first use, to keep start-up free.
     matcher: OnceLock<GlobMatcher>,
@@ -48,7 +48,7 @@ pub(super) struct Tail {
 
 impl Tail {
     /// How many levels below the base a match can lie.
-    pub(super) fn depth(&self) -> usize {
+    pub(crate) fn depth(&self) -> usize {
         let text = self.glob.glob();
         if text.contains("**") { usize::MAX } else { text.split('/').count() }
     }
@@ -97,12 +97,12 @@ impl PathPattern {
     }
 
     /// Whether it matches all that its base holds.
-    pub(super) fn is_whole(&self) -> bool {
+    pub(crate) fn is_whole(&self) -> bool {
         self.tail.as_ref().is_some_and(|tail| tail.glob.glob() == "**")
     }
 
     /// Whether the pattern, with `base` in place of its own, matches `path` itself.
-    pub(super) fn matches(&self, base: &Path, path: &Path, is_folder: bool) -> bool {
+    pub(crate) fn matches(&self, base: &Path, path: &Path, is_folder: bool) -> bool {
         let Some(rest) = below(base, path).filter(|_| is_folder || !self.is_for_folders) else {
             return false;
         };
@@ -125,7 +125,7 @@ fn parse_tail(tail: &str) -> Result<Tail, String> {
 }
 
 /// The part of `path` below `base`, if it is `base` or lies in it.
-pub(super) fn below<'a>(base: &Path, path: &'a Path) -> Option<&'a Path> {
+pub(crate) fn below<'a>(base: &Path, path: &'a Path) -> Option<&'a Path> {
     let mut rest = path.components();
     let fits = base.components().all(|expected| {
         rest.next().is_some_and(|found| {

@@ -1,9 +1,6 @@
 //! Where a program finds files other than the host has there.
 
-use std::{
-    io,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 /// Folders that a program sees merged into one, and can change without changing them.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -25,12 +22,6 @@ impl Overlay {
 
     pub(crate) fn work_in(store: &Path) -> PathBuf {
         store.join("overlay-work")
-    }
-
-    /// Removes the system's own folder from a `store` that is no longer mounted. It has no
-    /// permissions, and so would stop a person's `rm -r`.
-    pub fn tidy(store: &Path) -> io::Result<()> {
-        crate::remove_all(&Self::work_in(store))
     }
 }
 

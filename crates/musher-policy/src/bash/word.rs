@@ -1,11 +1,11 @@
-//! One word of a command, as far as it is known before the command runs.
+//! A command and its words, as far as they are known before it runs.
 
 use std::path::PathBuf;
 
 use tree_sitter::Node;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) enum Piece {
+pub(crate) enum Piece {
     /// With quotes and escapes removed.
     Text(String),
     /// `*`, `?` or `[…]`: part of a file's name.
@@ -17,10 +17,10 @@ pub(super) enum Piece {
 }
 
 #[derive(Debug, Clone, Default)]
-pub(super) struct Word {
-    pub(super) pieces: Vec<Piece>,
+pub(crate) struct Word {
+    pub(crate) pieces: Vec<Piece>,
     /// Whether an expansion could make it several words, or none.
-    pub(super) may_split: bool,
+    pub(crate) may_split: bool,
 }
 
 /// A character of a word, before braces and globs are found.
@@ -33,16 +33,16 @@ enum Atom {
 }
 
 impl Word {
-    pub(super) fn plain(text: &str) -> Self {
+    pub(crate) fn plain(text: &str) -> Self {
         Self { pieces: vec![Piece::Text(text.into())], may_split: false }
     }
 
-    pub(super) fn unknown() -> Self {
+    pub(crate) fn unknown() -> Self {
         Self { pieces: vec![Piece::Unknown], may_split: true }
     }
 
     /// The word that the adjacent `nodes` spell.
-    pub(super) fn read(nodes: &[Node<'_>], source: &str) -> Self {
+    pub(crate) fn read(nodes: &[Node<'_>], source: &str) -> Self {
         let mut reader = Reader { source, atoms: Vec::new(), may_split: false };
         nodes.iter().for_each(|&node| reader.read(node));
         let Reader { mut atoms, mut may_split, .. } = reader;
@@ -81,7 +81,7 @@ impl Word {
     }
 
     /// The word, if nothing in it is left to expand.
-    pub(super) fn text(&self) -> Option<&str> {
+    pub(crate) fn text(&self) -> Option<&str> {
         match self.pieces.as_slice() {
             [] => Some(""),
             [Piece::Text(text)] => Some(text),
@@ -90,7 +90,7 @@ impl Word {
     }
 
     /// What the word is known to start with.
-    pub(super) fn start(&self) -> &str {
+    pub(crate) fn start(&self) -> &str {
         match self.pieces.first() {
             Some(Piece::Text(text)) => text,
             _ => "",
@@ -98,7 +98,7 @@ impl Word {
     }
 
     /// The word without the first `bytes` of its [`start`](Self::start).
-    pub(super) fn after(&self, bytes: usize) -> Self {
+    pub(crate) fn after(&self, bytes: usize) -> Self {
         let mut word = self.clone();
         if let Some(Piece::Text(text)) = word.pieces.first_mut() {
             text.drain(..bytes);
@@ -107,7 +107,7 @@ impl Word {
     }
 
     /// The word as a path, with `*` for each glob, if that much is known.
-    pub(super) fn path(&self) -> Option<PathBuf> {
+    pub(crate) fn path(&self) -> Option<PathBuf> {
         let mut path = String::new();
         for piece in &self.pieces {
             match piece {
@@ -197,5 +197,20 @@ impl Reader<'_> {
                 None => self.atoms.push(atom(c)),
             }
         }
+    }
+}
+
+/// One program with its arguments.
+#[derive(Debug)]
+pub(crate) struct Command {
+    /// As written, without quotes.
+    pub(crate) program: String,
+    pub(crate) arguments: Vec<Word>,
+}
+
+impl Command {
+    /// The program without its folder. Some file systems ignore case.
+    pub(crate) fn name(&self) -> String {
+        self.program.rsplit('/').next().unwrap_or_default().to_lowercase()
     }
 }

@@ -7,7 +7,7 @@ use tree_sitter::Node;
 
 /// What surrounds a node, up to the nearest list of commands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Context {
+pub(crate) enum Context {
     Commands,
     /// `[ … ]`, which to bash is a plain command that `||`, `;` or `>` would end.
     Brackets,
@@ -17,7 +17,7 @@ pub(super) enum Context {
 
 impl Context {
     /// The context of the children of `node`.
-    pub(super) fn inside(self, node: Node<'_>) -> Self {
+    pub(crate) fn inside(self, node: Node<'_>) -> Self {
         match (node.kind(), node.child(0).map(|first| first.kind())) {
             ("command_substitution" | "process_substitution", _) => Self::Commands,
             ("test_command", Some("[")) => Self::Brackets,
@@ -29,7 +29,7 @@ impl Context {
 }
 
 /// Whether bash is sure to read `node` as the parser did. Its children are checked in their turn.
-pub(super) fn is_faithful(node: Node<'_>, context: Context, source: &str) -> bool {
+pub(crate) fn is_faithful(node: Node<'_>, context: Context, source: &str) -> bool {
     let text = &source[node.byte_range()];
     let is_leaf = node.child_count() == 0;
     match node.kind() {

@@ -15,14 +15,14 @@ use std::{
 
 use tokio::net::TcpSocket;
 
-use super::{Access, Level, Overlay, View, Walls};
 use crate::{
-    Process,
+    Access, Level, Overlay, Process, View,
     keeper::{
         self,
         wire::{self, Errand, Plan, Report},
     },
     platform, task,
+    walls::Walls,
 };
 
 /// The longest that a room's keeper may take over one errand.
@@ -47,7 +47,7 @@ pub(crate) struct Namespaces {
 }
 
 impl Room {
-    pub(super) async fn open(level: Level, temporary: PathBuf) -> io::Result<Self> {
+    pub(crate) async fn open(level: Level, temporary: PathBuf) -> io::Result<Self> {
         let namespaces = match level {
             Level::Namespaces => Some(Namespaces::make(&[]).await?),
             Level::Landlock | Level::Seatbelt => None,

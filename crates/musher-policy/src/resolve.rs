@@ -15,6 +15,13 @@ const MAX_LINKS: usize = 40;
 /// Bytes in one path, as on Linux.
 const MAX_PATH_BYTES: usize = 4096;
 
+/// What a path is used for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    Read,
+    Write,
+}
+
 /// The end of a path, and the way there.
 pub(crate) struct Route {
     /// Free of links and `..`.
@@ -30,7 +37,7 @@ impl Route {
     }
 
     /// The route of a path that names the end outright.
-    pub(super) fn direct(&self) -> Self {
+    pub(crate) fn direct(&self) -> Self {
         Self { end: self.end.clone(), aliases: Vec::new() }
     }
 
@@ -86,7 +93,7 @@ impl Links {
     }
 
     /// As [`real`].
-    pub(super) fn real(&mut self, path: &Path) -> PathBuf {
+    pub(crate) fn real(&mut self, path: &Path) -> PathBuf {
         match self.in_real_folder(path) {
             Some(name) if self.target(&name).is_none() => name,
             _ => self.end_of(path).unwrap_or_else(|| path.to_owned()),

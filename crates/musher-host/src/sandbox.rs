@@ -1,9 +1,5 @@
 //! A session's sandbox: which kind this system offers, and what its commands share.
 
-mod access;
-mod room;
-mod view;
-
 use std::{
     env,
     ffi::OsStr,
@@ -13,37 +9,20 @@ use std::{
     time::Duration,
 };
 
-pub use access::Access;
-pub use room::{Confinement, Loopback, Room};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
-pub use view::{Bind, Overlay, View};
 
-use crate::{Ending, Output, Program, Scratch, platform, task};
+use crate::{Access, Ending, Level, Output, Program, Room, Scratch, platform, task};
 
 /// Names the one [`Level`] to try, or is `none`.
 const LEVEL_VARIABLE: &str = "MUSHER_SANDBOX";
 /// The longest that a trial of the sandbox may take.
 const TRIAL_LIMIT: Duration = Duration::from_secs(60);
-/// The folder that commands see the session's temporary folder as, where mounts allow it.
-pub const TMP: &str = "/tmp";
 const TEMPORARY_PREFIX: &str = "musher-session-";
 
 /// Whether `path` is in any session's temporary folder.
 pub fn is_temporary(path: &Path) -> bool {
     path.iter().any(|name| name.as_encoded_bytes().starts_with(TEMPORARY_PREFIX.as_bytes()))
-}
-
-/// A kind of sandbox.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Level {
-    /// Linux namespaces, with Landlock and seccomp as a second layer.
-    Namespaces,
-    /// Landlock and seccomp alone. It shares the host's loopback, and cannot restrict paths inside a writable
-    /// folder.
-    Landlock,
-    /// The sandbox of macOS.
-    Seatbelt,
 }
 
 impl Level {
@@ -181,32 +160,6 @@ impl Drop for Sandbox {
     fn drop(&mut self) {
         let own = self.temporary.get_mut().unwrap_or_else(PoisonError::into_inner);
         own.iter().for_each(|folder| folder.remove());
-    }
-}
-
-/// What a keeper needs to know to build a sandbox.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Walls {
-    pub(crate) level: Level,
-    /// The session's temporary folder, as it is named outside.
-    pub(crate) temporary: PathBuf,
-    /// Resolved.
-    pub(crate) access: Access,
-}
-
-impl Walls {
-    /// The session's temporary folder as the program sees it. It takes the place of `/tmp`, which
-    /// many programs insist on, unless the real one was asked for.
-    pub(crate) fn temporary_inside(&self) -> &Path {
-        let tmp = Path::new(TMP);
-        let is_asked_for = self.access.shown().any(|path| tmp.starts_with(path));
-        if self.level == Level::Namespaces && !is_asked_for { tmp } else { &self.temporary }
-    }
-
-    /// Every path under which the program may write, as it sees them.
-    pub(crate) fn writable(&self) -> impl Iterator<Item = &Path> {
-        let named = self.access.writable.iter().chain(self.access.view.writable_places());
-        named.map(PathBuf::as_path).chain([self.temporary_inside()])
     }
 }
 

@@ -1,12 +1,9 @@
 //! Programs and builtins whose job is to run another command.
 
-use super::{
-    script::Command,
-    word::{Piece, Word},
-};
+use super::word::{Command, Piece, Word};
 
 /// Something that a command does on top of running its own program.
-pub(super) enum Launch {
+pub(crate) enum Launch {
     Command(Vec<Word>),
     Script(String),
     Assignment,
@@ -72,7 +69,7 @@ const WRAPPERS: &[Wrapper] = &[
 const SHELLS: [&str; 8] = ["ash", "bash", "dash", "fish", "ksh", "mksh", "sh", "zsh"];
 
 /// What `command` runs in its turn.
-pub(super) fn launches(command: &Command) -> Vec<Launch> {
+pub(crate) fn launches(command: &Command) -> Vec<Launch> {
     let (name, arguments) = (command.name(), command.arguments.as_slice());
     let has = |option| arguments.iter().any(|word| word.start().starts_with(option));
     let found = match name.as_str() {

@@ -20,9 +20,9 @@ const MOVABLE: [(&str, &str); 4] = [
 pub(crate) struct Home {
     variables: HashMap<OsString, OsString>,
     /// The lists that every call needs, each resolved on first use.
-    pub(super) credentials: OnceLock<Vec<PathBuf>>,
-    pub(super) settings: OnceLock<Vec<PathBuf>>,
-    pub(super) protected: OnceLock<Vec<PathBuf>>,
+    pub(crate) credentials: OnceLock<Vec<PathBuf>>,
+    pub(crate) settings: OnceLock<Vec<PathBuf>>,
+    pub(crate) protected: OnceLock<Vec<PathBuf>>,
 }
 
 impl Home {
