@@ -7,7 +7,7 @@ use std::{
     collections::HashMap,
     fmt,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use futures_util::{
@@ -15,7 +15,7 @@ use futures_util::{
     future::{BoxFuture, Shared, join_all},
 };
 use musher_host::task;
-use musher_protocol::{OAuthSettings, Secret};
+use musher_protocol::{OAuthSettings, Secret, lock};
 use url::Url;
 
 use crate::{
@@ -52,7 +52,7 @@ struct Listed(Credentials, RefreshKey);
 
 impl Drop for Listed {
     fn drop(&mut self) {
-        self.0.memory().refreshes.remove(&self.1);
+        lock(&self.0.memory).refreshes.remove(&self.1);
     }
 }
 
@@ -174,7 +174,7 @@ impl Credentials {
     /// Waits for refreshes whose callers have gone. Call it before the process exits, which would
     /// lose the tokens that they bring.
     pub async fn settle(&self) {
-        let refreshes: Vec<_> = self.memory().refreshes.values().cloned().collect();
+        let refreshes: Vec<_> = lock(&self.memory).refreshes.values().cloned().collect();
         join_all(refreshes).await;
     }
 
@@ -193,13 +193,13 @@ impl Credentials {
     }
 
     pub(crate) async fn snapshot(&self) -> Result<Arc<Snapshot>, AuthError> {
-        let cached = self.memory().snapshot.clone();
+        let cached = lock(&self.memory).snapshot.clone();
         if let Some(snapshot) = cached.filter(|snapshot| snapshot.is_current(&self.path)) {
             return Ok(snapshot);
         }
         let path = self.path.clone();
         let snapshot = Arc::new(task::blocking(move || Snapshot::read(&path)).await?);
-        self.memory().snapshot = Some(snapshot.clone());
+        lock(&self.memory).snapshot = Some(snapshot.clone());
         Ok(snapshot)
     }
 
@@ -243,11 +243,7 @@ impl Credentials {
             };
             apart(work).boxed().shared()
         };
-        self.memory().refreshes.entry(key).or_insert_with_key(start).clone()
-    }
-
-    fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.memory).refreshes.entry(key).or_insert_with_key(start).clone()
     }
 }
 

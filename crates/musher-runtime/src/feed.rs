@@ -65,9 +65,9 @@ impl Feed {
     }
 
     /// Oldest first.
-    pub(crate) fn open_requests(&self) -> Vec<Arc<Event>> {
-        let mut open = Vec::from_iter(lock(&self.live).open_requests.values().cloned());
-        open.sort_by_key(|event| event.seq);
+    pub(crate) fn open_requests(&self) -> Vec<(RequestId, Arc<Event>)> {
+        let mut open = Vec::from_iter(lock(&self.live).open_requests.clone());
+        open.sort_by_key(|(_, event)| event.seq);
         open
     }
 

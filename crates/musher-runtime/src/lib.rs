@@ -65,4 +65,3 @@ pub use runtime::{Observer, Runtime, RuntimeOptions, StoredSession};
 pub use session::{Session, Tail};
 pub use stopping::Stopping;
 pub use tools::builtin_tools;
-pub use undo::Changes;

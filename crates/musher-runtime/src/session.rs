@@ -125,7 +125,7 @@ impl Session {
     }
 
     /// The `approval.request` and `question.request` events that still wait for an answer.
-    pub fn open_requests(&self) -> Vec<Arc<Event>> {
+    pub fn open_requests(&self) -> Vec<(RequestId, Arc<Event>)> {
         self.services.feed.open_requests()
     }
 
@@ -181,11 +181,6 @@ impl Session {
         self.command(move |kernel| kernel.interrupt(agent)).await
     }
 
-    /// Ends one agent's present turn, and tells whether it had one. Its children run on.
-    pub async fn halt(&self, agent: AgentId) -> Result<bool, Error> {
-        self.command(move |kernel| kernel.halt(agent)).await
-    }
-
     /// Gives an ended sub-agent a further task.
     pub async fn resume(&self, agent: AgentId, text: String) -> Result<(), Error> {
         let text = self.services.masked(text);
@@ -224,11 +219,6 @@ impl Session {
         self.services.context_window(model)
     }
 
-    /// The models and aliases that the configuration names.
-    pub fn models(&self) -> Vec<String> {
-        self.services.catalog.settings.models()
-    }
-
     /// The configured models, and those of `provider` in the catalogue, as `PROVIDER/MODEL`.
     pub fn model_choices(&self, provider: &str) -> Vec<String> {
         self.services.catalog.choices(provider)
@@ -262,19 +252,9 @@ impl Session {
         self.view(Kernel::live_subagents).await
     }
 
-    /// Every sub-agent that the session has had, oldest first.
-    pub async fn subagents(&self) -> Result<Vec<Snapshot>, Error> {
-        self.view(Kernel::subagents).await
-    }
-
     /// An agent's result, or what it has so far.
     pub async fn result(&self, agent: AgentId) -> Result<Option<Arc<AgentResult>>, Error> {
         self.view(move |kernel| kernel.result(agent)).await
-    }
-
-    /// The agent and its ancestors up to the root; empty if there is no such agent.
-    pub async fn lineage(&self, agent: AgentId) -> Result<Vec<AgentId>, Error> {
-        self.view(move |kernel| kernel.lineage(agent)).await
     }
 
     /// An agent's whole history, whatever was compacted; empty if there is no such agent.
@@ -360,14 +340,14 @@ impl Session {
         self.ending.borrow().is_some() || self.ending.has_changed().is_err()
     }
 
-    async fn command<T: Send + 'static>(
+    pub(crate) async fn command<T: Send + 'static>(
         &self,
         command: impl FnOnce(&mut Kernel) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Error> {
         Ok(self.call(|driver| command(&mut driver.kernel)).await??)
     }
 
-    async fn view<T: Send + 'static>(
+    pub(crate) async fn view<T: Send + 'static>(
         &self,
         view: impl FnOnce(&Kernel) -> T + Send + 'static,
     ) -> Result<T, Error> {

@@ -8,9 +8,8 @@ use std::{
 use musher_host::task::Task;
 use musher_kernel::Refusal;
 use musher_protocol::{
-    AgentId, Entry, PromptView, Record, Seq, Source, Undo, UndoRequest, seconds,
+    AgentId, Entry, PromptView, Record, Seq, Source, Undo, UndoRequest, api::WorkspaceDiff, seconds,
 };
-pub use musher_workspace::request::Changes;
 use musher_workspace::{
     Signals,
     request::{DiffChanges, PromptsWork, Restore, Restored},
@@ -25,11 +24,6 @@ use crate::{
 };
 
 impl Session {
-    /// The prompts that have not been undone, oldest first.
-    pub async fn prompts(&self) -> Result<Vec<PromptView>, Error> {
-        self.services.prompts().await
-    }
-
     /// Takes an idle session back to before a prompt, or tells what that would do.
     pub async fn undo(&self, request: UndoRequest) -> Result<Undo, Error> {
         let undone = self.call(move |driver| driver.begin_undo(request)).await??;
@@ -37,7 +31,7 @@ impl Session {
     }
 
     /// The changes to files from the prompt at `from` on, or else from the first.
-    pub async fn changes(&self, from: Option<Seq>) -> Result<Changes, Error> {
+    pub async fn changes(&self, from: Option<Seq>) -> Result<WorkspaceDiff, Error> {
         let (sender, receiver) = oneshot::channel();
         let begin = move |driver: &mut Driver| {
             let services = Arc::clone(&driver.services);
@@ -72,7 +66,8 @@ impl Driver {
 }
 
 impl Services {
-    async fn prompts(&self) -> Result<Vec<PromptView>, Error> {
+    /// The prompts that have not been undone, oldest first.
+    pub(crate) async fn prompts(&self) -> Result<Vec<PromptView>, Error> {
         let mut prompts = Vec::new();
         let entries = self.store.agent_entries(self.session, AgentId::ROOT, Seq::MAX).await?;
         for Entry { seq, at, record, .. } in without_undone(entries) {
@@ -116,11 +111,11 @@ impl Services {
         })
     }
 
-    async fn changes(&self, from: Option<Seq>) -> Result<Changes, Error> {
+    async fn changes(&self, from: Option<Seq>) -> Result<WorkspaceDiff, Error> {
         let all = self.prompts().await?;
         let prompts = from.map_or(Ok(&all[..]), |from| onwards(&all, from))?;
         if prompts.is_empty() {
-            return Ok(Changes::default());
+            return Ok(WorkspaceDiff { diff: String::new(), warnings: Vec::new() });
         }
         Ok(self
             .workspace

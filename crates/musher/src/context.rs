@@ -78,10 +78,11 @@ impl Context {
         Ok(inventory)
     }
 
-    /// Lets `musher ps`, `steer` and `stop` reach the runtime. Work can go on without them.
-    pub(crate) async fn open_control_socket(&self, runtime: &Runtime) {
+    /// Starts a runtime that `musher ps`, `steer` and `stop` can reach. Work can go on without them.
+    pub(crate) async fn start_reachable_runtime(&self) -> Result<Runtime, Failure> {
+        let runtime = self.start_runtime()?;
         let folder = self.home.sockets_dir();
-        if let Err(error) = control::listen(&folder, runtime) {
+        if let Err(error) = control::listen(&folder, &runtime) {
             output::tell(format!(
                 "warning: cannot listen in {}, so `musher ps`, `steer` and `stop` will not reach \
                  this process: {error}",
@@ -89,5 +90,6 @@ impl Context {
             ))
             .await;
         }
+        Ok(runtime)
     }
 }

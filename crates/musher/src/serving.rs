@@ -22,8 +22,7 @@ pub(crate) async fn serve(
 ) -> Result<Exit, Failure> {
     let mut signals = Signals::listen()?;
     let context = Context::new(global)?;
-    let runtime = context.start_runtime()?;
-    context.open_control_socket(&runtime).await;
+    let runtime = context.start_reachable_runtime().await?;
     let serving = Box::pin(front_end(&context, &runtime));
     let outcome = until_stopped(&runtime, serving, signals.next()).await;
     runtime.shut_down().await;

@@ -3,7 +3,7 @@
 use std::{
     collections::HashMap,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard},
+    sync::{Arc, Mutex},
     time::{Duration, SystemTime},
 };
 
@@ -64,7 +64,7 @@ impl Servers {
         place: Place,
         program: impl Future<Output = Result<Program, String>> + Send + 'static,
     ) -> Result<Arc<Server>, String> {
-        let mut table = self.table();
+        let mut table = lock(&self.0);
         if table.is_closed {
             return Err("was stopped".into());
         }
@@ -112,19 +112,15 @@ impl Servers {
 
     /// Ends every server, and starts none afterwards.
     pub async fn close(&self) {
-        self.table().is_closed = true;
+        lock(&self.0).is_closed = true;
         self.end(|_| true).await;
     }
 
     async fn end(&self, is_meant: impl Fn(&Path) -> bool) {
-        let slots: Vec<_> = self.table().slots.extract_if(|(it, _), _| is_meant(it)).collect();
+        let slots: Vec<_> = lock(&self.0).slots.extract_if(|(it, _), _| is_meant(it)).collect();
         slots.iter().for_each(|(_, slot)| slot.server.stop());
         for (_, slot) in slots {
             slot.server.ended().await;
         }
-    }
-
-    fn table(&self) -> MutexGuard<'_, Table> {
-        lock(&self.0)
     }
 }

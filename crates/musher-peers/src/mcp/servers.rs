@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     fmt,
     path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard},
+    sync::{Arc, Mutex},
 };
 
 use futures_util::future::join_all;
@@ -57,7 +57,7 @@ impl Servers {
 
     /// Adds a definition's inline server. Adding the same one again does nothing. No I/O.
     pub fn add(&self, server: McpServer) -> Result<(), String> {
-        let mut servers = self.servers();
+        let mut servers = lock(&self.servers);
         let known =
             servers.entry(server.name.clone()).or_insert_with(|| Server::new(server.clone()));
         if *known.settings == server {
@@ -71,13 +71,13 @@ impl Servers {
 
     /// The servers' names, in order. No I/O.
     pub fn names(&self) -> Vec<String> {
-        self.servers().keys().cloned().collect()
+        lock(&self.servers).keys().cloned().collect()
     }
 
     /// The server that a tool of this full name would belong to. No I/O.
     pub fn owner(&self, tool: &str) -> Option<String> {
         // Of the servers `a` and `a_`, which come in that order, `mcp__a___b` is the latter's.
-        self.servers().keys().rfind(|server| tool.starts_with(&prefix(server))).cloned()
+        lock(&self.servers).keys().rfind(|server| tool.starts_with(&prefix(server))).cloned()
     }
 
     /// What the tool of this full name does, or `None` if `server` has no such tool.
@@ -159,7 +159,7 @@ impl Servers {
     /// Ends every server. Their processes are gone on return, and none starts afterwards.
     pub async fn close(&self) {
         self.context.closing.cancel();
-        let servers: Vec<_> = self.servers().values().cloned().collect();
+        let servers: Vec<_> = lock(&self.servers).values().cloned().collect();
         join_all(servers.iter().map(|server| server.ended())).await;
     }
 
@@ -186,7 +186,7 @@ impl Servers {
     }
 
     async fn link(&self, name: &str) -> Result<Link, String> {
-        let Some(server) = self.servers().get(name).cloned() else {
+        let Some(server) = lock(&self.servers).get(name).cloned() else {
             let names = self.names();
             let hint = match names.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
                 [] => "None is configured.".into(),
@@ -195,10 +195,6 @@ impl Servers {
             return Err(format!("There is no MCP server `{name}`. {hint}"));
         };
         server.link(&self.context).await
-    }
-
-    fn servers(&self) -> MutexGuard<'_, BTreeMap<String, Arc<Server>>> {
-        lock(&self.servers)
     }
 }
 

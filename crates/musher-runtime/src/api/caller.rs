@@ -60,7 +60,8 @@ impl Caller {
     ) -> Result<Option<(Session, AgentId)>, Failure> {
         let agent = id.id().and_then(AgentId::as_subagent);
         let (Ok((session, reach)), Some(agent)) = (self.access(), agent) else { return Ok(None) };
-        let is_covered = reach.is_whole() || reach.covers(&session.lineage(agent).await?);
+        let lineage = || session.view(move |kernel| kernel.lineage(agent));
+        let is_covered = reach.is_whole() || reach.covers(&lineage().await?);
         Ok(is_covered.then_some((session, agent)))
     }
 

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, path::PathBuf};
 use musher_host::task::Task;
 use musher_protocol::{
     SessionId,
-    api::{Failure, Incoming, Params, Reason, Reply, Request},
+    api::{Failure, Incoming, Params, Reason, Request},
 };
 use tokio::sync::mpsc;
 
@@ -80,21 +80,17 @@ impl Client {
 
     /// Waits for the result of a request that was sent. What comes meanwhile is kept for
     /// [`Client::next`]. Cancelling loses nothing.
-    pub async fn result_of<P: Params>(&mut self, id: u64) -> Result<P::Result, Failure> {
-        let reply = self.reply_to(id).await?;
-        P::result_in(reply).ok_or_else(|| Reason::Internal.because("the reply is another method's"))
-    }
-
-    async fn reply_to(&mut self, wanted: u64) -> Result<Reply, Failure> {
+    pub async fn result_of<P: Params>(&mut self, wanted: u64) -> Result<P::Result, Failure> {
         let is_it = |it: &Incoming| matches!(it, Incoming::Reply(id, _) if *id == wanted);
         let mut next = self.kept.iter().position(is_it).and_then(|place| self.kept.remove(place));
-        loop {
+        let reply = loop {
             match next {
-                Some(Incoming::Reply(id, outcome)) if id == wanted => return outcome,
+                Some(Incoming::Reply(id, outcome)) if id == wanted => break outcome?,
                 other => self.kept.extend(other),
             }
             next = Some(self.incoming.recv().await.ok_or_else(gone)?);
-        }
+        };
+        P::result_in(reply).ok_or_else(|| Reason::Internal.because("the reply is another method's"))
     }
 }
 

@@ -295,12 +295,7 @@ impl Conversation {
     /// Puts new requests to the person, and withdraws those that need no answer any more.
     fn ask(&mut self) {
         let mut before = mem::take(&mut self.asked);
-        for event in self.session.open_requests() {
-            let (EventBody::ApprovalRequest { request_id: id, .. }
-            | EventBody::QuestionRequest { request_id: id, .. }) = event.body
-            else {
-                continue;
-            };
+        for (id, event) in self.session.open_requests() {
             if event.seq <= Some(self.shown) {
                 let wait = before.remove(&id).unwrap_or_else(|| self.put(id, &event.body));
                 self.asked.insert(id, wait);

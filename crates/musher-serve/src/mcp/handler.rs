@@ -1,6 +1,6 @@
 //! The protocol's methods, for one client.
 
-use std::{borrow::Cow, panic::AssertUnwindSafe, sync::Arc};
+use std::{borrow::Cow, panic::AssertUnwindSafe};
 
 use futures_util::FutureExt;
 use musher_protocol::lock;
@@ -14,21 +14,9 @@ use rmcp::{
     service::{NotificationContext, RequestContext},
 };
 
-use super::{
-    call::Call,
-    server::{Client, McpServer},
-    tasks, tools,
-};
+use super::{call::Call, server::Client, tasks, tools};
 
-pub(super) struct Handler(Client);
-
-impl Handler {
-    pub(super) fn new(server: Arc<McpServer>) -> Self {
-        Self(Client::new(server))
-    }
-}
-
-impl ServerHandler for Handler {
+impl ServerHandler for Client {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_tasks().build())
             .with_server_info(Implementation::new("musher", env!("CARGO_PKG_VERSION")))
@@ -53,7 +41,7 @@ impl ServerHandler for Handler {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let tool = tools::find(&request.name)?;
-        let call = Call::new(&self.0, context)
+        let call = Call::new(self, context)
             .retried_with(request.request_state, request.input_responses)?;
         // The library would leave a request that panics without any reply.
         let work = AssertUnwindSafe(tool.call(request.arguments.unwrap_or_default(), &call));
@@ -67,7 +55,7 @@ impl ServerHandler for Handler {
         _context: NotificationContext<RoleServer>,
     ) {
         if let Some(token) =
-            cancelled.request_id.and_then(|id| lock(&self.0.cancellations).remove(&id))
+            cancelled.request_id.and_then(|id| lock(&self.cancellations).remove(&id))
         {
             token.cancel();
         }
@@ -78,7 +66,7 @@ impl ServerHandler for Handler {
         request: GetTaskParams,
         context: RequestContext<RoleServer>,
     ) -> Result<GetTaskResult, ErrorData> {
-        Ok(GetTaskResult::new(tasks::get(&Call::new(&self.0, context), &request.task_id).await?))
+        Ok(GetTaskResult::new(tasks::get(&Call::new(self, context), &request.task_id).await?))
     }
 
     async fn update_task(
@@ -86,7 +74,7 @@ impl ServerHandler for Handler {
         request: UpdateTaskParams,
         context: RequestContext<RoleServer>,
     ) -> Result<(), ErrorData> {
-        let call = Call::new(&self.0, context);
+        let call = Call::new(self, context);
         Ok(tasks::update(&call, &request.task_id, &request.input_responses).await?)
     }
 
@@ -95,6 +83,6 @@ impl ServerHandler for Handler {
         request: CancelTaskParams,
         context: RequestContext<RoleServer>,
     ) -> Result<(), ErrorData> {
-        Ok(tasks::cancel(&Call::new(&self.0, context), &request.task_id).await?)
+        Ok(tasks::cancel(&Call::new(self, context), &request.task_id).await?)
     }
 }

@@ -21,7 +21,10 @@ use serde_json::json;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{call::HungUp, handler::Handler, server::McpServer};
+use super::{
+    call::HungUp,
+    server::{Client, McpServer},
+};
 use crate::{
     http::{Endpoint, HttpListener},
     lines::MAX_FRAME_BYTES,
@@ -36,7 +39,7 @@ const IDLE_CLIENT_LIMIT: Duration = Duration::from_secs(12 * 3600);
 
 /// What all connections share.
 struct Shared {
-    service: StreamableHttpService<Handler, LocalSessionManager>,
+    service: StreamableHttpService<Client, LocalSessionManager>,
     /// Has a receiver for each reply that is still being sent.
     replies: watch::Sender<()>,
 }
@@ -51,7 +54,7 @@ pub async fn serve_http(server: McpServer, listener: HttpListener) {
         .with_max_request_body_bytes(MAX_FRAME_BYTES);
     let (suspended, closing) = (server.runtime.suspended(), config.cancellation_token.clone());
     let server = Arc::new(server);
-    let new_client = move || Ok(Handler::new(Arc::clone(&server)));
+    let new_client = move || Ok(Client::new(Arc::clone(&server)));
     let service = StreamableHttpService::new(new_client, Arc::new(sessions), config);
     let shared = Arc::new(Shared { service, replies: watch::Sender::new(()) });
 

@@ -36,20 +36,12 @@ struct Forms {
 /// An open approval or question.
 struct Need {
     id: RequestId,
-    is_approval: bool,
     event: Arc<Event>,
 }
 
 impl Need {
     fn all_of(session: &Session) -> impl Iterator<Item = Self> + use<> {
-        session.open_requests().into_iter().filter_map(|event| {
-            let (id, is_approval) = match event.body {
-                EventBody::ApprovalRequest { request_id, .. } => (request_id, true),
-                EventBody::QuestionRequest { request_id, .. } => (request_id, false),
-                _ => return None,
-            };
-            Some(Self { id, is_approval, event })
-        })
+        session.open_requests().into_iter().map(|(id, event)| Self { id, event })
     }
 
     fn form(&self) -> Option<ElicitRequest> {
@@ -79,7 +71,7 @@ impl Need {
     /// Gives the run the client's `ElicitResult`. Whatever is not plainly a yes is a no.
     async fn settle(&self, session: &Session, response: &Value) -> Result<(), Error> {
         let content = (response["action"] == "accept").then(|| &response["content"]);
-        if self.is_approval {
+        if matches!(self.event.body, EventBody::ApprovalRequest { .. }) {
             let choice = match content.map(|it| &it["choice"]) {
                 None => Choice::Deny,
                 Some(Value::Null) => Choice::Once,

@@ -10,7 +10,7 @@ use rmcp::{
 use tokio::io::{Stdin, Stdout, stdin, stdout};
 use tokio_util::sync::CancellationToken;
 
-use super::{handler::Handler, server::McpServer};
+use super::server::{Client, McpServer};
 use crate::{ending::until_left, lines::MAX_FRAME_BYTES};
 
 /// Serves until the input ends, which suspends the work.
@@ -18,7 +18,7 @@ pub async fn serve_standard(server: McpServer) {
     let lines = AsyncRwTransport::new(stdin(), stdout()).with_max_line_length(MAX_FRAME_BYTES);
     let (runtime, ended) = (server.runtime.clone(), CancellationToken::new());
     let transport = Watched { lines, ended: ended.clone() };
-    let starting = Handler::new(Arc::new(server)).serve_with_ct(transport, runtime.suspended());
+    let starting = Client::new(Arc::new(server)).serve_with_ct(transport, runtime.suspended());
     let serving = async {
         // Either step fails only if the client has gone or was told that it does not speak MCP.
         if let Ok(service) = starting.await {

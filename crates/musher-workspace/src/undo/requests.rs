@@ -2,7 +2,9 @@
 
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
-use musher_protocol::{AgentId, OnChanged, Seq, ToolOutcome, ToolOutput, ToolRequest, UndoFile};
+use musher_protocol::{
+    AgentId, OnChanged, Seq, ToolOutcome, ToolOutput, ToolRequest, UndoFile, api::WorkspaceDiff,
+};
 use musher_snapshots::Error;
 use serde::{Deserialize, Serialize};
 
@@ -90,26 +92,17 @@ impl From<Error> for UndoFailure {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct DiffChanges(pub PromptsWork);
 
-/// What a session's agents have done to its folder.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Changes {
-    /// A unified diff, from before their first change of each file to now.
-    pub diff: String,
-    /// What it lacks, and why.
-    pub warnings: Vec<String>,
-}
-
 impl Request for DiffChanges {
-    type Outcome = Result<Changes, UndoFailure>;
+    type Outcome = Result<WorkspaceDiff, UndoFailure>;
 
     async fn serve(self, workspace: &Workspace, _: Signals) -> Self::Outcome {
         let (book, PromptsWork { prompts, written }) = (workspace.shared.undo.spans.book(), self.0);
         if !book.is_on() {
-            return Ok(Changes { diff: String::new(), warnings: vec![TURNED_OFF.into()] });
+            return Ok(WorkspaceDiff { diff: String::new(), warnings: vec![TURNED_OFF.into()] });
         }
         let diff = book.read(move |recorder| {
             let plan = recorder.plan(&prompts, &written)?;
-            Ok(Changes { diff: plan.diff(), warnings: plan.warnings().to_vec() })
+            Ok(WorkspaceDiff { diff: plan.diff(), warnings: plan.warnings().to_vec() })
         });
         diff.await
     }

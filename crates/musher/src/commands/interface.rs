@@ -9,6 +9,7 @@ use musher_runtime::{
 use musher_serve::control::{self, Found};
 use musher_tui::App;
 
+use super::run::{Resuming, stored_session};
 use crate::{
     args::Global,
     context::Context,
@@ -19,28 +20,12 @@ use crate::{
 };
 
 #[derive(Debug, Args)]
-pub(crate) struct Arguments {
-    /// Resume a stored session, by its id or a unique prefix
-    #[arg(long, value_name = "ID")]
-    resume: Option<String>,
-    /// Resume the latest session in this directory
-    #[arg(short = 'c', long = "continue", conflicts_with = "resume")]
-    is_continued: bool,
-}
-
-#[derive(Debug, Args)]
 pub(crate) struct AttachArguments {
     /// A running session or sub-agent, by its id or a unique prefix
     id: String,
 }
 
-impl Arguments {
-    pub(crate) fn names_a_session(&self) -> bool {
-        self.resume.is_some() || self.is_continued
-    }
-}
-
-pub(crate) async fn execute(global: &Global, arguments: Arguments) -> Result<Exit, Failure> {
+pub(crate) async fn execute(global: &Global, resuming: Resuming) -> Result<Exit, Failure> {
     need_terminal(
         "To do a task without one, use `musher run \"your task\"`. `musher demo` needs none \
          either, and `musher --help` lists the rest.",
@@ -49,9 +34,8 @@ pub(crate) async fn execute(global: &Global, arguments: Arguments) -> Result<Exi
     let mut context = Context::new(global)?;
     // A log on the same terminal would tear the screen.
     context.is_logged &= !Stream::Stderr.is_terminal();
-    let runtime = context.start_runtime()?;
-    context.open_control_socket(&runtime).await;
-    let outcome = show(&context, &runtime, &arguments, &mut signals).await;
+    let runtime = context.start_reachable_runtime().await?;
+    let outcome = show(&context, &runtime, &resuming, &mut signals).await;
     // A further signal does not wait for the tree's processes; their keepers end them.
     let app = outcome.as_ref().ok().map(|(_, app)| app);
     let dropped = signals.unless_one_comes(shut_down(&runtime, app)).await.unwrap_or_default();
@@ -89,11 +73,10 @@ async fn shut_down(runtime: &Runtime, app: Option<&App>) -> Vec<SessionId> {
 async fn show(
     context: &Context,
     runtime: &Runtime,
-    arguments: &Arguments,
+    resuming: &Resuming,
     signals: &mut Signals,
 ) -> Result<(Exit, App), Failure> {
-    let (prefix, is_continued) = (arguments.resume.as_deref(), arguments.is_continued);
-    let session = super::run::stored_session(runtime, context, prefix, is_continued).await?;
+    let session = stored_session(runtime, context, resuming).await?;
     let client = Client::local(runtime.clone(), context.cwd.clone(), Role::Person);
     let app = interface::app(context, session.map(|id| (id, AgentId::ROOT)), false)?;
     Interface::run(app, client, context, signals).await

@@ -103,7 +103,7 @@ pub(crate) struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
-    interface: interface::Arguments,
+    resuming: run::Resuming,
     #[command(flatten)]
     global: Global,
 }
@@ -123,10 +123,10 @@ pub(crate) async fn carry_out(parsed: Result<Cli, clap::Error>) -> Exit {
     }
 }
 
-async fn dispatch(Cli { command, interface, global }: Cli) -> Result<Exit, Failure> {
+async fn dispatch(Cli { command, resuming, global }: Cli) -> Result<Exit, Failure> {
     match command {
-        None => interface::execute(&global, interface).await,
-        Some(_) if interface.names_a_session() => {
+        None => interface::execute(&global, resuming).await,
+        Some(_) if resuming.names_a_session() => {
             Err(Failure::usage("-c and --resume go after `run`, or with no command at all"))
         }
         Some(command) => command.execute(&global).await,

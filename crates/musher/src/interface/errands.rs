@@ -106,11 +106,10 @@ impl Errands {
     }
 
     pub(super) async fn remember(&self, prompt: String) -> Option<Notice> {
-        let Context { home, env, overrides, cwd, .. } = self.context.clone();
+        let context = self.context.clone();
         let save = move || {
-            let settings =
-                Settings::load(&home, &env, &cwd, &overrides, musher_runtime::builtin_tools())?;
-            remember_prompt(&home, &cwd, &masked_prompt(&settings, &cwd, prompt))
+            let prompt = masked_prompt(&settings(&context)?, &context.cwd, prompt);
+            remember_prompt(&context.home, &context.cwd, &prompt).map_err(|error| error.to_string())
         };
         let saved = blocking(save).await;
         saved.err().map(|cause| Notice::Warning(format!("The history is not kept: {cause}")))

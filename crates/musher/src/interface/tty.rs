@@ -4,9 +4,10 @@ use std::{
     io,
     os::fd::BorrowedFd,
     panic::{self, PanicHookInfo},
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
+use musher_protocol::lock;
 use musher_tui::{ENTER, LEAVE};
 use rustix::{
     event::{PollFd, PollFlags, Timespec, poll},
@@ -107,7 +108,7 @@ impl HeldPanics {
         let (messages, usual) = (Arc::<Mutex<Vec<_>>>::default(), Some(panic::take_hook()));
         let held = Arc::clone(&messages);
         panic::set_hook(Box::new(move |panic| {
-            let mut held = held.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut held = lock(&held);
             if held.len() == MAX_PANICS {
                 held.remove(0);
             }
@@ -123,7 +124,7 @@ impl Drop for HeldPanics {
         if let Some(usual) = self.usual.take().filter(|_| !std::thread::panicking()) {
             panic::set_hook(usual);
         }
-        let text = self.messages.lock().unwrap_or_else(PoisonError::into_inner).concat();
+        let text = lock(&self.messages).concat();
         _ = crate::output::Stream::Stderr.write_blocking(&musher_protocol::text::printable(&text));
     }
 }

@@ -54,7 +54,7 @@ impl Handle<AgentSteer> for Caller {
 impl Handle<AgentInterruptTurn> for Caller {
     async fn handle(&self, params: AgentInterruptTurn) -> Result<TurnInterrupted, Failure> {
         let interrupted = match self.agent(params.subagent_id).await? {
-            Some((session, agent)) => session.halt(agent).await?,
+            Some((session, agent)) => session.command(move |kernel| kernel.halt(agent)).await?,
             None => false,
         };
         Ok(TurnInterrupted { interrupted })

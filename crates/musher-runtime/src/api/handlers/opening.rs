@@ -56,8 +56,8 @@ impl Handle<SessionResume> for Caller {
             Some(_) => Vec::new(),
             None => MessageView::of(&session.history_until(AgentId::ROOT, last_seq).await?),
         };
-        let mut requests = session.open_requests();
-        requests.retain(|request| request.seq <= Some(last_seq));
+        let open = session.open_requests().into_iter().map(|(_, request)| request);
+        let requests = open.filter(|request| request.seq <= Some(last_seq)).collect();
         let running = overview.activity != Activity::Idle;
         let owner_key = new_key.map(|key| key.reveal().to_owned());
         Ok(Resumed { session_id, messages, running, last_seq, requests, owner_key })
@@ -92,7 +92,7 @@ impl Handle<AgentFind> for Caller {
     async fn handle(&self, AgentFind { prefix }: AgentFind) -> Result<Matches, Failure> {
         let mut agents = Vec::new();
         for session in self.all_sessions()? {
-            let Ok(subagents) = session.subagents().await else { continue };
+            let Ok(subagents) = session.view(|kernel| kernel.subagents()).await else { continue };
             let ids = subagents.iter().map(|child| Some(child.subagent_id)).chain([None]);
             let targets = ids.map(|subagent_id| Target { session_id: session.id(), subagent_id });
             agents.extend(targets.filter(|target| target.starts_with(&prefix)));

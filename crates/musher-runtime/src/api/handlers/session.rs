@@ -31,7 +31,8 @@ impl Handle<SessionInfo> for Caller {
     async fn handle(&self, params: SessionInfo) -> Result<Info, Failure> {
         let session = self.session()?;
         let model = params.model.unwrap_or(session.overview().await?.model);
-        Ok(Info { context_window: session.context_window(&model), model, models: session.models() })
+        let models = session.services.catalog.settings.models();
+        Ok(Info { context_window: session.context_window(&model), model, models })
     }
 }
 
@@ -78,7 +79,7 @@ impl Handle<SessionCompact> for Caller {
 
 impl Handle<SessionPrompts> for Caller {
     async fn handle(&self, _: SessionPrompts) -> Result<Prompts, Failure> {
-        Ok(Prompts { prompts: self.session()?.prompts().await? })
+        Ok(Prompts { prompts: self.session()?.services.prompts().await? })
     }
 }
 
@@ -92,8 +93,7 @@ impl Handle<SessionDiff> for Caller {
     async fn handle(&self, params: SessionDiff) -> Result<WorkspaceDiff, Failure> {
         // It may have to wait for a snapshot.
         self.step_aside();
-        let changes = self.session()?.changes(params.prompt_seq).await?;
-        Ok(WorkspaceDiff { diff: changes.diff, warnings: changes.warnings })
+        Ok(self.session()?.changes(params.prompt_seq).await?)
     }
 }
 

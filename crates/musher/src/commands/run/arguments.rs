@@ -19,12 +19,8 @@ pub(crate) struct Arguments {
     /// Attach a web page; repeatable
     #[arg(long = "url", value_name = "URL", value_parser = crate::args::text)]
     pub(super) urls: Vec<String>,
-    /// Resume a stored session, by its id or a unique prefix
-    #[arg(long, value_name = "ID")]
-    pub(super) resume: Option<String>,
-    /// Resume the latest session in this directory
-    #[arg(short = 'c', long = "continue", conflicts_with = "resume")]
-    pub(super) is_continued: bool,
+    #[command(flatten)]
+    pub(super) resuming: Resuming,
     /// Limit each agent's model replies
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub(super) max_turns: Option<u32>,
@@ -46,6 +42,23 @@ pub(crate) struct Arguments {
     /// Print each event as a line of JSON instead of the answer
     #[arg(long, conflicts_with = "json")]
     events: bool,
+}
+
+/// The flags that name a stored session, which the terminal interface takes too.
+#[derive(Debug, Args)]
+pub(crate) struct Resuming {
+    /// Resume a stored session, by its id or a unique prefix
+    #[arg(long, value_name = "ID")]
+    pub(super) resume: Option<String>,
+    /// Resume the latest session in this directory
+    #[arg(short = 'c', long = "continue", conflicts_with = "resume")]
+    pub(super) is_continued: bool,
+}
+
+impl Resuming {
+    pub(crate) fn names_a_session(&self) -> bool {
+        self.resume.is_some() || self.is_continued
+    }
 }
 
 impl Arguments {

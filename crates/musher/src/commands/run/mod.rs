@@ -9,7 +9,11 @@ mod writers;
 use musher_protocol::{SessionId, Status};
 use musher_runtime::{Hold, NewSession, Prompt, Reopening, Runtime};
 
-pub(crate) use self::{arguments::Arguments, follow::Run, outcome::report_of_failure};
+pub(crate) use self::{
+    arguments::{Arguments, Resuming},
+    follow::Run,
+    outcome::report_of_failure,
+};
 use crate::{
     args::Global,
     context::Context,
@@ -47,7 +51,7 @@ async fn begin(
 ) -> Result<Run, Failure> {
     let mut context = Context::new(global)?;
     context.overrides.set.extend(arguments.max_turns.map(|max| format!("limits.max_turns={max}")));
-    let is_resumed = arguments.resume.is_some() || arguments.is_continued;
+    let is_resumed = arguments.resuming.names_a_session();
     let prompt = signals.unless_one_comes(prompt::gather(&arguments.prompt, is_resumed)).await;
     let prompt = prompt.map_err(|exit| Failure {
         exit,
@@ -56,8 +60,7 @@ async fn begin(
 
     let format = arguments.format();
     let progress = Progress::new(format == Format::Events, global.debug);
-    let runtime = context.start_runtime()?;
-    context.open_control_socket(&runtime).await;
+    let runtime = context.start_reachable_runtime().await?;
     let opening = open(&runtime, &context, arguments, prompt, progress.is_attended());
     let opened = signals.unless_one_comes(opening).await.unwrap_or_else(|exit| {
         Err(Failure { exit, message: "a signal came before the session had started".into() })
@@ -79,9 +82,7 @@ async fn open(
     is_attended: bool,
 ) -> Result<Hold, Failure> {
     let terms = arguments.terms();
-    let stored =
-        stored_session(runtime, context, arguments.resume.as_deref(), arguments.is_continued)
-            .await?;
+    let stored = stored_session(runtime, context, &arguments.resuming).await?;
     // A stored session may work in another folder than the one that the paths were typed in.
     let absolute = |path: &String| match stored {
         Some(_) => context.cwd.join(path).display().to_string(),
@@ -111,10 +112,9 @@ async fn open(
 pub(crate) async fn stored_session(
     runtime: &Runtime,
     context: &Context,
-    prefix: Option<&str>,
-    is_continued: bool,
+    &Resuming { ref resume, is_continued }: &Resuming,
 ) -> Result<Option<SessionId>, Failure> {
-    match prefix {
+    match resume {
         Some(prefix) => {
             let id = runtime.resolve(prefix).await?;
             if context.is_cwd_named {
@@ -125,7 +125,7 @@ pub(crate) async fn stored_session(
         None if is_continued => runtime.latest_in(&context.cwd).await?.map(Some).ok_or_else(|| {
             Failure::usage(format!(
                 "no session has run in {}; leave out -c to start one, or name one with \
-                     --resume ID",
+                 --resume ID",
                 context.cwd.display()
             ))
         }),
