@@ -33,6 +33,7 @@ use mentions::Mentions;
 use musher_protocol::{Extensions, Guarded, Permissions};
 pub use path::{
     JudgedPath, Masks, PROTECTED_PATHS, WalkFilter, has_protected_name, is_dependency_folder,
+    read_settings,
 };
 use rules::Rules;
 pub use rules::{RuleError, check_rule};

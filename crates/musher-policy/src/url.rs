@@ -185,22 +185,11 @@ fn private(name: &str) -> String {
 fn against<'a>(rules: &'a Rules, url: &Url) -> Option<&'a str> {
     let target = &url[Position::BeforePath..Position::AfterQuery];
     // A server takes `/%61dmin` for `/admin`, so a rule against the one holds for the other.
-    matching(rules, url, target).or_else(|| matching(rules, url, &percent_decoded(target)))
+    let decoded = percent_encoding::percent_decode_str(target).decode_utf8_lossy();
+    matching(rules, url, target).or_else(|| matching(rules, url, &decoded))
 }
 
 fn matching<'a>(rules: &'a Rules, url: &Url, target: &str) -> Option<&'a str> {
     let rule = rules.urls.iter().find(|rule| rule.pattern.matches(url, target))?;
     Some(&rule.text)
-}
-
-fn percent_decoded(text: &str) -> String {
-    let mut parts = text.split('%');
-    let mut bytes = Vec::from(parts.next().unwrap_or_default());
-    for part in parts {
-        match part.get(..2).and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
-            Some(byte) => bytes.extend([byte].into_iter().chain(part.bytes().skip(2))),
-            None => bytes.extend([b'%'].into_iter().chain(part.bytes())),
-        }
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
 }

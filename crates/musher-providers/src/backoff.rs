@@ -2,13 +2,14 @@
 
 use std::{
     collections::HashMap,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
     time::Duration,
 };
 
 use musher_protocol::{
     Delta, ModelError, Retry,
     limits::{RETRY_AFTER_CAP_MS, RETRY_BASE_MS, RETRY_CAP_MS},
+    lock,
 };
 use tokio::time::{Instant, sleep};
 
@@ -133,7 +134,7 @@ impl Backoff {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

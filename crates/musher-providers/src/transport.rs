@@ -4,13 +4,13 @@ use std::{
     collections::{HashMap, hash_map::Entry},
     net::IpAddr,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, Mutex,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
 };
 
-use musher_protocol::{Delta, Endpoint, ModelError};
+use musher_protocol::{Delta, Endpoint, ModelError, lock};
 use reqwest::{
     Client, Url,
     header::{HeaderMap, SERVER},
@@ -61,7 +61,7 @@ impl Transport {
     pub(crate) fn provider(&self, endpoint: &Endpoint) -> Arc<Provider> {
         let Endpoint { provider: name, base_url, .. } = endpoint;
         let limit = endpoint.max_concurrent_requests.clamp(1, Semaphore::MAX_PERMITS);
-        let mut providers = self.providers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut providers = lock(&self.providers);
         let wanted = (name, base_url, limit);
         if let Some(known) =
             providers.iter().find(|it| (&it.name, &it.base_url, it.limit) == wanted)
@@ -84,7 +84,7 @@ impl Transport {
     pub(crate) fn client(&self, url: &Url, is_pooled: bool) -> Result<Client, Failure> {
         let route =
             Route { is_https: url.scheme() == "https", is_local: is_loopback(url), is_pooled };
-        match self.clients.lock().unwrap_or_else(PoisonError::into_inner).entry(route) {
+        match lock(&self.clients).entry(route) {
             Entry::Occupied(known) => Ok(known.get().clone()),
             Entry::Vacant(new) => {
                 Ok(new.insert(build_client(route).map_err(Failure::Client)?).clone())

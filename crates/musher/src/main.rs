@@ -35,8 +35,9 @@ fn main() -> ExitCode {
             return failure.exit.into();
         }
     };
-    let exit = runtime
-        .block_on(log::write_during(commands::carry_out(Cli::try_parse_from(args::words()))));
+    let exit = runtime.block_on(log::write_during(Box::pin(commands::carry_out(
+        Cli::try_parse_from(args::words()),
+    ))));
     // A read of standard input or a write to a full pipe may never return, so none is waited for.
     runtime.shutdown_background();
     exit.into()

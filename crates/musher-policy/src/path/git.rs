@@ -54,8 +54,8 @@ pub(super) fn hooks_and_includes(workspace: &Path, home: &Home) -> Vec<PathBuf> 
     [found, scripts].concat()
 }
 
-/// The text of `path`, or none. A command may have put a FIFO there.
-pub(super) fn read_settings(path: &Path) -> String {
+/// The text of a small settings file, or nothing if it is missing, large, or special like a FIFO.
+pub fn read_settings(path: &Path) -> String {
     let is_plain = path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_FILE_BYTES);
     let bytes = is_plain.then(|| fs::read(path).ok()).flatten().unwrap_or_default();
     String::from_utf8_lossy(&bytes).into_owned()

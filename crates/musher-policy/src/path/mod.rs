@@ -12,6 +12,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub use git::read_settings;
 pub use masks::Masks;
 use musher_protocol::{Mode, Rights, text};
 pub use protected::{PROTECTED_PATHS, has_protected_name, is_dependency_folder};

@@ -3,12 +3,12 @@
 use std::{
     fmt::Write,
     path::Path,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 
 use ignore::WalkBuilder;
 use musher_policy::Verdict;
-use musher_protocol::{BuiltinTool, Skill, ToolKind, ToolOutput, text};
+use musher_protocol::{BuiltinTool, Skill, ToolKind, ToolOutput, lock, text};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -31,14 +31,14 @@ pub(crate) struct Skills(Mutex<Arc<[Skill]>>);
 
 impl Skills {
     pub(crate) fn all(&self) -> Arc<[Skill]> {
-        Arc::clone(&self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        Arc::clone(&lock(&self.0))
     }
 }
 
 impl Workspace {
     /// Replaces the skills that the `skill` tool knows.
     pub fn set_skills(&self, skills: Arc<[Skill]>) {
-        *self.shared.skills.0.lock().unwrap_or_else(PoisonError::into_inner) = skills;
+        *lock(&self.shared.skills.0) = skills;
     }
 }
 

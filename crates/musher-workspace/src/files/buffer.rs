@@ -7,12 +7,12 @@ use std::{
     collections::HashMap,
     fmt, io,
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
     time::Duration,
 };
 
 use futures_util::future::BoxFuture;
-use musher_protocol::{SessionId, text::headline};
+use musher_protocol::{SessionId, lock, text::headline};
 use tokio::{runtime::Handle, time::timeout};
 
 use super::{document::Document, encoding::Encoding, open, save::Claim, seen::Fingerprint};
@@ -66,7 +66,7 @@ impl Synced {
     }
 
     fn files(&self) -> MutexGuard<'_, HashMap<PathBuf, Fingerprint>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -11,12 +11,13 @@ use std::{
     },
     path::{Path, PathBuf},
     sync::{
-        Mutex, PoisonError,
+        Mutex,
         atomic::{AtomicU64, Ordering},
     },
 };
 
 use musher_policy::is_dependency_folder;
+use musher_protocol::lock;
 use rustix::{
     fs::{
         AtFlags, Mode, OFlags, RenameFlags, XattrFlags, fgetxattr, flistxattr, fremovexattr,
@@ -55,7 +56,7 @@ struct Existing {
 impl<'a> Claim<'a> {
     /// Claims an absolute, resolved path, whatever is there. It never waits: see [`CONTENDED`].
     pub(crate) fn reserve(path: &'a Path) -> io::Result<Self> {
-        if !CLAIMED.lock().unwrap_or_else(PoisonError::into_inner).insert(path.to_owned()) {
+        if !lock(&CLAIMED).insert(path.to_owned()) {
             return Err(CONTENDED.into());
         }
         Ok(Self { path, existing: None })
@@ -170,7 +171,7 @@ impl<'a> Claim<'a> {
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
         self.existing = None;
-        CLAIMED.lock().unwrap_or_else(PoisonError::into_inner).remove(self.path);
+        lock(&CLAIMED).remove(self.path);
     }
 }
 

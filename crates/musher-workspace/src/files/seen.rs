@@ -5,10 +5,10 @@ use std::{
     hash::{DefaultHasher, Hasher},
     ops::Range,
     path::{Path, PathBuf},
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Mutex, MutexGuard},
 };
 
-use musher_protocol::AgentId;
+use musher_protocol::{AgentId, lock};
 
 /// Files remembered per agent. One that is forgotten only has to be read again.
 const MAX_FILES_PER_AGENT: usize = 10_000;
@@ -87,6 +87,6 @@ impl Seen {
     }
 
     fn agents(&self) -> MutexGuard<'_, HashMap<AgentId, Files>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }

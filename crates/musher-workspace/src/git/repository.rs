@@ -1,14 +1,9 @@
 //! Finds the repository of a workspace, without running git for every command.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
+use musher_policy::read_settings;
 use serde::{Deserialize, Serialize};
-
-/// Larger files are not git's settings, whatever their name.
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// The repository that a workspace is in. Its paths are free of links.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -30,12 +25,12 @@ impl Repository {
 
     /// The repository whose working tree has `root` as its top.
     pub(crate) fn at(root: &Path) -> Option<Self> {
-        let own = match read(&root.join(".git")).strip_prefix("gitdir:") {
+        let own = match read_settings(&root.join(".git")).strip_prefix("gitdir:") {
             Some(target) => root.join(target.trim()),
             None => root.join(".git"),
         };
         let own = own.canonicalize().ok().filter(|own| own.join("HEAD").exists())?;
-        let common = own.join(read(&own.join("commondir")).trim()).canonicalize().ok()?;
+        let common = own.join(read_settings(&own.join("commondir")).trim()).canonicalize().ok()?;
         Some(Self { root: root.canonicalize().ok()?, objects: common.join("objects"), own, common })
     }
 
@@ -46,18 +41,11 @@ impl Repository {
 
     /// The `.git` files that say where its git directory, or a submodule's, is.
     pub(crate) fn pointers(&self) -> Vec<PathBuf> {
-        let modules = read(&self.root.join(".gitmodules"));
+        let modules = read_settings(&self.root.join(".gitmodules"));
         let paths = modules.lines().filter_map(|line| line.split_once('='));
         let paths = paths.filter(|(key, _)| key.trim() == "path");
         let tops = paths.map(|(_, path)| self.root.join(path.trim().trim_matches('"')));
         let pointers = tops.chain([self.root.clone()]).map(|top| top.join(".git"));
         pointers.filter(|pointer| pointer.is_file() || pointer.is_symlink()).collect()
     }
-}
-
-/// The text of `path`, or none. A command may have put a FIFO there.
-fn read(path: &Path) -> String {
-    let is_plain = path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_FILE_BYTES);
-    let bytes = is_plain.then(|| fs::read(path).ok()).flatten().unwrap_or_default();
-    String::from_utf8_lossy(&bytes).into_owned()
 }

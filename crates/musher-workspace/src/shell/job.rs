@@ -1,7 +1,7 @@
 //! One running command: its output, how far it has got, and what the model is told of it.
 
 use std::{
-    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, OnceLock},
     time::Duration,
 };
 
@@ -222,7 +222,7 @@ impl Job {
     }
 
     fn buffer(&self) -> MutexGuard<'_, Buffer> {
-        self.buffer.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.buffer)
     }
 
     /// The output since the last report, or from `offset`, and then notes in brackets.

@@ -5,11 +5,11 @@ use std::{
     net::SocketAddr,
     ops::{RangeBounds, RangeInclusive},
     path::Path,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 use musher_host::task::Task;
-use musher_protocol::{AgentId, Seq, text::headline};
+use musher_protocol::{AgentId, Seq, lock, text::headline};
 use serde::Deserialize;
 use url::Url;
 
@@ -135,7 +135,7 @@ impl Jobs {
     }
 
     fn table(&self) -> MutexGuard<'_, Table> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 
