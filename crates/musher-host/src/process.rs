@@ -66,7 +66,9 @@ impl Process {
         let error = match report.await {
             Ok(Ok(Report::Started)) => return Ok(process),
             Ok(Ok(Report::Failed(error))) | Ok(Err(error)) => error,
-            Ok(Ok(Report::Exited(_))) => io::Error::other("the keeper reported out of turn"),
+            Ok(Ok(Report::Exited(_))) => {
+                io::Error::other("its supervisor process reported an exit before the start")
+            }
             Err(_) => io::Error::new(io::ErrorKind::TimedOut, "the program did not start in time"),
         };
         process.stop(Duration::ZERO).await;
@@ -118,7 +120,7 @@ impl Process {
                 return Ok(report);
             }
             if !matches!(self.socket.read_buf(&mut self.unread).await, Ok(1..)) {
-                return Err(io::Error::other("the process that kept watch over it was killed"));
+                return Err(io::Error::other("its supervisor process was killed"));
             }
         }
     }

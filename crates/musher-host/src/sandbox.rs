@@ -119,7 +119,12 @@ impl Sandbox {
         let folder = match &*held {
             Some(folder) => folder,
             None => held.insert(Scratch::new_in(&env::temp_dir(), TEMPORARY_PREFIX).map_err(
-                |error| io::Error::new(error.kind(), format!("{error}; set TMPDIR to another")),
+                |error| {
+                    io::Error::new(
+                        error.kind(),
+                        format!("{error}; set TMPDIR to a writable directory"),
+                    )
+                },
             )?),
         };
         Ok(folder.path().into())

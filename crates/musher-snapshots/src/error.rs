@@ -21,7 +21,7 @@ pub enum Error {
     NotInPlan(String),
     #[error(
         "{count} of the files could not be restored, so the conversation stays as it is ({first}); \
-         mend that or keep the file, and undo again. What was replaced is in {}",
+         fix that or keep the file, and undo again. What was replaced is in {}",
         .saved_in.display()
     )]
     Partial { count: usize, first: Box<Self>, saved_in: PathBuf },

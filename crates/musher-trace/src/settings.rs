@@ -63,7 +63,7 @@ fn names_otlp(exporters: &str) -> Result<bool, String> {
         return Ok(has("otlp"));
     }
     let given = headline(exporters, MAX_ECHOED_CHARS);
-    Err(format!("OTEL_TRACES_EXPORTER is `{given}`, which Musher lacks; use `otlp` or `none`"))
+    Err(format!("OTEL_TRACES_EXPORTER is `{given}`, which is not supported; use `otlp` or `none`"))
 }
 
 /// The endpoint for traces is used as it is; the common one is a base.

@@ -164,7 +164,11 @@ impl Plan {
     /// Reads a plan and the files that come with it.
     pub(super) fn receive(socket: &UnixStream) -> io::Result<(Self, Vec<OwnedFd>)> {
         let (body, files) = receive(socket)?;
-        let stranger = || io::Error::other("the keeper is from another build of Musher");
+        let stranger = || {
+            io::Error::other(
+                "the supervisor process is from another build of Musher; restart Musher",
+            )
+        };
         Ok((Self::decode(&body).ok_or_else(stranger)?, files))
     }
 }
@@ -211,7 +215,7 @@ pub(crate) fn send_header(
     let mut space = [MaybeUninit::uninit(); cmsg_space!(ScmRights(MAX_FILES))];
     let mut attached = SendAncillaryBuffer::new(&mut space);
     if !files.is_empty() && !attached.push(SendAncillaryMessage::ScmRights(files)) {
-        return Err(io::Error::other("too many files for a keeper"));
+        return Err(io::Error::other("too many open files to pass to a supervisor process"));
     }
     sendmsg(socket, &[IoSlice::new(&length.to_ne_bytes())], &mut attached, SendFlags::empty())?;
     Ok(())

@@ -24,7 +24,7 @@ pub(super) fn rules(walls: &Walls) -> io::Result<Option<RulesetCreated>> {
     } else if is_supported(AccessFs::Truncate) {
         Some(only_layer(walls))
     } else {
-        return Err(io::Error::other("the sandbox needs Landlock as of Linux 6.2"));
+        return Err(io::Error::other("the sandbox needs Landlock from Linux 6.2 or later"));
     };
     rules.transpose().map_err(io::Error::other)
 }
