@@ -125,9 +125,7 @@ fn pairs((name, value): &Variable) -> Result<Vec<(String, String)>, String> {
 }
 
 fn percent_decoded(text: &str) -> String {
-    // A form's decoding is the same, but for these three characters.
-    let form = text.replace('+', "%2B").replace('&', "%26").replace('=', "%3D");
-    url::form_urlencoded::parse(form.as_bytes()).map(|(decoded, _)| decoded).collect()
+    percent_encoding::percent_decode_str(text).decode_utf8_lossy().into()
 }
 
 /// A W3C `traceparent`, and whether its trace is sampled. The standard ignores an invalid one.

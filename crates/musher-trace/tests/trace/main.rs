@@ -57,7 +57,7 @@ invoke_agent default
     chat qwen:7b !cancelled
     chat qwen:7b !timeout
 ";
-    assert_eq!(outline(&spans, &Value::Null), expected);
+    assert_eq!(outline(&spans, &json!("")), expected);
     assert!(spans.iter().all(|span| span["traceId"] == spans[0]["traceId"]));
     assert!(!json!(spans).to_string().contains(PRIVATE));
 
@@ -93,7 +93,7 @@ invoke_agent default !suspended
       chat vendor/small
     execute_tool bash !suspended
 ";
-    assert_eq!(outline(&spans, &Value::Null), expected);
+    assert_eq!(outline(&spans, &json!("")), expected);
     assert_eq!(spans.last().unwrap()["endTimeUnixNano"], "1700000000011000000");
 }
 
@@ -135,7 +135,7 @@ invoke_agent default
   chat pro
 invoke_agent default !suspended
 ";
-    assert_eq!(outline(&spans, &Value::Null), expected);
+    assert_eq!(outline(&spans, &json!("")), expected);
     assert_eq!(spans[2]["endTimeUnixNano"], "1700000000006000000");
 }
 
