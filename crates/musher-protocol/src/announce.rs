@@ -137,7 +137,7 @@ fn body(agent: AgentId, at: Millis, record: Record) -> EventBody {
             name,
             output: output.text,
             is_error: output.is_error,
-            diff: diff_text(output.details.as_ref()).or(output.diff),
+            diff: output.details.as_ref().and_then(Details::diff).or(output.diff),
             details: output.details,
             command: output.command,
             files_written: output.files_written,
@@ -162,7 +162,7 @@ fn body(agent: AgentId, at: Millis, record: Record) -> EventBody {
                 request_id: request,
                 subagent_id,
                 agent: asker,
-                diff: diff_text(approval.details.as_deref()),
+                diff: approval.diff(),
                 details: approval.details.map(|details| *details),
                 reason: match approval.reason.is_empty() {
                     true => approval.description.clone(),
@@ -204,10 +204,6 @@ fn queued(agent: AgentId, at: Millis, task: Assignment) -> Snapshot {
         tokens: Tokens::default(),
         cost: Cost::UNKNOWN,
     }
-}
-
-fn diff_text(details: Option<&Details>) -> Option<String> {
-    details.filter(|details| !details.files().is_empty()).map(Details::to_string)
 }
 
 fn verdict(check: &Check) -> &'static str {

@@ -82,6 +82,11 @@ impl Details {
         if let Self::Diff { files } = self { files } else { &[] }
     }
 
+    /// The changes to files as a unified diff, if there are any.
+    pub fn diff(&self) -> Option<String> {
+        (!self.files().is_empty()).then(|| self.to_string())
+    }
+
     /// The text, or the first changed file's path.
     pub fn subject(&self) -> &str {
         match self {

@@ -123,6 +123,16 @@ impl Approval {
         Self { tool: tool.into(), description, reason, details, ..Self::default() }
     }
 
+    /// The change that it is about, as a unified diff. Format 1 stored that only in `description`.
+    pub fn diff(&self) -> Option<String> {
+        if let Some(details) = &self.details {
+            return details.diff();
+        }
+        let is_change = matches!(&*self.tool, "write" | "edit");
+        let gap = self.description.find("\n\n--- ").filter(|_| is_change)?;
+        Some(self.description[gap + 2..].into())
+    }
+
     /// Whether `given` holds everything that this approval would grant.
     pub fn is_granted_by(&self, given: &[String]) -> bool {
         !self.grants.is_empty() && self.grants.iter().all(|grant| given.contains(grant))
@@ -175,4 +185,17 @@ pub struct Guarded {
     pub paths: Vec<PathBuf>,
     /// Environment variables that hold provider keys or Musher's token.
     pub variables: Vec<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_approval_stored_in_format_1_keeps_its_diff() {
+        let stored = r#"{"tool": "edit", "description": "Why.\n\n--- a\n+++ a\n+b", "grants": []}"#;
+        let approval: Approval = serde_json::from_str(stored).unwrap();
+        assert_eq!(approval.diff().as_deref(), Some("--- a\n+++ a\n+b"));
+        assert_eq!(Approval { tool: "bash".into(), ..approval }.diff(), None);
+    }
 }
