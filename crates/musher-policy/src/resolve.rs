@@ -1,6 +1,7 @@
 //! Finding where a path leads, whether or not it exists.
 
 use std::{
+    collections::HashMap,
     env, fs,
     path::{Path, PathBuf},
 };
@@ -69,6 +70,28 @@ impl Route {
 /// Where the absolute `path` leads; itself if it leads nowhere.
 pub(crate) fn real(path: &Path) -> PathBuf {
     Route::follow(path, Path::new("/")).map_or_else(|_| path.into(), |route| route.end)
+}
+
+/// [`real`] for many paths at one moment. They share a few folders, and each is looked at once.
+#[derive(Default)]
+pub(crate) struct Resolver {
+    folders: HashMap<PathBuf, PathBuf>,
+}
+
+impl Resolver {
+    pub(crate) fn real(&mut self, path: &Path) -> PathBuf {
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
+            return real(path);
+        };
+        if !folder.has_root() || path.is_symlink() {
+            return real(path);
+        }
+        if !self.folders.contains_key(folder) {
+            let end = self.real(folder);
+            self.folders.insert(folder.to_owned(), end);
+        }
+        self.folders[folder].join(name)
+    }
 }
 
 /// Where the absolute `path` leads among the links that `target_of` reads. `None` if they loop.

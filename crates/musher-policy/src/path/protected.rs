@@ -14,7 +14,11 @@ use std::{
 use musher_protocol::lock;
 
 use super::git;
-use crate::{Policy, path_pattern::below, resolve::real};
+use crate::{
+    Policy,
+    path_pattern::below,
+    resolve::{Resolver, real},
+};
 
 /// Names that are protected in any folder. Outside `yolo`, changing one is asked each time,
 /// whatever the allow rules say.
@@ -131,9 +135,10 @@ impl Policy {
             session.home.protected.get_or_init(|| session.home.resolve(IN_HOME)),
         );
         // A protected name may be a link to a file with a harmless one.
-        let workspace = real(&session.workspace);
+        let mut resolver = Resolver::default();
+        let workspace = resolver.real(&session.workspace);
         let named = named_in(&workspace);
-        let target = |name: PathBuf| Some(real(&name)).filter(|end| *end != name);
+        let target = |name: PathBuf| Some(resolver.real(&name)).filter(|end| *end != name);
         found.extend(Vec::from_iter(named.chain(found.iter().cloned()).filter_map(target)));
         // A user who starts Musher in `~/.config/nvim` means to change it.
         found.retain(|path| !workspace.starts_with(path) && !session.workspace.starts_with(path));

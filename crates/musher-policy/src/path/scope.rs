@@ -1,7 +1,7 @@
 //! The path rules as they stand for one agent at one moment.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::BTreeSet,
     path::{Path, PathBuf},
 };
 
@@ -11,7 +11,7 @@ use super::places::{Place, places};
 use crate::{
     Policy,
     path_pattern::{Anchor, PathPattern, below},
-    resolve::{Access, real},
+    resolve::{Access, Resolver, real},
     rules::Rule,
 };
 
@@ -220,14 +220,7 @@ fn relative_base(pattern: &PathPattern) -> &Path {
 }
 
 fn with_real_forms(paths: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
-    // Every call resolves dozens of paths, which share a few folders.
-    let mut folders = HashMap::new();
-    let mut real_form = |path: &Path| match (path.parent(), path.file_name()) {
-        (Some(folder), Some(name)) if folder.has_root() && !path.is_symlink() => {
-            folders.entry(folder.to_owned()).or_insert_with(|| real(folder)).join(name)
-        }
-        _ => real(path),
-    };
-    let forms = paths.into_iter().flat_map(|path| [real_form(&path), path]);
+    let mut resolver = Resolver::default();
+    let forms = paths.into_iter().flat_map(|path| [resolver.real(&path), path]);
     Vec::from_iter(BTreeSet::from_iter(forms))
 }

@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use futures_util::future::OptionFuture;
 use musher_host::{open, task};
 
 use super::{Change, Draft, swap::Content};
@@ -29,6 +30,14 @@ struct Share<'a> {
     objects: PathBuf,
     /// Removals come first, as they may free a name.
     changes: Vec<&'a Change>,
+}
+
+/// An index that the command wrote.
+struct Index<'a> {
+    change: &'a Change,
+    content: Content,
+    /// `None` if git cannot read it.
+    entries: Option<Entries>,
 }
 
 impl<'a> Share<'a> {
@@ -68,11 +77,24 @@ impl Draft {
             let changes = changes.iter().copied().filter(|it| it.place.git_dir == *git_dir);
             let share = self.share(git, git_dir, changes.collect()).map_err(about(git_dir))?;
             self.carry_settings(&share, notes).await?;
-            self.carry_objects(&share, notes).await?;
-            if share.with_role(Role::Ref).next().is_none() || self.carry_refs(&share, notes).await?
+            let has_refs = share.with_role(Role::Ref).next().is_some();
+            // These wait for git, which every commit would otherwise do three times in a row.
+            let (before, index) = tokio::join!(
+                OptionFuture::from(has_refs.then(|| Tips::read(&share.git, &share.common))),
+                async {
+                    self.carry_objects(&share, notes).await?;
+                    self.new_index(&share).await
+                }
+            );
+            let index = index?;
+            if let Some(before) = before
+                && !self.carry_refs(&share, before, notes).await?
             {
-                self.carry_state(&share, notes).await?;
-                self.carry_index(&share, notes).await?;
+                continue;
+            }
+            self.carry_state(&share, notes).await?;
+            if let Some(index) = index {
+                self.carry_index(&share, index, notes).await?;
             }
         }
         Ok(())
@@ -141,9 +163,13 @@ impl Draft {
     }
 
     /// Tells whether the refs were sound, so that what goes with them can follow.
-    async fn carry_refs(&mut self, share: &Share<'_>, notes: &mut Notes) -> Result<bool, String> {
+    async fn carry_refs(
+        &mut self,
+        share: &Share<'_>,
+        before: Result<Tips, String>,
+        notes: &mut Notes,
+    ) -> Result<bool, String> {
         let Share { git, common, .. } = share;
-        let before = Tips::read(git, common).await;
         // Refs that were packed lose their own files, which is safe only if the pack comes back.
         let is_pack_lost = share
             .with_role(Role::Ref)
@@ -202,10 +228,20 @@ impl Draft {
         Ok(())
     }
 
-    async fn carry_index(&mut self, share: &Share<'_>, notes: &mut Notes) -> Result<(), String> {
-        let Some(change) = share.written(Role::Index).next() else { return Ok(()) };
-        let Some(content) = self.content(change)? else { return Ok(()) };
+    /// A sparse index names trees, so the new objects must be there first.
+    async fn new_index<'a>(&self, share: &Share<'a>) -> Result<Option<Index<'a>>, String> {
+        let Some(change) = share.written(Role::Index).next() else { return Ok(None) };
+        let Some(content) = self.content(change)? else { return Ok(None) };
         let entries = self.entries(&share.git, &content).await.ok();
+        Ok(Some(Index { change, content, entries }))
+    }
+
+    async fn carry_index(
+        &mut self,
+        share: &Share<'_>,
+        Index { change, content, entries }: Index<'_>,
+        notes: &mut Notes,
+    ) -> Result<(), String> {
         let Some(entries) = entries.filter(|it| !it.has_stray_path()) else {
             notes.refused.push("an index that git did not write".into());
             return Ok(());
