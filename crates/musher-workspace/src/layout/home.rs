@@ -4,7 +4,7 @@
 //! comes from a note beside the worktree, which is not.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     fs::{self, File, TryLockError},
     io,
     path::{Path, PathBuf},
@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::manifest::Manifest;
+use super::manifest::{Manifest, Version};
 use crate::{
     WorkspaceSettings,
     tree::{self, about},
@@ -78,6 +78,8 @@ pub(crate) struct Note {
     pub(crate) has_conflict: bool,
     /// The files that were given conflict markers for that.
     pub(crate) marked: Vec<PathBuf>,
+    /// The files in conflict that can hold no markers, as the agent was given them.
+    pub(crate) unmarked: BTreeMap<PathBuf, Version>,
     /// Format 1 has neither: it checked files out as git stores them, in a linked worktree.
     pub(crate) has_parents_bytes: bool,
     pub(crate) has_own_git: bool,

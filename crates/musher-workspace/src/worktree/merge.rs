@@ -20,7 +20,7 @@ use super::{
     checkout::Checkout,
     outputs::{self, Output},
     parent::Parent,
-    three_way::{self, Merged, ThreeWay},
+    three_way::{Merged, ThreeWay},
 };
 use crate::{
     git::{Blob, Change, Kind},
@@ -181,7 +181,7 @@ struct Merge<'a> {
     /// What is to be merged.
     changes: Vec<Change>,
     outputs: Vec<&'a Output>,
-    /// The files among them that still have the markers of an earlier conflict.
+    /// The files among them that are still in an earlier conflict.
     unresolved: Vec<PathBuf>,
 }
 
@@ -197,6 +197,7 @@ impl<'a> Merge<'a> {
         // An ignored file may be a by-product, unless it is all that there is.
         let mut outputs: Vec<_> =
             work.outputs.iter().filter(|it| !it.path.iter().any(|it| it == ".git")).collect();
+        let mut unresolved = Vec::from_iter(branch.checkout.unresolved());
         match only {
             None => outputs.retain(|it| {
                 it.is_meant
@@ -222,13 +223,9 @@ impl<'a> Merge<'a> {
                 let is_chosen = |path: &Path| places.iter().any(|place| path.starts_with(place));
                 changes.retain(|change| is_chosen(&change.path));
                 outputs.retain(|output| is_chosen(&output.path));
+                unresolved.retain(|path| is_chosen(path));
             }
         }
-        let is_unresolved = |path: &&PathBuf| {
-            note.marked.contains(path) && three_way::has_markers(&root.join(path))
-        };
-        let paths = changes.iter().map(|it| &it.path).chain(outputs.iter().map(|it| &it.path));
-        let unresolved = paths.filter(is_unresolved).cloned().collect();
         let name = super::name(branch.agent);
         Ok(Self { call, three_way, name, changes, outputs, unresolved })
     }
@@ -240,7 +237,7 @@ impl<'a> Merge<'a> {
         let touched = self.changes.iter().map(|change| change.path.clone()).chain(extras());
         self.call.unless_denied(&self.judge(touched.collect()).await, TOOL)?;
         if !self.unresolved.is_empty() {
-            let sides = "The sub-agent left the conflict markers in these files.";
+            let sides = "The sub-agent has not resolved the conflicts in these files.";
             return Ok(Outcome::Conflict(self.unresolved.clone(), sides.into()));
         }
         let merged = self.three_way.merge(&self.changes).await?;

@@ -5,6 +5,7 @@
 mod apply;
 mod branch;
 mod checkout;
+mod conflicts;
 mod create;
 mod extras;
 mod fill;

@@ -12,6 +12,7 @@ use super::{
     Branch,
     branch::{self, Work},
     checkout::Checkout,
+    conflicts::{MAX_MERGED_BYTES, SIDES},
     outputs::Output,
     parent::Parent,
 };
@@ -20,11 +21,6 @@ use crate::{
     layout::{home::Turn, manifest::Version},
     tree::{self, about},
 };
-
-/// Git takes a larger file for binary, and puts no markers in it.
-const MAX_MERGED_BYTES: u64 = 1 << 30;
-/// What the two sides are called in conflict markers.
-const SIDES: [&str; 2] = ["parent", "sub-agent"];
 
 pub(super) struct ThreeWay<'a> {
     pub(super) parent: &'a Parent<'a>,
@@ -113,6 +109,8 @@ impl ThreeWay<'_> {
         let commit = git.args(["commit-tree", "--no-gpg-sign", "-m", "Mark the conflicts"]);
         let tip = commit.args(parents).args([&merged.tree]).text().await?;
 
+        let mut conflicts = branch.checkout.unresolved();
+        conflicts.extend(merged.conflicts.iter().cloned());
         branch.switch_files(&tip).await?;
         let mut unchanged = merged.filtered.clone();
         self.work.outputs.iter().for_each(|output| _ = unchanged.remove(&output.path));
@@ -122,12 +120,11 @@ impl ThreeWay<'_> {
                 fs::write(&path, merged.relabel(&text)).map_err(about(&path))?;
             }
         }
-        let mut conflicts = merged.conflicts.clone();
         let by_hand = self.hand_over_contested(branch, &mut conflicts)?;
         branch.set_tip(&tip, Some(&self.work.tip)).await?;
         let own = &mut branch.checkout.note;
         (own.base, own.has_conflict) = (Some(base.clone()), false);
-        own.marked = conflicts.iter().filter(|it| it.to_str().is_some()).cloned().collect();
+        branch.checkout.note_conflicts(&conflicts);
         branch.save_note()?;
         branch.make_own_git(&base).await?;
 
@@ -138,23 +135,29 @@ impl ThreeWay<'_> {
             let names: Vec<_> = conflicts.iter().map(|it| it.display().to_string()).collect();
             briefing += &format!(
                 " These are in conflict: {}. Combine the two sides between each `<<<<<<< {}` and \
-                 `>>>>>>> {}`, and remove the markers. Where a file has none, your earlier version \
-                 is `git show {}:PATH`.",
+                 `>>>>>>> {}`, and remove the markers.",
                 tree::list(&names),
                 SIDES[0],
                 SIDES[1],
+            );
+        }
+        if !branch.checkout.note.unmarked.is_empty() {
+            briefing += &format!(
+                " A file without markers stays in conflict until you change it, remove it, or \
+                 `touch` it to keep it as it is. If git holds it, your earlier version is \
+                 `git show {}:PATH`.",
                 self.work.tip
             );
         }
         Ok((base, briefing + &by_hand))
     }
 
-    /// Marks the conflict in each file that git does not hold, and adds it to `marked`. Returns what
-    /// the agent must be told of those that are not text on both sides.
+    /// Marks the conflict in each file that git does not hold, and adds it to `conflicts`. Returns
+    /// what the agent must be told of those that are not text on both sides.
     fn hand_over_contested(
         &self,
         branch: &Branch,
-        marked: &mut Vec<PathBuf>,
+        conflicts: &mut BTreeSet<PathBuf>,
     ) -> Result<String, String> {
         let Checkout { home, root: own, .. } = &branch.checkout;
         let (mut manifest, mut told) = (home.manifest(branch.agent), String::new());
@@ -166,7 +169,6 @@ impl ThreeWay<'_> {
             let (name, theirs) = (output.name(), root.join(&output.path));
             if let (Some(file), Some(sides)) = (&output.file, self.sides_of(output)) {
                 fs::write(file, sides).map_err(about(file))?;
-                marked.push(output.path.clone());
             } else if output.file.is_none() {
                 tree::copy_all(&theirs, &own.join(&output.path)).map_err(about(&theirs))?;
                 told +=
@@ -177,6 +179,7 @@ impl ThreeWay<'_> {
                 let copy = copy.display();
                 told += &format!(" Your parent has changed {name} too; combine yours with {copy}.");
             }
+            conflicts.insert(output.path.clone());
             super::outputs::absorb(&mut manifest, root, [&output.path]);
         }
         home.write_manifest(branch.agent, &manifest).map(|()| told)
@@ -208,12 +211,4 @@ impl Merged {
         };
         text.split_inclusive(|&byte| byte == b'\n').flat_map(relabel).collect()
     }
-}
-
-/// Whether a conflict that was marked in `file` is still there.
-pub(super) fn has_markers(file: &Path) -> bool {
-    let markers = [format!("<<<<<<< {}", SIDES[0]), format!(">>>>>>> {}", SIDES[1])];
-    let is_marker = |line: &[u8]| markers.iter().any(|marker| line.starts_with(marker.as_bytes()));
-    open::read(file, MAX_MERGED_BYTES)
-        .is_ok_and(|text| text.split(|&byte| byte == b'\n').any(is_marker))
 }

@@ -57,6 +57,30 @@ async fn a_resumed_child_finds_the_conflict_marked_and_its_second_merge_lands() 
 }
 
 #[tokio::test]
+async fn a_conflict_of_any_kind_stays_one_until_the_child_has_dealt_with_it() {
+    let repo = Repo::new(
+        "git config filter.x.clean cat; echo '*.key filter=x' > .gitattributes
+        echo 0 | tee deleted text; printf '\\0' | tee binary binary.key",
+    );
+    let mut worktree = repo.child(1, "echo child | tee -a binary binary.key deleted text").await;
+    repo.sh("echo parent | tee -a binary binary.key text; rm deleted");
+    for _ in 0..3 {
+        let report = repo.merge(&worktree).await;
+        let mut conflicts = report["conflicts"].as_array().unwrap().clone();
+        conflicts.sort_by_key(ToString::to_string);
+        assert_eq!(conflicts, ["binary", "binary.key", "deleted", "text"]);
+        let resumed = repo.resume(&worktree).await;
+        assert!(resumed.briefing.unwrap().contains("`touch` it"));
+        worktree = repo.commit(&resumed.worktree).await.unwrap();
+    }
+
+    sh(&worktree.path, "echo both | tee binary text; touch binary.key; rm deleted");
+    let worktree = repo.commit(&worktree).await.unwrap();
+    assert_eq!(repo.merge(&worktree).await["status"], "merged");
+    assert_eq!(repo.sh("cat binary binary.key text; test ! -e deleted"), "both\n\0child\nboth");
+}
+
+#[tokio::test]
 async fn a_parent_can_see_the_work_take_some_of_it_and_drop_the_rest() {
     let repo = Repo::new("mkdir src; touch a src/b");
     let worktree = repo.child(1, "echo one > a; echo two > src/b; echo three > src/c").await;
