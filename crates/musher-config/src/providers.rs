@@ -1,6 +1,6 @@
 //! One provider: its table laid over its preset.
 
-use musher_protocol::{Access, Api, Dialect, KeySource, OAuthSettings, Platform, Secret};
+use musher_protocol::{Access, Api, Dialect, KeySource, OAuthSettings, Platform, Secret, limits::OLLAMA_WINDOW};
 use url::{Host, Url};
 
 use crate::{
@@ -13,9 +13,6 @@ use crate::{
 
 /// The context window of a ChatGPT plan's models, which is less than the API's.
 const CHATGPT_WINDOW: u64 = 272_000;
-/// The least that holds the system prompt, the tools and a few files with room to spare. Ollama's own
-/// default is as low as 4,096.
-const OLLAMA_WINDOW: u64 = 32_768;
 
 impl OAuthTable {
     pub(crate) fn settings(&self) -> Result<OAuthSettings, String> {
@@ -71,7 +68,7 @@ impl<'a> Provider<'a> {
 
     pub(crate) fn access(&self) -> Result<Access, String> {
         let (headers, extra_body) = (self.headers()?, self.extra_body()?);
-        Ok(Access { platform: self.platform(), region: self.region()?, headers, extra_body })
+        Ok(Access { platform: self.platform(), region: self.region()?, headers, extra_body, searches: false })
     }
 
     pub(crate) fn given_url(&self) -> Option<&str> {

@@ -94,7 +94,7 @@ pub struct Ask {
     pub overflows: u32,
     /// Whether the history must be compacted before anything else.
     pub must_compact: bool,
-    /// Whether the agent is likely to wait for children after this reply.
+    /// Whether the agent is likely to wait for children or the person after this reply.
     pub may_wait: bool,
 }
 

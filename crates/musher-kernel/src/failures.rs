@@ -2,6 +2,8 @@
 //!
 //! An *outage* is a failure that may pass, of a provider that has been answering. Once retries and
 //! fallbacks are spent, the agent is *stalled*: it tries its models again in rounds, one attempt each.
+//!
+//! An *account problem* is a refused key or spent credit. No wait mends it, so the tree is suspended.
 
 use std::time::Duration;
 
@@ -14,6 +16,15 @@ use musher_protocol::{
 };
 
 use crate::{Kernel, state::Turn};
+
+/// What an agent has learned of its models since its last reply. A resume starts afresh.
+#[derive(Debug, Default)]
+pub(crate) struct Setbacks {
+    /// The fallbacks that have failed for good, which later rounds leave out.
+    broken: Vec<String>,
+    /// The first account problem of this round.
+    account: Option<String>,
+}
 
 impl Kernel {
     /// Does the first of those that can help, after a compaction if that would.
@@ -50,9 +61,12 @@ impl Kernel {
             }
             Err(why_not) => why_not,
         };
-        let agent = self.state.agent(id);
+        self.note_setback(id, retry, &cause);
+        let (agent, setbacks) = (self.state.agent(id), &self.setbacks[&id]);
         let is_untried = |model: &String| {
-            model != agent.spec.backend.name() && !agent.task.fallbacks.contains(model)
+            model != agent.spec.backend.name()
+                && !agent.task.fallbacks.contains(model)
+                && !setbacks.broken.contains(model)
         };
         if let Some(model) = fallbacks.into_iter().find(is_untried) {
             let cause = if is_outage { cause } else { cause + &why_not };
@@ -64,10 +78,50 @@ impl Kernel {
         let earlier =
             earlier.map(|at| (at.saturating_sub(self.now), agent.task.hope_cause.clone()));
         let own = is_outage.then(|| (asked_ms, cause.clone()));
-        match earlier.into_iter().chain(own).min_by_key(|(wait_ms, _)| *wait_ms) {
-            Some((wait_ms, cause)) => self.stall(id, wait_ms, cause),
-            None => self.fail(id, cause + &why_not),
+        let hope = earlier.into_iter().chain(own).min_by_key(|(wait_ms, _)| *wait_ms);
+        match (hope, setbacks.account.clone()) {
+            (Some((wait_ms, cause)), _) => self.stall(id, wait_ms, cause),
+            // The person is there to mend it.
+            (None, Some(cause)) if self.is_watched => self.stall(id, 0, cause),
+            (None, Some(cause)) => self.strand(id, cause),
+            (None, None) => self.fail(id, cause + &why_not),
         }
+    }
+
+    /// The agent's present model has had its last attempt of this round.
+    fn note_setback(&mut self, id: AgentId, retry: Retry, cause: &str) {
+        let is_account_problem = self.is_account_problem(id, retry);
+        let (task, setbacks) = (self.state.task(id), self.setbacks.entry(id).or_default());
+        let may_pass = matches!(retry, Retry::Soon | Retry::After(_));
+        match task.fallbacks.last() {
+            None if task.is_stalled() => setbacks.account = None,
+            None => *setbacks = Setbacks::default(),
+            Some(_) if may_pass || is_account_problem => {}
+            Some(fallback) => setbacks.broken.push(fallback.clone()),
+        }
+        if is_account_problem {
+            setbacks.account.get_or_insert_with(|| cause.into());
+        }
+    }
+
+    /// Whether an account that did work has stopped, and failing would cost work.
+    fn is_account_problem(&self, id: AgentId, retry: Retry) -> bool {
+        let agent = self.state.agent(id);
+        let is_resumed = agent.task.was_cut_off && agent.task.fallbacks.is_empty();
+        let has_worked = match retry {
+            Retry::Account | Retry::Reauthorized => is_resumed || self.last_answer(id).is_some(),
+            Retry::Forbidden => self.answering_models.contains(agent.model()),
+            _ => false,
+        };
+        // The next prompt takes a root on from where it failed.
+        let is_at_ease = self.is_watched || (agent.task.turns == 0 && !is_resumed);
+        has_worked && !(id.is_root() && !agent.has_live_children() && is_at_ease)
+    }
+
+    /// Suspends the whole tree, so that a resume finds every agent as it was.
+    fn strand(&mut self, id: AgentId, cause: String) {
+        self.record(id, Record::Stranded(cause));
+        self.suspend();
     }
 
     /// Gives what to add to the cause if there is to be no retry.
@@ -80,7 +134,8 @@ impl Kernel {
         let backoff_ms = (RETRY_BASE_MS << failed_attempts.min(16)).min(RETRY_CAP_MS);
         // Jitter keeps siblings that failed together from coming back together.
         match retry {
-            Retry::Never | Retry::Compacted | Retry::Reauthorized => Err(String::new()),
+            Retry::Never | Retry::Compacted => Err(String::new()),
+            Retry::Reauthorized | Retry::Account | Retry::Forbidden => Err(String::new()),
             _ if self.state.task(id).is_stalled() => Err(String::new()),
             _ if failed_attempts >= self.settings.limits.max_retries => {
                 Err(format!(" (gave up on attempt {}: max_retries)", failed_attempts + 1))
@@ -89,7 +144,7 @@ impl Kernel {
                 Err(format!(" (the server asks for a wait of {} s; try then)", wait.as_secs()))
             }
             Retry::After(_) => Ok(asked_ms(retry) + self.rng.u64(..=backoff_ms / 4)),
-            Retry::Soon | Retry::Unreachable => Ok(self.rng.u64(backoff_ms / 2..=backoff_ms)),
+            Retry::Soon | Retry::Briefly | Retry::Unreachable => Ok(self.rng.u64(backoff_ms / 2..=backoff_ms)),
         }
     }
 
@@ -113,8 +168,7 @@ impl Kernel {
         self.state.task(id).outage.map_or(0, |outage| self.now.saturating_sub(outage.since))
     }
 
-    /// Waits for the next round. Where that is too long, the whole tree is suspended, so that a
-    /// resume finds every agent as it was.
+    /// Waits for the next round, unless that is too long.
     fn stall(&mut self, id: AgentId, asked_ms: Millis, cause: String) {
         let (left_ms, outage_ms) = (self.patience_left(id), self.outage_ms(id));
         if left_ms == 0 || asked_ms > left_ms {
@@ -122,8 +176,7 @@ impl Kernel {
                 0 => format!("no answer for {} hours", MAX_OUTAGE_MS / 3_600_000),
                 _ => format!("the server asks for a wait of {} s", asked_ms / 1000),
             };
-            self.record(id, Record::Stranded(format!("{cause} ({why})")));
-            return self.suspend();
+            return self.strand(id, format!("{cause} ({why})"));
         }
         let outage = self.state.task(id).outage;
         let last_round = outage.and_then(|outage| outage.stalled_at).filter(|_| asked_ms == 0);
@@ -141,7 +194,10 @@ impl Kernel {
 
     /// Notes that the provider of the agent's model has been answering.
     pub(crate) fn note_answering(&mut self, id: AgentId) {
-        self.answering.insert(provider_of(self.state.agent(id).model()).to_owned(), self.now);
+        let model = self.state.agent(id).model();
+        self.answering.insert(provider_of(model).to_owned(), self.now);
+        self.answering_models.insert(model.to_owned());
+        self.setbacks.remove(&id);
     }
 
     fn last_answer(&self, id: AgentId) -> Option<Millis> {

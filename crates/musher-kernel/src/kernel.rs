@@ -15,6 +15,7 @@ use musher_protocol::{
 
 use crate::{
     Effect, OpId, Refusal, Setup, Step, Work,
+    failures::Setbacks,
     state::{Answers, State},
 };
 
@@ -61,6 +62,8 @@ pub struct Kernel {
     pub(crate) runs_elsewhere: bool,
     /// The providers that have been answering, and when each last did.
     pub(crate) answering: BTreeMap<String, Millis>,
+    pub(crate) answering_models: BTreeSet<String>,
+    pub(crate) setbacks: BTreeMap<AgentId, Setbacks>,
     pub(crate) offers: McpOffers,
     pub(crate) next_op: u64,
     /// The agents to look at again, because something that concerns them has happened.
@@ -117,6 +120,8 @@ impl Kernel {
             is_watched: false,
             runs_elsewhere: false,
             answering: BTreeMap::new(),
+            answering_models: BTreeSet::new(),
+            setbacks: BTreeMap::new(),
             offers: McpOffers::new(),
             next_op: 0,
             dirty: BTreeSet::new(),
@@ -295,6 +300,8 @@ impl Kernel {
         Rights {
             grants: self.settings.grants.iter().chain(&self.state.grants).cloned().collect(),
             urls: self.state.urls.clone(),
+            found_urls: Arc::clone(&self.state.found_urls),
+            model: self.state.agent(id).spec.backend.name().to_owned(),
             mcp: Arc::clone(&self.state.profile_of(id).mcp),
             ..Rights::new(self.state.mode_of(id), self.state.workspace_of(id))
         }

@@ -1,7 +1,7 @@
 //! Takes in the outcomes of operations.
 
 use musher_protocol::{
-    AgentId, Block, Cost, Denial, Finish, Message, ModelError, Purpose, Record, Reply, Role,
+    AgentId, Block, Cost, Denial, Extra, Finish, Message, ModelError, Purpose, Record, Reply, Role,
     Source, Status, Tokens, ToolOutcome, ToolOutput, limits::MAX_CONTINUATIONS, text::headline,
 };
 
@@ -72,6 +72,13 @@ impl Kernel {
             }
             (Duty::Isolate, Outcome::Isolated(Err(error))) => self.take_isolation_error(id, error),
             (_, other) => self.fail(id, crash_cause(other)),
+        }
+    }
+
+    /// Counts what an agent's operation used beyond what its outcome tells. It comes before that.
+    pub fn charge(&mut self, id: AgentId, extra: Extra) {
+        if self.power != Power::Off && self.state.agents.contains_key(&id) {
+            self.record(id, Record::Spent(extra));
         }
     }
 

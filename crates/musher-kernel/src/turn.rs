@@ -88,6 +88,8 @@ impl Kernel {
 
         self.record(id, Record::Requested);
         let agent = self.state.agent(id);
+        let is_of_this_task = |&child: &AgentId| self.state.task(child).assigned_at >= agent.task.assigned_at;
+        let delegates = agent.has_live_children() || agent.children.last().is_some_and(is_of_this_task);
         let ask = Ask {
             model: agent.model().to_owned(),
             usual_model: agent.spec.backend.name().to_owned(),
@@ -95,7 +97,7 @@ impl Kernel {
             has_cost_limit: self.has_cost_limit(id),
             overflows: agent.task.overflows,
             must_compact: agent.task.must_compact,
-            may_wait: agent.has_live_children() || (id.is_root() && !self.is_too_deep(id)),
+            may_wait: delegates || (id.is_root() && self.is_watched),
         };
         self.start(id, Duty::Request, Work::Request(ask));
     }

@@ -81,6 +81,7 @@ fn body(agent: AgentId, at: Millis, record: Record) -> EventBody {
             cost: Cost::UNKNOWN,
         },
         Record::Halted => EventBody::AgentHalted { subagent_id },
+        Record::Spent(extra) => EventBody::UsageExtra(extra),
         Record::Requested => EventBody::RequestStart { subagent_id },
         Record::Retrying { attempt, wait_ms, cause, .. } => update(
             UpdateKind::Retry,

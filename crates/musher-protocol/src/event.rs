@@ -114,6 +114,9 @@ pub enum EventBody {
     /// A model request was made. Deltas before it that were never stored are void.
     #[serde(rename = "request.start")]
     RequestStart { subagent_id: Option<AgentId> },
+    /// An agent used this much besides what `request.start` and its replies show.
+    #[serde(rename = "usage.extra")]
+    UsageExtra(crate::Extra),
     /// Nothing is left running. `status` is the root's.
     #[serde(rename = "tree.idle")]
     TreeIdle {
@@ -273,6 +276,7 @@ impl EventBody {
     pub fn spend(&self) -> Spend {
         match *self {
             Self::RequestStart { .. } => Spend::request(),
+            Self::UsageExtra(extra) => extra.spend(),
             // A stopped reply has no usage, which must not make a known cost unknown.
             Self::MessageStored { tokens: Some(tokens), cost, is_stopped: false, .. }
             | Self::StatusUpdate { tokens: Some(tokens), cost, .. } => Spend::reply(tokens, cost),

@@ -38,6 +38,7 @@ mod tool;
 mod tool_filter;
 mod transcript;
 mod undo;
+mod web;
 mod worktree;
 
 pub use agent::*;
@@ -66,6 +67,7 @@ pub use tool::*;
 pub use tool_filter::*;
 pub use transcript::*;
 pub use undo::*;
+pub use web::*;
 pub use worktree::*;
 
 /// Locks a mutex whose data no panic can leave half changed.

@@ -77,3 +77,7 @@ pub const MAX_CHECK_S: f64 = 1800.0;
 pub const MAX_REQUEST_S: f64 = 6.0 * 3600.0;
 /// How far past its own deadline an operation may run before the watchdog gives it up.
 pub const WATCHDOG_SLACK_MS: Millis = 10_000;
+
+/// The context window that Ollama is asked for: the least that holds the system prompt, the tools
+/// and a few files with room to spare. Its own default is as low as 4,096.
+pub const OLLAMA_WINDOW: u64 = 32_768;

@@ -141,6 +141,8 @@ pub struct Access {
     pub headers: Vec<Header>,
     /// A JSON merge patch for each request's body.
     pub extra_body: serde_json::Map<String, serde_json::Value>,
+    /// Whether the request turns on the vendor's own web search.
+    pub searches: bool,
 }
 
 /// A model and everything needed to reach it.
@@ -201,8 +203,14 @@ pub enum Delta<'a> {
     Text(&'a str),
     /// Reasoning text.
     Reasoning(&'a str),
-    /// The request is held back for this long, because the provider has told others to slow down.
-    HeldBack(Duration),
+    /// The request is held back for this long, because the provider has refused others with this error.
+    HeldBack(Duration, &'a str),
+    /// The request is being sent once more within this attempt.
+    Repeated,
+    /// What the person should know about the server.
+    Warning(&'a str),
+    /// An event of the stream as it came, if the request [searches](Access::searches).
+    Event(&'a serde_json::Value),
     /// The server refused this part of the request, and has answered without it.
     LeftOut(&'a str),
     /// The request has failed. This is it and its reply, without the key, if the debug log is on.
@@ -260,6 +268,11 @@ impl ModelError {
         Self { message: message.into(), retry: Retry::Never }
     }
 
+    /// A failure that lasts until the person mends their key, sign-in or credit.
+    pub fn of_account(message: impl Into<String>) -> Self {
+        Self { message: message.into(), retry: Retry::Account }
+    }
+
     /// A failure that a retry may fix.
     pub fn transient(message: impl Into<String>) -> Self {
         Self { message: message.into(), retry: Retry::Soon }
@@ -273,6 +286,8 @@ pub enum Retry {
     Never,
     /// After the usual back-off.
     Soon,
+    /// As [`Retry::Soon`], but the server is up, so a longer wait will not help.
+    Briefly,
     /// As [`Retry::Soon`] if the provider has answered before. If not, its address is likely wrong.
     Unreachable,
     /// After the wait that the server asked for.
@@ -281,4 +296,8 @@ pub enum Retry {
     Compacted,
     /// With a fresh credential: this one was refused.
     Reauthorized,
+    /// Once the person has mended their key, sign-in or credit.
+    Account,
+    /// As [`Retry::Account`] if this model has answered before. If not, the account may just lack it.
+    Forbidden,
 }

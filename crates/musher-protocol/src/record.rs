@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    AgentId, AgentResult, AgentSpec, Approval, Assignment, Backend, Choice, Cost, Denial, McpKnown,
+    AgentId, AgentResult, AgentSpec, Approval, Assignment, Backend, Choice, Cost, Denial, Extra, McpKnown,
     Media, Millis, Mode, Permissions, Profile, Reply, RequestId, Seq, Status, Terms, Tokens,
     ToolOutput, Usage, Verification, Worktree,
 };
@@ -106,8 +106,10 @@ pub enum Record {
     /// No model answers. After a wait, the agent tries again from its usual `model`. It `is_alone` if
     /// the provider has answered other agents since its last round.
     Stalled { model: String, wait_ms: Millis, cause: String, is_alone: bool },
-    /// The wait for a model was given up for this cause, and the session is being suspended.
+    /// No model can be had for this cause, and the session is being suspended.
     Stranded(String),
+    /// The agent used this much more than its other records show.
+    Spent(Extra),
     /// The model's reply joined the history.
     Replied(Reply),
     /// The root answered the person, or gave up.

@@ -72,6 +72,12 @@ pub struct Rights {
     /// The URLs in the person's prompts and steers.
     #[serde(default)]
     pub urls: Vec<String>,
+    /// The URLs that searches have lately found.
+    #[serde(default)]
+    pub found_urls: Arc<Vec<String>>,
+    /// The agent's `PROVIDER/MODEL`, whose provider may search for it.
+    #[serde(default)]
+    pub model: String,
     /// What the person approved for this one action.
     pub approved: Vec<Approval>,
     /// The [midway](Approval::is_midway) approvals that this action did not get. Its command goes
@@ -90,7 +96,8 @@ impl Rights {
     /// The rights of `mode` in `workspace`, with nothing approved.
     pub fn new(mode: Mode, workspace: impl Into<PathBuf>) -> Self {
         let (grants, urls, approved, refused, answer, mcp) = Default::default();
-        Self { mode, workspace: workspace.into(), grants, urls, approved, refused, answer, mcp }
+        let (found_urls, model) = Default::default();
+        Self { mode, workspace: workspace.into(), grants, urls, found_urls, model, approved, refused, answer, mcp }
     }
 
     /// Whether the person has already agreed to `approval`.

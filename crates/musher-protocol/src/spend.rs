@@ -159,6 +159,35 @@ impl AddAssign for Spend {
     }
 }
 
+/// What an agent used besides the requests and replies of its history: a repeated request, a
+/// summary that was of no use, a web search.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Extra {
+    /// Model requests.
+    pub requests: u64,
+    /// The tokens of their reply, if there was one.
+    pub tokens: Option<Tokens>,
+    /// What that cost.
+    #[serde(flatten)]
+    pub cost: Cost,
+}
+
+impl Extra {
+    /// One request that has no reply yet.
+    pub const REQUEST: Self = Self { requests: 1, tokens: None, cost: Cost::UNKNOWN };
+
+    /// One reply.
+    pub fn reply(tokens: Tokens, cost: Cost) -> Self {
+        Self { requests: 0, tokens: Some(tokens), cost }
+    }
+
+    /// What it adds to a total.
+    pub fn spend(self) -> Spend {
+        let reply = self.tokens.map(|tokens| Spend::reply(tokens, self.cost));
+        Spend { requests: self.requests, ..reply.unwrap_or_default() }
+    }
+}
+
 /// A [`Spend`] as public output shows it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Usage {

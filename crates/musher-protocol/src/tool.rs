@@ -97,6 +97,9 @@ pub struct ToolOutput {
     /// The files that it wrote, relative to the workspace where they are inside it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub files_written: Vec<String>,
+    /// The addresses that a search found, which may be fetched unasked.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub found_urls: Vec<String>,
     /// The command that it ran.
     pub command: Option<CommandRun>,
     /// The change that it made to a file, or the checklist that it set. The model does not see it.

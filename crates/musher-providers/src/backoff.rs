@@ -101,8 +101,8 @@ impl Backoff {
         patience: &mut Patience,
         on_delta: &mut (dyn FnMut(Delta<'_>) + Send),
     ) -> Result<(), ModelError> {
-        while let Some(wait) = self.next_wait(model, patience)? {
-            on_delta(Delta::HeldBack(wait));
+        while let Some((wait, cause)) = self.next_wait(model, patience)? {
+            on_delta(Delta::HeldBack(wait, &cause));
             sleep(wait).await;
         }
         Ok(())
@@ -112,7 +112,7 @@ impl Backoff {
         &self,
         model: &str,
         patience: &mut Patience,
-    ) -> Result<Option<Duration>, ModelError> {
+    ) -> Result<Option<(Duration, String)>, ModelError> {
         let (state, now) = (lock(&self.0), Instant::now());
         let Some(hold) = state.hold_on(model, now).cloned() else { return Ok(None) };
         let (left, tally) = (hold.until - now, state.tally);
@@ -130,7 +130,7 @@ impl Backoff {
         let jitter = RandomState::new().hash_one(()) as f64 / u64::MAX as f64;
         let wait = left + spread.mul_f64(jitter);
         *patience = Patience { held: patience.held + wait, tally_when_held: Some(tally) };
-        Ok(Some(wait))
+        Ok(Some((wait, hold.cause)))
     }
 }
 

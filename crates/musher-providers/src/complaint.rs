@@ -46,10 +46,16 @@ const NO_CREDIT_SIGNS: &[&str] = &[
     "insufficient balance",
     "spend limit",
     "spend_limit",
+    "spending limit",
+    "api usage limits",
+    "key limit exceeded",
     "subscription_sharing_usage_limit_exceeded",
-    // Gemini, of a model that the free tier lacks.
-    "limit: 0,",
+    NOT_IN_TIER_SIGN,
 ];
+/// Gemini, of a model that the free tier lacks.
+const NOT_IN_TIER_SIGN: &str = "limit: 0,";
+/// A 403 from a content filter or a firewall is about the request, not the account.
+const FILTER_SIGNS: &[&str] = &["moderation", "flagged", "guardrail", "</"];
 const OUTPUT_CAP_SIGNS: &[&str] =
     &["max_tokens", "max_completion_tokens", "max_output_tokens", "maxoutputtokens"];
 /// How those say it that answer a wrong model, or a model in the wrong region, with 400.
@@ -172,7 +178,11 @@ impl Complaint {
                 Retry::After(until_reset(&words, wait, now))
             }
             Cause::Key => Retry::Reauthorized,
-            Cause::NoCredit => Retry::Never,
+            Cause::NoCredit if words.contains(NOT_IN_TIER_SIGN) => Retry::Forbidden,
+            Cause::NoCredit => Retry::Account,
+            Cause::Forbidden if !FILTER_SIGNS.iter().any(|sign| words.contains(sign)) => {
+                Retry::Forbidden
+            }
             _ if !should_retry.unwrap_or(may_pass) => Retry::Never,
             _ => wait.map_or(Retry::Soon, Retry::After),
         };
@@ -231,7 +241,7 @@ fn cause_of(status: Option<u16>, words: &str) -> Cause {
         Some(404 | 405) => Cause::NotFound,
         Some(413) => Cause::Overflow,
         // Gemini and xAI answer a bad key with 400.
-        Some(_) if says(&["api key", "api_key"]) => Cause::Key,
+        Some(_) if says(&["api key", "api_key", "organization has been disabled"]) => Cause::Key,
         Some(_) if says(UNKNOWN_MODEL_SIGNS) => Cause::NotFound,
         Some(_) if says(OUTPUT_CAP_SIGNS) => Cause::OutputCap,
         Some(_) if says(SETTING_SIGNS) => Cause::Setting,

@@ -87,6 +87,7 @@ impl<'a> Decoding<'a> {
                 .or_else(|_| serde_json::from_str(&self.joiner.join(event.data)));
             let taken = match json.ok().filter(Value::is_object) {
                 Some(json) if !event.is_error && !is_error(&json) => {
+                    self.draft.show(&json);
                     self.decoder.event(&json, &mut self.draft)
                 }
                 None if !event.is_error => Err(Failure::Malformed { data: event.data.into() }),

@@ -58,6 +58,10 @@ pub(crate) struct Draft<'a> {
     pub(crate) cached: CachedTokens,
     /// The cap that the request set.
     pub(crate) max_output_tokens: Option<u64>,
+    /// Whether to stop at the first sign that the server is Ollama.
+    pub(crate) stops_for_ollama: bool,
+    /// Judges the server's count of the prompt's tokens.
+    pub(crate) check_count: &'a (dyn Fn(u64) -> Result<(), Failure> + Sync),
     charged_usd: Option<f64>,
     blocks: Vec<Block>,
     content_bytes: usize,
@@ -81,6 +85,8 @@ impl<'a> Draft<'a> {
             tokens: Tokens::default(),
             cached: CachedTokens::default(),
             max_output_tokens: None,
+            stops_for_ollama: false,
+            check_count: &|_| Ok(()),
             charged_usd: None,
             blocks: Vec::new(),
             content_bytes: 0,
@@ -155,6 +161,13 @@ impl<'a> Draft<'a> {
         text.clear();
     }
 
+    /// Hands over an event that may hold the results of a search.
+    pub(crate) fn show(&mut self, event: &Value) {
+        if self.endpoint.access.searches {
+            (self.on_delta)(Delta::Event(event));
+        }
+    }
+
     pub(crate) fn call(&mut self, slot: Slot) -> Option<&mut ToolCall> {
         if let Block::Call(call) = &mut self.blocks[slot] { Some(call) } else { None }
     }
@@ -219,6 +232,9 @@ impl<'a> Draft<'a> {
 
     pub(crate) fn into_reply(mut self) -> Result<Reply, Failure> {
         let finish = self.finish.ok_or(Failure::Unfinished)?;
+        if self.tokens.input > 0 && self.cached == CachedTokens::default() {
+            (self.check_count)(self.tokens.input)?;
+        }
         let or_estimate = |counted: u64, bytes: usize| match counted {
             0 => bytes.div_ceil(BYTES_PER_TOKEN) as u64,
             counted => counted,

@@ -37,7 +37,6 @@ pub(crate) enum Failure {
     Stuck(Duration),
     /// A probe had no answer in this time.
     NoAnswer(Duration),
-    NoListing,
     Redirect(String),
     Complaint(Complaint),
     NotAStream(String),
@@ -54,6 +53,12 @@ pub(crate) enum Failure {
     GaveUp(String),
     /// The context window filled during the reply.
     WindowFull,
+    /// The server counted too few tokens to have read the whole prompt.
+    PromptCut {
+        counted: u64,
+    },
+    /// The stream shows that the server is Ollama, which the request did not allow for.
+    Ollama,
     Unfinished,
 }
 
@@ -111,13 +116,15 @@ impl Failure {
             Self::Complaint(complaint) => complaint.retry,
             Self::Send(error) if is_untrusted(error) || is_not_tls(error) => Retry::Never,
             Self::Send(error) if error.is_connect() => Retry::Unreachable,
-            Self::BadUrl | Self::BadKey | Self::Client(_) | Self::NoListing => Retry::Never,
-            Self::WindowFull => Retry::Compacted,
+            Self::BadUrl | Self::Client(_) | Self::Ollama => Retry::Never,
+            Self::BadKey => Retry::Account,
+            Self::WindowFull | Self::PromptCut { .. } => Retry::Compacted,
             Self::NoAnswer(_) => Retry::Soon,
             Self::Redirect(_) | Self::NotAStream(_) | Self::TooLarge { .. } => Retry::Never,
             Self::Send(_) | Self::Cut(_) | Self::Silent(_) | Self::Stuck(_) => Retry::Soon,
             Self::Mistyped(_) => Retry::Never,
-            Self::Malformed { .. } | Self::GaveUp(_) | Self::Unfinished => Retry::Soon,
+            Self::Malformed { .. } => Retry::Briefly,
+            Self::GaveUp(_) | Self::Unfinished => Retry::Soon,
         }
     }
 
@@ -158,9 +165,11 @@ impl Failure {
             Self::NoAnswer(span) => {
                 format!("no answer in {} s. Check the network and {url}.", span.as_secs())
             }
-            Self::NoListing => format!(
-                "the server is up but has no list of models, so the key is unchecked. Check {url}."
+            Self::PromptCut { counted } => format!(
+                "the server read only {counted} tokens of a longer prompt, and dropped the rest. \
+                 Give it a larger context window; for Ollama, set OLLAMA_CONTEXT_LENGTH."
             ),
+            Self::Ollama => "the server is Ollama. Set the provider's `dialect`.".into(),
             Self::WindowFull => format!("{OVERFLOW}. {OVERFLOW_ADVICE}"),
             Self::Redirect(location) => format!(
                 "the server redirects to {}, and a key is never sent on. Correct {url}.",

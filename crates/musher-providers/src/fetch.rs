@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use musher_auth::http::root_cause;
 use musher_protocol::{Endpoint, ModelError, Secret};
-use reqwest::{Method, RequestBuilder, StatusCode};
+use reqwest::{Method, RequestBuilder, Response};
 use tokio::time::timeout;
 
-use crate::{Providers, address, exchange, failure::Failure, recording::Recording};
+use crate::{Providers, address, complaint::{Cause, Complaint}, exchange, failure::Failure, recording::Recording};
 
 /// How long a provider has to answer a probe.
 const PROBE_TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -16,7 +16,8 @@ const MAX_LISTING_BYTES: usize = 16 << 20;
 
 impl Providers {
     /// Asks the provider for its list of models, to see that it is there and takes the key.
-    pub async fn probe(&self, endpoint: &Endpoint, key: Option<&Secret>) -> Result<(), ModelError> {
+    /// Tells whether it gave one: many servers that work have none.
+    pub async fn probe(&self, endpoint: &Endpoint, key: Option<&Secret>) -> Result<bool, ModelError> {
         let key = address::usable(key);
         let probe = async {
             let (url, headers) = (address::probe_url(endpoint)?, address::headers(endpoint, key)?);
@@ -24,13 +25,10 @@ impl Providers {
             let get = self.transport.client(&url, false)?.get(url);
             let get = get.headers(headers).headers(signature);
             let response = get.send().await.map_err(Failure::Send)?;
-            if matches!(response.status(), StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED) {
-                // The clouds list their models in other services.
-                return endpoint.access.region.as_ref().map(drop).ok_or(Failure::NoListing);
+            match exchange::accepted(response, PROBE_TIME_LIMIT, &mut Recording::default()).await {
+                Err(Failure::Complaint(complaint)) if is_about_the_list(&complaint) => Ok(false),
+                outcome => outcome.map(|_| true),
             }
-            exchange::accepted(response, PROBE_TIME_LIMIT, &mut Recording::default())
-                .await
-                .map(drop)
         };
         let outcome = timeout(PROBE_TIME_LIMIT, probe).await;
         let outcome = outcome.unwrap_or(Err(Failure::NoAnswer(PROBE_TIME_LIMIT)));
@@ -67,11 +65,22 @@ impl Providers {
     }
 }
 
-async fn body_of(get: RequestBuilder, max_bytes: usize) -> Result<Vec<u8>, String> {
-    let mut response = get.send().await.map_err(|it| root_cause(&it))?;
+/// Whether the server lacks the list, or keeps it from a key that may do other things.
+fn is_about_the_list(complaint: &Complaint) -> bool {
+    matches!(complaint.cause, Cause::NotFound | Cause::Rejected)
+        || complaint.status == Some(501)
+        || complaint.message.contains("api.model.read")
+}
+
+pub(crate) async fn body_of(get: RequestBuilder, max_bytes: usize) -> Result<Vec<u8>, String> {
+    let response = get.send().await.map_err(|it| root_cause(&it))?;
     if !response.status().is_success() {
         return Err(format!("the server answered HTTP {}", response.status()));
     }
+    read(response, max_bytes).await
+}
+
+pub(crate) async fn read(mut response: Response, max_bytes: usize) -> Result<Vec<u8>, String> {
     let mut body = Vec::new();
     while let Some(bytes) = response.chunk().await.map_err(|it| root_cause(&it))? {
         if bytes.len() > max_bytes - body.len() {

@@ -33,6 +33,7 @@ mod surrogates;
 #[cfg(test)]
 mod tests;
 mod transport;
+mod truncation;
 mod tuning;
 
 use musher_protocol::{Delta, Endpoint, Media, ModelError, ModelRequest, Reply, Secret};
@@ -72,11 +73,13 @@ struct Failed {
     error: ModelError,
     /// See [`Failure::objection`].
     objection: Option<String>,
+    /// See [`Failure::Ollama`].
+    is_ollama: bool,
 }
 
 impl From<ModelError> for Failed {
     fn from(error: ModelError) -> Self {
-        Self { error, objection: None }
+        Self { error, objection: None, is_ollama: false }
     }
 }
 
@@ -98,16 +101,22 @@ impl Providers {
         let (mut omissions, mut left_out) =
             (provider.omissions.recall(&endpoint.model), Vec::new());
         let mut reply = loop {
-            let (endpoint, sent) = self.prepare(endpoint, request, &omissions).await;
+            let (mut endpoint, sent) = self.prepare(endpoint, request, &omissions).await;
+            self.avoid_truncation(&mut endpoint, key, &mut on_delta).await;
             let attempt = self.attempt(&endpoint, key, &sent, &omissions, deadlines, &mut on_delta);
-            let Failed { error, objection } = match attempt.await {
+            let Failed { error, objection, is_ollama } = match attempt.await {
                 Ok(reply) => break reply,
                 Err(failed) => failed,
             };
             let objection = objection.filter(|_| left_out.len() < MAX_REPEATS);
-            left_out.push(
-                objection.and_then(|it| omissions.concede(&it, &endpoint, &sent)).ok_or(error)?,
-            );
+            if is_ollama {
+                provider.truncation.note_ollama();
+            } else {
+                left_out.push(
+                    objection.and_then(|it| omissions.concede(&it, &endpoint, &sent)).ok_or(error)?,
+                );
+            }
+            on_delta(Delta::Repeated);
         };
         if !left_out.is_empty() {
             provider.omissions.learn(&endpoint.model, omissions);
@@ -156,7 +165,10 @@ impl Providers {
         // Only now, so that a queued request holds no copy of its history.
         let body = platform::adapt(endpoint, omissions.body(endpoint, request)).to_string();
         let text_bytes = body.len().saturating_sub(media::encoded_bytes(format, endpoint, request));
+        let check_count = |counted| provider.truncation.check(endpoint, request, counted);
         let mut draft = Draft::new(endpoint, text_bytes, on_delta);
+        draft.stops_for_ollama = !provider.truncation.is_ollama(endpoint);
+        draft.check_count = &check_count;
         draft.max_output_tokens =
             tuning::settle(format, endpoint, &request.profile).max_output_tokens;
         let decoding = Decoding::new(draft);
@@ -186,11 +198,12 @@ impl Providers {
                 on_delta(Delta::Failed(&exchange));
             }
             let (is_busy, objection) = (failure.is_busy(), failure.objection());
+            let is_ollama = matches!(failure, Failure::Ollama);
             let error = explain(failure);
             if is_busy {
                 provider.backoff.note_busy(&endpoint.model, &error);
             }
-            Failed { error, objection }
+            Failed { error, objection, is_ollama }
         })
     }
 }

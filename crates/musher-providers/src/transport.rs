@@ -22,6 +22,7 @@ use crate::{
     cache::Prefixes,
     failure::Failure,
     omissions::Memory,
+    truncation::Truncation,
 };
 
 /// How long a connection may take to open, TLS included.
@@ -55,15 +56,16 @@ pub(crate) struct Provider {
     pub(crate) backoff: Backoff,
     pub(crate) prefixes: Prefixes,
     pub(crate) omissions: Memory,
+    pub(crate) truncation: Truncation,
 }
 
 impl Transport {
     pub(crate) fn provider(&self, endpoint: &Endpoint) -> Arc<Provider> {
         let limit = endpoint.max_concurrent_requests.clamp(1, Semaphore::MAX_PERMITS);
         let key = (endpoint.provider.clone(), endpoint.base_url.clone(), limit);
-        let (hangs_up, backoff, prefixes, omissions) = Default::default();
+        let (hangs_up, backoff, prefixes, omissions, truncation) = Default::default();
         let new = || {
-            Provider { slots: Semaphore::new(limit), hangs_up, backoff, prefixes, omissions }.into()
+            Provider { slots: Semaphore::new(limit), hangs_up, backoff, prefixes, omissions, truncation }.into()
         };
         Arc::clone(lock(&self.providers).entry(key).or_insert_with(new))
     }

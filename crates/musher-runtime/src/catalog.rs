@@ -8,7 +8,7 @@ use std::{
 
 use musher_agents::{Agents, Definition, Instructions, Library, Places, Problem};
 use musher_config::{Home, Settings};
-use musher_protocol::{Api, Dialect, Media, Terms};
+use musher_protocol::{Media, Terms};
 
 use crate::{lock, models::Models};
 
@@ -121,18 +121,6 @@ impl Catalog {
     pub(crate) fn fallbacks(&self, model: &str, has_cost_limit: bool) -> Vec<String> {
         let named = self.settings.fallbacks(model);
         named.iter().filter_map(|name| self.model(name, has_cost_limit).ok()).collect()
-    }
-
-    /// What the person should know before relying on `model`.
-    pub(crate) fn risk_of(&self, model: &str) -> Option<String> {
-        let endpoint = self.settings.endpoint(model).ok()?;
-        let is_compatible_api = endpoint.dialect == Dialect::Ollama && endpoint.api != Api::Ollama;
-        (is_compatible_api && endpoint.abilities.context_window.is_none()).then(|| {
-            format!(
-                "over this `api`, Ollama silently drops what does not fit its context; remove the \
-                 key, or set context_window for {model} to the server's OLLAMA_CONTEXT_LENGTH"
-            )
-        })
     }
 
     pub(crate) fn has_cost_limit(&self, root_terms: &Terms) -> bool {

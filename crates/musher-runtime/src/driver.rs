@@ -241,6 +241,7 @@ impl Driver {
 
     /// A tool cannot know what the agent's model takes, so its media are checked here.
     fn settle(&mut self, op: OpId, mut outcome: Outcome) {
+        self.services.extras.charge(op.agent, &mut self.kernel);
         if let Outcome::Tool(ToolOutcome::Done(output)) = &mut outcome
             && !output.media.is_empty()
             && let Some(agent) = self.kernel.result(op.agent)

@@ -70,8 +70,9 @@ impl Inventory {
         .await
     }
 
-    /// Checks that the model's server answers and accepts the key. It spends no tokens.
-    pub async fn probe(&self, endpoint: &Endpoint) -> Result<(), Error> {
+    /// Checks that the model's server answers and accepts the key. It spends no tokens. Tells
+    /// whether the server has a list of models, without which the key stays unchecked.
+    pub async fn probe(&self, endpoint: &Endpoint) -> Result<bool, Error> {
         Ok(self.services.catalog.models.probe(endpoint).await?)
     }
 

@@ -81,14 +81,14 @@ impl Keys {
                 let command = ["sh", "-c", line].map(String::from);
                 return self.fetch(&command, first_line, refused).await.map(Some).map_err(
                     |cause| {
-                        ModelError::fatal(format!("the api_key_command of `{provider}` {cause}"))
+                        ModelError::of_account(format!("the api_key_command of `{provider}` {cause}"))
                     },
                 );
             }
             KeySource::Cloud { command, sign_in } => {
                 let read = if endpoint.is_signed() { aws_credentials } else { first_line };
                 return self.fetch(command, read, refused).await.map(Some).map_err(|cause| {
-                    ModelError::fatal(format!(
+                    ModelError::of_account(format!(
                         "`{provider}` has no API key, and `{}` {}. Sign in with `{sign_in}`, or \
                          store a key with `musher login {provider}`.",
                         command.join(" "),
@@ -101,7 +101,7 @@ impl Keys {
         };
         let subject = Subject::Provider(provider.clone());
         self.credentials.secret(&subject, oauth, refused).await.map(Some).map_err(|error| {
-            let retry = if error.is_transient { Retry::Soon } else { Retry::Never };
+            let retry = if error.is_transient { Retry::Soon } else { Retry::Account };
             ModelError { message: error.to_string(), retry }
         })
     }

@@ -15,6 +15,7 @@ mod compaction;
 mod driver;
 mod editor;
 mod error;
+mod extras;
 mod feed;
 mod histories;
 mod hold;

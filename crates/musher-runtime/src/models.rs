@@ -50,11 +50,13 @@ impl Models {
         if let Self::Real(_, keys) = self { keys.fetched() } else { Vec::new() }
     }
 
-    pub(crate) async fn probe(&self, endpoint: &Endpoint) -> Result<(), ModelError> {
-        let Self::Real(providers, keys) = self else { return Ok(()) };
+    pub(crate) async fn probe(&self, endpoint: &Endpoint) -> Result<bool, ModelError> {
+        let Self::Real(providers, keys) = self else { return Ok(true) };
         let key = keys.get(endpoint, None).await?;
-        let Err(error) = providers.probe(endpoint, key.as_ref()).await else { return Ok(()) };
-        providers.probe(endpoint, keys.renew(endpoint, key, error).await?.as_ref()).await
+        match providers.probe(endpoint, key.as_ref()).await {
+            Err(error) => providers.probe(endpoint, keys.renew(endpoint, key, error).await?.as_ref()).await,
+            outcome => outcome,
+        }
     }
 
     /// What the provider of `model` says of it, if it answers.
@@ -88,7 +90,8 @@ impl Models {
                 });
             }
         };
-        let endpoint = settings.endpoint(model).map_err(|it| ModelError::fatal(it.to_string()))?;
+        // It could be reached when the agent began, so its key or its provider has gone since.
+        let endpoint = settings.endpoint(model).map_err(|it| ModelError::of_account(it.to_string()))?;
         let key = keys.get(&endpoint, None).await?;
         let deadlines = Deadlines {
             idle: duration(settings.limits.stream_idle_s),
@@ -97,6 +100,7 @@ impl Models {
         match providers.complete(&endpoint, key.as_ref(), request, deadlines, &mut on_delta).await {
             Err(error) => {
                 let renewed = keys.renew(&endpoint, key, error).await?;
+                on_delta(Delta::Repeated);
                 providers.complete(&endpoint, renewed.as_ref(), request, deadlines, on_delta).await
             }
             outcome => outcome,

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use musher_kernel::{Ask, Outcome};
 use musher_protocol::{
-    AgentId, Compaction, Delta, EventBody, Finish, ModelError, ModelRequest, Profile, Reply, Retry,
+    AgentId, Compaction, Delta, EventBody, Extra, Finish, ModelError, ModelRequest, Profile, Reply, Retry,
     Spend, Transcript, UpdateKind,
 };
 use serde_json::{Value, json};
@@ -74,15 +74,18 @@ impl Services {
         plan: Plan,
         cached: Option<ModelRequest>,
     ) -> Result<Compaction, ModelError> {
-        let (mut spent, mut fault) = (Spend::default(), "");
+        let mut fault = "";
         let cached = cached.map(|request| (request, true));
-        for (request, is_cached) in cached.into_iter().chain(plan.requests().map(|it| (it, false)))
-        {
+        let requests = cached.into_iter().chain(plan.requests().map(|it| (it, false)));
+        for (index, (request, is_cached)) in requests.enumerate() {
+            if index > 0 {
+                self.extras.note(agent, Extra::REQUEST);
+            }
             let reply = match self.ask(agent, model, &request, None).await {
                 Err(error) if is_cached && error.retry == Retry::Compacted => continue,
                 outcome => outcome?,
             };
-            spent += Spend::reply(reply.tokens, reply.cost);
+            let spent = Spend::reply(reply.tokens, reply.cost);
             let notes = reply.message.text();
             fault = match reply.finish {
                 Finish::Truncated => "was cut off; raise its max_output_tokens",
@@ -94,6 +97,7 @@ impl Services {
                 }
                 _ => "was missing from its reply",
             };
+            self.extras.note(agent, Extra::reply(reply.tokens, reply.cost));
         }
         Err(ModelError::fatal(format!(
             "cannot compact the history: the summary by {model} {fault}"
@@ -109,14 +113,16 @@ impl Services {
         streamed: Option<&Mutex<String>>,
     ) -> Result<Reply, ModelError> {
         let on_delta = |delta: Delta<'_>| match (delta, streamed) {
-            (Delta::HeldBack(wait), _) => self.feed.stream(
+            (Delta::HeldBack(wait, cause), _) => self.feed.stream(
                 agent,
                 EventBody::update(
                     agent.as_subagent(),
                     UpdateKind::Backoff,
-                    format!("waiting {:.1} s: {model} is rate limited", wait.as_secs_f64()),
+                    self.masked(format!("waiting {:.1} s: {cause}", wait.as_secs_f64())),
                 ),
             ),
+            (Delta::Repeated, _) => self.extras.note(agent, Extra::REQUEST),
+            (Delta::Warning(clause), _) => self.warn(format!("{model} {clause}")),
             (Delta::LeftOut(what), _) => {
                 self.warn(format!("{model} refused {what}, so the run goes on without"));
             }
@@ -143,9 +149,6 @@ impl Services {
         self.feed.stream(
             agent,
             match delta {
-                Delta::HeldBack(_) | Delta::LeftOut(_) | Delta::Failed(_) | Delta::Cached(_) => {
-                    return;
-                }
                 Delta::Reasoning(text) => {
                     EventBody::ReasoningDelta { subagent_id, text: text.into() }
                 }
@@ -156,6 +159,7 @@ impl Services {
                         None => EventBody::MessageDelta { text: text.into() },
                     }
                 }
+                _ => return,
             },
         );
     }

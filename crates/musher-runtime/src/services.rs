@@ -16,6 +16,7 @@ use tokio::sync::OnceCell;
 use crate::{
     Editor, Error,
     catalog::{Catalog, places},
+    extras::Extras,
     feed::Feed,
     lock,
     models::Models,
@@ -45,6 +46,7 @@ pub(crate) struct Services {
     pub(crate) catalog: Catalog,
     pub(crate) workspace: Workspace,
     pub(crate) programs: Arc<Programs>,
+    pub(crate) extras: Arc<Extras>,
     /// The models that [`Services::look_up`] has seen.
     pub(crate) looked_up: Mutex<HashMap<String, Arc<OnceCell<()>>>>,
     warnings: Mutex<Vec<String>>,
@@ -108,6 +110,7 @@ impl Services {
             catalog,
             workspace: workspace.map_err(Error::usage)?,
             programs: Arc::default(),
+            extras: Arc::default(),
             looked_up: Mutex::default(),
             warnings: Mutex::new(warnings),
         })

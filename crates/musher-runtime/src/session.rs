@@ -9,6 +9,7 @@ use musher_agents::Commands;
 use musher_host::task::blocking;
 use musher_kernel::{Configuration, Kernel, Overview, Refusal, Steered, Submitted};
 use musher_protocol::{
+    Extra,
     Activity, AgentId, AgentResult, Choice, Event, EventBody, Message, Mode, RequestId, Rights,
     RunReport, Seq, SessionId, Snapshot, api::Compacted, lock,
 };
@@ -160,8 +161,15 @@ impl Session {
         let cached = compaction::has_room(&history, window)
             .then(|| compaction::request_on(profile, &history));
         let summarised = services.summarise(AgentId::ROOT, &model, plan, cached);
-        let compaction =
-            self.closing.run_until_cancelled(summarised).await.ok_or(Error::Closed)??;
+        services.extras.note(AgentId::ROOT, Extra::REQUEST);
+        let compaction = self.closing.run_until_cancelled(summarised).await.ok_or(Error::Closed)?;
+        let extras = Arc::clone(&services.extras);
+        let charge = move |kernel: &mut Kernel| {
+            extras.charge(AgentId::ROOT, kernel);
+            Ok(())
+        };
+        self.command(charge).await?;
+        let compaction = compaction?;
         let before = history.placed();
         let kept = before.iter().filter(|(seq, _)| *seq >= compaction.kept_from).count();
         self.command(move |kernel| kernel.end_compaction(mark, compaction)).await?;

@@ -216,9 +216,6 @@ impl Services {
         };
         let model =
             catalog.model(model.as_ref().unwrap_or(&lineage.model), wanted.has_cost_limit)?;
-        if let Some(risk) = catalog.risk_of(&model) {
-            self.warn(risk);
-        }
         Ok(Backend::Model(model))
     }
 

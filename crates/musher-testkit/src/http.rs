@@ -18,6 +18,7 @@ const MAX_HEADERS: usize = 64;
 const READ_BYTES: usize = 16 << 10;
 const KEEP_ALIVE_PERIOD: Duration = Duration::from_millis(10);
 
+#[derive(Debug)]
 pub(crate) struct HttpRequest {
     pub(crate) method: String,
     pub(crate) path: String,

@@ -54,8 +54,8 @@ struct Log {
     requests: Vec<Arc<Request>>,
     faults: Vec<String>,
     pages: HashMap<String, (u16, String)>,
-    /// The path and the headers of each GET.
-    visits: Vec<(String, Vec<(String, String)>)>,
+    /// Each request that was not for a model.
+    visits: Vec<HttpRequest>,
 }
 
 impl Server {
@@ -110,15 +110,22 @@ impl Server {
         format!("{}://{}/v1", self.scheme, self.address)
     }
 
-    /// Answers every GET of `path` in this way. At first only `/v1/models` is there.
+    /// Answers every request for `path` in this way. At first only `/v1/models` is there.
     pub fn publish(&self, path: &str, status: u16, body: impl ToString) {
         self.log.lock().pages.insert(path.into(), (status, body.to_string()));
     }
 
-    /// The headers of each GET of `path` so far.
+    /// The headers of each request for `path` so far.
     pub fn visits(&self, path: &str) -> Vec<Vec<(String, String)>> {
         let log = self.log.lock();
-        log.visits.iter().filter(|(visited, _)| visited == path).map(|it| it.1.clone()).collect()
+        log.visits.iter().filter(|it| page_of(it).0 == path).map(|it| it.headers.clone()).collect()
+    }
+
+    /// The query or the body of each request for `path` so far.
+    pub fn inputs(&self, path: &str) -> Vec<String> {
+        let log = self.log.lock();
+        let visits = log.visits.iter().filter(|it| page_of(it).0 == path);
+        visits.map(|it| [page_of(it).1, &it.body].concat()).collect()
     }
 
     /// The valid requests so far, in order of arrival.
@@ -218,6 +225,11 @@ async fn serve(
     }
 }
 
+/// A request's path and query.
+fn page_of(http: &HttpRequest) -> (&str, &str) {
+    http.path.split_once('?').unwrap_or((&http.path, ""))
+}
+
 /// The format, and the model if the path names it.
 fn route(method: &str, path: &str) -> Option<(Api, Option<String>)> {
     let (path, query) = path.split_once('?').unwrap_or((path, ""));
@@ -243,7 +255,7 @@ struct Responder {
 impl Responder {
     fn answer(&mut self, http: HttpRequest, connection: usize) -> (Response, Vec<Action>) {
         let arrived = Instant::now();
-        if http.method == "GET" {
+        if http.method == "GET" || self.log.lock().pages.contains_key(page_of(&http).0) {
             return self.show(http);
         }
         let (path, plain) = match platforms::unwrap(&http) {
@@ -279,10 +291,10 @@ impl Responder {
         self.run_script(&request)
     }
 
-    fn show(&self, HttpRequest { path, headers, .. }: HttpRequest) -> (Response, Vec<Action>) {
+    fn show(&self, http: HttpRequest) -> (Response, Vec<Action>) {
         let mut log = self.log.lock();
-        let (status, body) = log.pages.get(&path).cloned().unwrap_or((404, String::new()));
-        log.visits.push((path, headers));
+        let (status, body) = log.pages.get(page_of(&http).0).cloned().unwrap_or((404, String::new()));
+        log.visits.push(http);
         (Response::status(status, ""), vec![Action::Send(body)])
     }
 

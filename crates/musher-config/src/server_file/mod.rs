@@ -1,6 +1,7 @@
 //! Adds and removes MCP servers in a `config.toml`.
 
 mod pasted;
+mod secrets;
 mod text;
 
 use std::{
@@ -97,6 +98,14 @@ impl ServerFile {
                 let typed = table.clone().try_into().map_err(|error| format!("{error}"))?;
                 build_server(&name, &typed, &scope)?;
             }
+        }
+        if !self.is_users {
+            warnings.extend(secrets::refer_to_variables(&name, &mut table).iter().map(|variable| {
+                format!(
+                    "a project's file is for sharing, so it has ${{{variable}}} in place of a secret; \
+                     export {variable} with that value"
+                )
+            }));
         }
         Ok((name, table))
     }

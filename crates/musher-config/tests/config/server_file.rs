@@ -179,3 +179,33 @@ fn additions_at_the_same_time_lose_nothing() {
     });
     assert_eq!(world.load().extensions.mcp_servers.len(), 8);
 }
+
+#[test]
+fn a_projects_file_gets_a_variable_in_place_of_each_secret() {
+    let json = r#"{
+        "far": {
+            "url": "https://h.test/mcp?team=dogs&api_key=hush-1",
+            "headers": {"Authorization": "Bearer hush-2", "X-Api-Key": "${MINE}", "X-Team": "dogs"},
+            "oauth": {"clientId": "me", "clientSecret": "hush-3"}
+        },
+        "near": {
+            "command": "run",
+            "args": ["--token", "hush-4", "--api-key=hush-5", "pg://me:hush-66666@db/x", "--port", "80",
+                     "--header", "Authorization: Bearer hush-7"],
+            "env": {"DOCS_TOKEN": "hush-8", "LEVEL": "debug"}
+        }
+    }"#;
+    let world = World::new().with("MINE", "mine");
+    let servers = NewServer::all_in(json, None).unwrap();
+    let warnings = world.files()[1].add(servers, &world.env()).unwrap().1;
+    let text = world.text(PROJECT_FILE);
+    assert!(!text.contains("hush") && !warnings.concat().contains("hush"), "{text}");
+    for kept in ["Bearer ${MCP_FAR_TOKEN}", "team=dogs", "${MINE}", "${DOCS_TOKEN}", "debug", "80"] {
+        assert_says(&text, kept);
+    }
+    assert_eq!(warnings.len(), 8, "{warnings:?}");
+    assert_says(warnings.concat(), "export MCP_FAR_TOKEN");
+
+    world.add(json).unwrap();
+    assert_eq!(world.text(USER_FILE).matches("hush").count(), 8);
+}

@@ -10,7 +10,7 @@ use musher_protocol::{
 
 use super::{
     Agent, Answers, BeforePrompt, Call, Inbox, Need, OpenRequest, Outage, Phase, PromptTally,
-    Question, Stage, State, Task, Turn, urls::note_urls,
+    Question, Stage, State, Task, Turn, urls::{note_found, note_urls},
 };
 
 /// Different denials that one task lists.
@@ -108,6 +108,7 @@ impl State {
             }
             Record::Stalled { wait_ms, is_alone, .. } => self.stall(id, at, *wait_ms, *is_alone)?,
             Record::Stranded(cause) => self.stranded_by = Some(cause.clone()),
+            Record::Spent(extra) => self.charge(id, extra.spend())?,
             Record::Replied(reply) => self.take_reply(seq, at, id, reply)?,
             Record::Answered { text, .. } => self.root_answer.clone_from(text),
 
@@ -271,6 +272,7 @@ impl State {
         if let Some(items) = output.todo(name) {
             self.agents.get_mut(&id)?.todo = items;
         }
+        note_found(&mut self.found_urls, &output.found_urls);
         output.denied.iter().try_for_each(|denial| self.list_denial(id, denial))?;
         let shows_question = self.inbox(id)?.take(seq, &output.text, mail);
         let task = self.task_mut(id)?;
@@ -420,12 +422,14 @@ impl State {
     }
 
     fn reopen(&mut self, at: Millis) {
-        self.stranded_by = None;
+        let was_stranded = self.stranded_by.take().is_some();
         for agent in self.agents.values_mut() {
             agent.task.clock.skip(self.at, at);
             // Its wait begins afresh, and with its usual model.
             if let Some(outage) = &mut agent.task.outage {
                 *outage = Outage { since: at, ..Outage::default() };
+            }
+            if agent.task.outage.is_some() || (was_stranded && agent.task.is_live()) {
                 agent.task.leave_fallbacks();
             }
             (agent.task.is_mid_prompt, agent.task.was_cut_off) = (false, agent.task.is_working());

@@ -39,7 +39,7 @@ pub(crate) struct State {
     /// The terms on which the root takes each prompt.
     pub(crate) root_terms: Terms,
     pub(crate) root_answer: String,
-    /// The outage for which the session is suspended.
+    /// The outage or account problem for which the session is suspended.
     pub(crate) stranded_by: Option<String>,
     pub(crate) prompt: PromptTally,
     /// What an undo goes back to, by the record at which each prompt began.
@@ -51,6 +51,8 @@ pub(crate) struct State {
     pub(crate) grants: Vec<String>,
     /// The latest URLs in the person's prompts and steers.
     pub(crate) urls: Vec<String>,
+    /// The latest URLs that searches have found.
+    pub(crate) found_urls: Arc<Vec<String>>,
     /// The text of every steer whose sender chose its id, by target and id, so that a repeat is
     /// recognised.
     pub(crate) steers: BTreeMap<(AgentId, String), String>,
@@ -186,6 +188,7 @@ impl State {
             requests: BTreeMap::new(),
             grants: Vec::new(),
             urls: Vec::new(),
+            found_urls: Arc::default(),
             steers: BTreeMap::new(),
         }
     }

@@ -1,9 +1,21 @@
-//! The URLs that the person has written, which agents may fetch unasked.
+//! The URLs that the person has written or a search has found, which agents may fetch unasked.
+
+use std::sync::Arc;
 
 /// URLs that are kept. The oldest goes first.
 const MAX_URLS: usize = 128;
 /// Bytes in one of them.
 const MAX_URL_BYTES: usize = 2048;
+/// Found URLs that are kept: those of a hundred searches.
+const MAX_FOUND_URLS: usize = 1024;
+
+pub(super) fn note_found(urls: &mut Arc<Vec<String>>, found: &[String]) {
+    if !found.is_empty() {
+        let urls = Arc::make_mut(urls);
+        urls.extend_from_slice(found);
+        urls.drain(..urls.len().saturating_sub(MAX_FOUND_URLS));
+    }
+}
 
 /// Adds the URLs in `text` to `urls`. A fenced block, such as an attachment, holds others' words.
 pub(super) fn note_urls(urls: &mut Vec<String>, text: &str) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use musher_protocol::{
     AgentId, AgentSpec, Assignment, BuiltinTool, Content, DELEGATE_TASK, Effort, Mode, Record,
-    Slot, Source, Terms, ToolKind, Until, Wait, Worktree, parse_arguments, text::headline,
+    Slot, Source, Terms, ToolKind, Until, Wait, Worktree, keys::variants, parse_arguments, text::headline,
 };
 use schemars::{JsonSchema, Schema};
 use serde::Deserialize;
@@ -30,7 +30,9 @@ pub(super) struct Task {
     context: Option<String>,
     agent: Option<String>,
     model: Option<String>,
-    effort: Option<Effort>,
+    // As text, so that a wrong one refuses only its own task.
+    #[schemars(with = "Option<Effort>")]
+    effort: Option<String>,
     /// To attach
     files: Option<Vec<String>>,
     /// Start from a copy of your history
@@ -115,7 +117,7 @@ impl Task {
             },
             agent: text(self.agent, shared.agent),
             model: text(self.model, shared.model),
-            effort: self.effort.or(shared.effort),
+            effort: text(self.effort, shared.effort),
             files: Some(shared.files.into_iter().chain(self.files).flatten().collect()),
             fork: self.fork.or(shared.fork),
             resume: text(self.resume, shared.resume),
@@ -130,6 +132,14 @@ impl Task {
             tasks: None,
             background: None,
         }
+    }
+
+    fn effort(&self) -> Result<Option<Effort>, String> {
+        let level = self.effort.as_ref().map(|level| json!(level.trim().to_lowercase()));
+        level.map(serde_json::from_value).transpose().map_err(|_| {
+            let levels = variants::<Effort>().join(", ");
+            format!("`effort` must be one of {levels}. Leave it out for the default.")
+        })
     }
 
     fn isolated(&self) -> Option<bool> {
@@ -235,8 +245,8 @@ impl Kernel {
         if let Some(child) = resumed {
             setup.profile = Arc::clone(self.state.profile_of(child));
         }
-        if task.effort.is_some() {
-            Arc::make_mut(&mut setup.profile).sampling.reasoning_effort = task.effort;
+        if let Some(effort) = task.effort()? {
+            Arc::make_mut(&mut setup.profile).sampling.reasoning_effort = Some(effort);
         }
         let (id, mut spec, isolated, forked_at) = if let Some(child) = resumed {
             let profile = self.store_profile(setup.profile);

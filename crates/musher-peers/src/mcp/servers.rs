@@ -9,7 +9,7 @@ use std::{
 use futures_util::future::join_all;
 use musher_auth::Credentials;
 use musher_protocol::{
-    McpOffer, McpServer, McpServerView, ToolOutput, lock,
+    McpOffer, McpServer, McpServerView, McpStatus, ToolOutput, lock,
     text::{nearest, suggest},
 };
 use rmcp::model::CallToolRequestParams;
@@ -115,7 +115,12 @@ impl Servers {
 
     /// What a server offers. Its tools are named `mcp__SERVER__TOOL`.
     pub async fn offer(&self, server: &str) -> Result<Arc<McpOffer>, String> {
-        Ok(self.link(server).await?.offer)
+        // When it is next tried matters only to the caller of a tool.
+        self.link(server).await.map(|link| link.offer).map_err(|refusal| {
+            let states = self.context.states.borrow();
+            let failed = states.get(server).filter(|state| state.status == McpStatus::Failed);
+            failed.and_then(|state| state.problem.clone()).unwrap_or(refusal)
+        })
     }
 
     /// Calls a tool by its full name. On `cancel` it tells the server and returns at once.

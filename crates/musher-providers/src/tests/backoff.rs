@@ -37,7 +37,7 @@ fn refuse(provider: &Provider, retry: Retry) {
 async fn held(provider: Arc<Provider>, model: &str) -> Result<Duration, ModelError> {
     let (start, mut reported) = (Instant::now(), Duration::ZERO);
     let mut on_delta = |delta: Delta<'_>| {
-        let Delta::HeldBack(wait) = delta else { panic!("{delta:?}") };
+        let Delta::HeldBack(wait, _) = delta else { panic!("{delta:?}") };
         reported += wait;
     };
     drop(provider.admit(model, &mut on_delta).await?);
@@ -141,7 +141,7 @@ async fn a_refusal_in_any_form_holds_the_next_request_and_its_deadlines_back() {
         let (request, (sender, waits)) = (request([Message::user("go")]), mpsc::channel());
         let ask = || {
             providers.complete(&endpoint, None, &request, deadlines, |delta| {
-                if let Delta::HeldBack(wait) = delta {
+                if let Delta::HeldBack(wait, _) = delta {
                     sender.send(wait).unwrap();
                 }
             })

@@ -31,9 +31,11 @@ fn only_failures_that_may_pass_are_retried_unless_the_server_says_otherwise() {
         assert_eq!(error(status, &[], "").retry, Retry::Soon);
         assert_eq!(error(status, &[("x-should-retry", "false")], "").retry, Retry::Never);
     }
-    for status in [400, 402, 403, 404, 422] {
+    for status in [400, 404, 422] {
         assert_eq!(error(status, &[("retry-after", "1")], "").retry, Retry::Never);
     }
+    assert_eq!([402, 403].map(|it| error(it, &[], "").retry), [Retry::Account, Retry::Forbidden]);
+    assert_eq!(error(403, &[], "Your input was flagged").retry, Retry::Never);
     assert_eq!(error(400, &[("x-should-retry", "true")], "").retry, Retry::Soon);
 }
 
@@ -60,11 +62,11 @@ fn a_wait_is_read_in_each_form_that_servers_use() {
 }
 
 #[test]
-fn a_spent_quota_is_final_but_a_quota_per_minute_is_not() {
+fn a_spent_quota_needs_the_person_but_a_quota_per_minute_does_not() {
     let quota =
         |code| json!({"error": {"message": "You exceeded your current quota", "code": code}});
     let spent = error(429, &[("retry-after", "1")], quota("insufficient_quota"));
-    assert_eq!(spent.retry, Retry::Never);
+    assert_eq!(spent.retry, Retry::Account);
     assert_says(&spent, "Add credit");
     assert_eq!(error(429, &[], quota("RESOURCE_EXHAUSTED")).retry, Retry::Soon);
 }

@@ -13,15 +13,17 @@ async fn a_probe_shows_the_key_to_the_list_of_models_and_asks_no_model() {
     let (server, providers, key) = (Server::replying([]), Providers::default(), Secret::new(KEY));
     let probe = async |api| providers.probe(&endpoint(api, &server.base_url()), Some(&key)).await;
     for api in APIS {
-        probe(api).await.unwrap();
+        assert!(probe(api).await.unwrap());
         let headers = server.visits("/v1/models").pop().unwrap();
         assert!(headers.iter().any(|(_, value)| value.ends_with(KEY)));
     }
     server.publish("/v1/models", 401, KEY);
     let error = probe(Api::Gemini).await.unwrap_err();
     assert_says(&error, "(HTTP 401: [key]). Check the key in ACME_KEY");
-    server.publish("/v1/models", 404, "");
-    assert_says(&probe(Api::Gemini).await.unwrap_err(), "the key is unchecked");
+    for status in [400, 404, 405, 501] {
+        server.publish("/v1/models", status, "");
+        assert!(!probe(Api::Gemini).await.unwrap(), "{status}");
+    }
 }
 
 #[tokio::test]

@@ -9,6 +9,7 @@ mod omissions;
 mod schemas;
 mod settings;
 mod streams;
+mod truncation;
 mod wire;
 
 #[track_caller]

@@ -1,6 +1,7 @@
 //! `find_tools`: searches the agent's MCP tools as they are now.
 
 use futures_util::future::join_all;
+use musher_policy::Verdict;
 use musher_protocol::{
     BuiltinTool, CALL_TOOL, FIND_TOOLS, ToolKind, ToolOutput, ToolSpec, search::ranked,
 };
@@ -33,7 +34,9 @@ impl Tool for FindTools {
         let offers = join_all(scope.servers.keys().map(|server| servers.offer(server)));
         let offers = call.signals.cancel.run_until_cancelled(offers).await.ok_or(CUT_OFF)?;
         let tools = offers.iter().flatten().flat_map(|offer| &offer.tools);
-        let tools = tools.filter(|tool| scope.allows(&tool.name));
+        let verdict = |it: &ToolSpec| call.shared.policy.mcp_tool(&it.name, it.changes, &call.rights);
+        let tools =
+            tools.filter(|it| scope.allows(&it.name) && !matches!(verdict(it), Verdict::Deny(_)));
 
         let words = || self.query.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
         let mut found =

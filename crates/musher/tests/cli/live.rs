@@ -81,3 +81,13 @@ fn a_failure_names_its_step_with_the_vendors_message_and_the_fix() {
         assert!(!said.contains(Project::KEY), "{said}");
     }
 }
+
+#[test]
+fn a_server_that_lists_no_models_raises_no_alarm() {
+    let server = Server::start(obedient(1));
+    server.publish("/v1/models", 404, "");
+    let project = Project::new(&server, Api::OpenaiChat);
+    assert_mentions(&finish(&project, &["doctor"]).expect_code(0).stdout, &["lists no models"]);
+    server.publish("/v1/models", 403, "");
+    assert_mentions(&live(&project, 0), &["cache hit"]);
+}

@@ -16,6 +16,7 @@ fn the_command_lines_in_readmes_add_the_server_that_they_mean() {
     for (line, table) in [
         ("--transport|http|s|https://h.test/mcp|--header|Authorization: Bearer ${T}", remote),
         ("-s|user|s|--url|https://h.test/mcp|--bearer-token-env-var|T", remote),
+        ("s|h.test/mcp|-H|Authorization: Bearer ${T}", remote),
         ("s|--env|A=b=c|--|run|-m|x|-e|B", local),
         ("-e|A=b=c|-s|local|s|run|-m|x|-e|B", local),
         ("s|-e|A=old|A=b=c|--|run|-m|x|-e|B", local),
@@ -50,6 +51,7 @@ fn servers_are_listed_with_their_state_and_removed_from_the_file_that_has_them()
     let list = finish(&project, &["mcp", "list", "--json"]).expect_code(0);
     let states = [0, 1, 2].map(|it| list.json()["servers"][it]["state"].clone());
     assert_eq!(json!(states), json!(["failed", "off", "ready"]), "{}", list.stdout);
+    assert!(!list.stdout.contains("tried again"), "{}", list.stdout);
     assert!(list.stdout.contains("Check its `command`") && !list.stdout.contains("sk-4242"));
 
     assert_mentions(

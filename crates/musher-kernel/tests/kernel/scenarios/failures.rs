@@ -107,3 +107,14 @@ fn a_session_that_is_reopened_to_be_stopped_starts_nothing_but_clean_ups() {
     bench.command(|kernel| kernel.reopen_stopping(Configuration::default(), Some(ROOT)));
     assert_eq!((bench.status(ROOT), bench.ops.len()), (Status::Interrupted, 0));
 }
+
+#[test]
+fn a_wrong_effort_refuses_only_its_own_task_and_names_the_levels() {
+    let mut bench = Bench::usual();
+    let tasks = json!([{"goal": "a", "effort": "utmost"}, {"goal": "b", "effort": "High"}]);
+    let [child] = bench.delegate(ROOT, json!({"tasks": tasks, "effort": ""}));
+    let effort = bench.ask(child).profile.sampling.reasoning_effort;
+    assert_eq!(effort, Some(musher_protocol::Effort::High));
+    bench.answer(child, "done");
+    assert!(bench.last_report(ROOT).to_string().contains("one of none, minimal, low, medium"));
+}

@@ -13,6 +13,7 @@ mod outages;
 mod questions;
 mod results;
 mod rights;
+mod servers;
 mod spending;
 mod steering;
 mod time;

@@ -81,13 +81,14 @@ fn working_time_runs_again_once_a_model_has_answered() {
 }
 
 #[test]
-fn each_round_tries_every_model_once_even_if_a_fallback_is_broken() {
+fn each_round_tries_every_model_once_but_for_a_fallback_that_is_broken() {
     let mut bench = patient();
     bench.call(ROOT, "list_subagents", json!({}));
-    let how = |model: &str| failed(if model == "test/model" { Retry::Soon } else { Retry::Never });
+    let how = |model: &str| failed(if model == "test/second" { Retry::Never } else { Retry::Soon });
     let asked = down_for(&mut bench, 10 * MINUTE_MS, how);
-    let round = ["test/model", "test/second", "test/third"];
-    assert_eq!(asked[asked.len() - 6..], [round, round].concat());
+    let round = ["test/model", "test/third"];
+    assert_eq!(asked[asked.len() - 4..], [round, round].concat());
+    assert_eq!(asked.iter().filter(|model| *model == "test/second").count(), 1);
     bench.pass_ms(MINUTE_MS);
     assert_eq!(bench.ask(ROOT).model, "test/model");
 }
@@ -178,4 +179,59 @@ fn a_broken_fallback_does_not_change_the_wait_that_the_usual_model_named() {
         assert_eq!(down_for(&mut bench, 30 * MINUTE_MS, how).len(), 3);
         assert_eq!(bench.status(ROOT), status);
     }
+}
+
+#[test]
+fn a_server_that_is_up_and_sends_nonsense_is_retried_and_not_waited_for() {
+    let mut bench = patient();
+    bench.call(ROOT, "list_subagents", json!({}));
+    down_for(&mut bench, 2 * MINUTE_MS, |_| alone(Retry::Briefly));
+    assert_eq!(bench.error(ROOT), "down (gave up on attempt 7: max_retries)");
+}
+
+#[test]
+fn an_account_problem_suspends_the_tree_until_a_resume_finds_it_mended() {
+    for retry in [Retry::Account, Retry::Reauthorized, Retry::Forbidden] {
+        // Also where the user has set `max_retries`, and past fallbacks that are broken.
+        let mut bench = Bench::usual();
+        let children = two_children(&mut bench);
+        for _ in 0..2 {
+            bench.settle(children[1], failed(Retry::Soon));
+            bench.settle(children[0], failed(retry));
+            bench.settle(children[0], failed(Retry::Never));
+            bench.settle(children[0], failed(Retry::Never));
+            let report = bench.kernel.report(SessionId::from_random(1));
+            assert!(report.status == Status::Suspended && report.error.is_some());
+            bench.restart_after_ms(MINUTE_MS);
+        }
+        assert_eq!(bench.ask(children[0]).model, "test/model");
+        children.into_iter().chain([ROOT]).for_each(|agent| bench.answer(agent, "done"));
+        assert_eq!(children.map(|child| bench.status(child)), [Status::Completed; 2]);
+    }
+}
+
+#[test]
+fn a_wrong_key_at_the_start_or_a_model_that_the_account_lacks_fails_at_once() {
+    let mut fresh = patient();
+    fresh.settle(ROOT, alone(Retry::Reauthorized));
+    assert_eq!(fresh.status(ROOT), Status::Failed);
+
+    let mut bench = patient();
+    let [child] = bench.delegate(ROOT, json!({"goal": "a"}));
+    bench.settle(child, failed(Retry::Never));
+    bench.settle(child, alone(Retry::Forbidden));
+    assert_eq!(bench.status(child), Status::Failed);
+}
+
+#[test]
+fn a_person_who_watches_can_mend_the_account_while_the_children_wait() {
+    let mut bench = patient();
+    bench.command(|kernel| kernel.set_watched(true));
+    let children = two_children(&mut bench);
+    down_for(&mut bench, 10 * MINUTE_MS, |_| alone(Retry::Account));
+    bench.pass_ms(2 * MINUTE_MS);
+    children.into_iter().for_each(|child| bench.answer(child, "done"));
+    // Alone, the root has nothing to lose, and the session stays open.
+    bench.settle(ROOT, alone(Retry::Account));
+    assert_eq!(bench.status(ROOT), Status::Failed);
 }

@@ -18,3 +18,17 @@ fn a_watcher_is_asked_in_an_unattended_run_without_limit_until_they_leave() {
     assert_eq!(bench.last_result(ROOT), "Denied: the user left without responding.");
     assert!(bench.is_asking_model(ROOT));
 }
+
+#[test]
+fn only_a_root_that_delegates_or_waits_for_a_person_expects_long_pauses() {
+    let mut bench = Bench::usual();
+    for is_watched in [true, false] {
+        bench.command(|kernel| kernel.set_watched(is_watched));
+        bench.call(ROOT, "list_subagents", json!({}));
+        assert_eq!(bench.ask(ROOT).may_wait, is_watched);
+    }
+    let [child] = bench.delegate(ROOT, json!({"goal": "a"}));
+    assert!(!bench.ask(child).may_wait);
+    bench.answer(child, "done");
+    assert!(bench.ask(ROOT).may_wait);
+}

@@ -51,6 +51,9 @@ struct OpenCall {
 
 impl Decoder for Stream {
     fn event(&mut self, chunk: &Value, draft: &mut Draft<'_>) -> Result<(), Failure> {
+        if draft.stops_for_ollama && chunk["system_fingerprint"] == "fp_ollama" {
+            return Err(Failure::Ollama);
+        }
         if let usage @ Value::Object(_) = &chunk["usage"] {
             draft.note_charge(usage);
             draft.tokens.input = count(&usage["prompt_tokens"]);

@@ -137,7 +137,7 @@ async fn check_setup(
     let Some(inventory) = findings.pass("configuration", inventory) else { return };
     let found = format!("{}, mode {}", context.home.config_file().display(), settings.mode);
     findings.add("configuration", Health::Ok, found);
-    check_model(findings, &inventory, settings).await;
+    check_model(findings, &inventory, settings, is_live).await;
 
     let problems = inventory.check().await;
     let agents = counted(inventory.agents.iter().count() as u64, "agent");
@@ -183,15 +183,22 @@ async fn check_language_servers(findings: &mut Findings, settings: &Settings) {
     }
 }
 
-async fn check_model(findings: &mut Findings, inventory: &Inventory, settings: &Settings) {
+async fn check_model(findings: &mut Findings, inventory: &Inventory, settings: &Settings, is_live: bool) {
     let Some(model) = findings.pass("model", settings.model().map_err(Failure::usage)) else {
         return;
     };
     let endpoint = inventory.endpoint(&model).await.map_err(Failure::from);
     let Some(endpoint) = findings.pass("model", endpoint) else { return };
     let name = endpoint.name();
-    if findings.pass("model", inventory.probe(&endpoint).await.map_err(Failure::from)).is_some() {
-        findings.add("model", Health::Ok, format!("{name}, whose server answers"));
+    match inventory.probe(&endpoint).await.map_err(Failure::from) {
+        Ok(true) => findings.add("model", Health::Ok, format!("{name}, whose server answers")),
+        // The conversation shows whether it works.
+        _ if is_live => findings.add("model", Health::Ok, name),
+        Ok(false) => {
+            let note = "whose server answers but lists no models; --live checks the key and URL";
+            findings.add("model", Health::Ok, format!("{name}, {note}"));
+        }
+        Err(failure) => findings.add("model", Error, failure.message),
     }
     for (is_unknown, loss) in [
         (endpoint.price.is_none(), "price is unknown, so cost limits cannot hold"),

@@ -76,7 +76,7 @@ struct Trailing {
 pub(super) async fn execute(context: &Context, arguments: Arguments) -> Result<(), Failure> {
     let Arguments { name, server: mut words, mut options } = arguments;
     let is_json = |word: &str| word == "-" || word.trim_start().starts_with(['{', '"']);
-    if is_url(&name) {
+    if url_of(&name).is_some() {
         return Err(Failure::usage("put a name before the URL: `musher mcp add NAME URL`"));
     }
     let name = if is_json(&name) {
@@ -96,7 +96,9 @@ pub(super) async fn execute(context: &Context, arguments: Arguments) -> Result<(
     let (mut servers, later) = match after_dashes(&words) {
         [] if options.url.is_some() => (one(json!({})), Options::default()),
         [] => return Err(Failure::usage("give a URL, a command or JSON after the name")),
-        [url, rest @ ..] if is_url(url) => (one(json!({ "url": url })), trailing(rest)?),
+        [word, rest @ ..] if url_of(word).is_some() && !context.cwd.join(word).exists() => {
+            (one(json!({ "url": url_of(word) })), trailing(rest)?)
+        }
         [json, rest @ ..] if is_json(json) => {
             let json = if json == "-" { read_input().await? } else { json.clone() };
             (NewServer::all_in(&json, name.as_deref()).map_err(Failure::usage)?, trailing(rest)?)
@@ -125,8 +127,22 @@ pub(super) async fn execute(context: &Context, arguments: Arguments) -> Result<(
     Ok(())
 }
 
-fn is_url(word: &str) -> bool {
-    word.starts_with("https://") || word.starts_with("http://")
+/// The URL that `word` means, also if it was typed without a scheme, as in `localhost:3000/mcp`.
+fn url_of(word: &str) -> Option<String> {
+    let authority = word.split(['/', '?']).next().unwrap_or_default();
+    let with_port = authority.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
+    let host = with_port.map_or(authority, |(host, _)| host);
+    let is_word = |text: &str| !text.is_empty() && text.chars().all(|c| c.is_ascii_alphabetic());
+    // Without a path, `server.py` would be a domain.
+    let is_domain = authority != word
+        && host.rsplit_once('.').is_some_and(|(name, ending)| !name.is_empty() && is_word(ending));
+    let is_here = ["localhost", "127.0.0.1", "0.0.0.0", "[::1]"].contains(&host);
+    match word.split_once("://") {
+        Some((scheme, rest)) if is_word(scheme) => Some(format!("{}://{rest}", scheme.to_lowercase())),
+        _ if !host.chars().all(|c| c.is_ascii_alphanumeric() || "-._:[]".contains(c)) => None,
+        _ if is_here && host != word => Some(format!("http://{word}")),
+        _ => (with_port.is_some() || is_domain).then(|| format!("https://{word}")),
+    }
 }
 
 fn after_dashes(words: &[String]) -> &[String] {
@@ -152,7 +168,7 @@ impl Options {
                  URL, which often ends in /mcp",
             ));
         }
-        entry.extend(self.url.clone().map(|url| ("url".into(), url.into())));
+        entry.extend(self.url.clone().map(|url| ("url".into(), url_of(&url).unwrap_or(url).into())));
         let mut set = |table: &str, key: &str, value: Value| {
             let table = entry.entry(table).or_insert(Value::Null);
             if !table.is_object() {
@@ -182,5 +198,24 @@ impl Options {
             set("oauth", "callbackPort", port.into());
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::url_of;
+
+    #[test]
+    fn an_address_without_a_scheme_is_a_url_and_a_program_is_not() {
+        for here in ["localhost:3000/mcp", "localhost/mcp", "127.0.0.1:80", "[::1]:80/mcp"] {
+            assert_eq!(url_of(here), Some(format!("http://{here}")));
+        }
+        for far in ["mcp.example.com/mcp", "box:8443/mcp"] {
+            assert_eq!(url_of(far), Some(format!("https://{far}")));
+        }
+        assert_eq!(url_of("HTTPS://h.test/A").as_deref(), Some("https://h.test/A"));
+        for other in ["npx", "server.py", "./a.b/c", ".venv/bin/x", "py3.12/bin/x", r#"{"url":"http://h"}"#] {
+            assert_eq!(url_of(other), None, "{other}");
+        }
     }
 }

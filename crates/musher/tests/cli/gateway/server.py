@@ -55,8 +55,6 @@ def result(method, params):
     if method == "tools/call":
         return {"content": [{"type": "text", "text": call(params["name"], params["arguments"])}]}
     if method == "prompts/list":
-        if os.path.exists("listed"):
-            open("listed", "w").close()
         return {"prompts": [{"name": "review", "arguments": [{"name": "file", "required": True}]}]}
     if method == "prompts/get":
         text = f"Review {params['arguments']['file']}"

@@ -43,30 +43,17 @@ fn assert_prefix_is_kept(stage: &Stage) {
 }
 
 #[test]
-fn an_agent_hears_once_of_a_server_that_comes_up_and_of_changed_tools() {
-    let stage = stage(0, |_, request, _| match request.turn() {
-        1 => Some(Response::calls([late("change")])),
-        2 => Some(Response::calls([late("fresh"), late("old")])),
+fn an_agent_hears_of_a_server_that_is_down_and_once_of_changed_tools() {
+    let stage = stage(0, |goal, request, _| match (goal, request.turn()) {
+        ("root", 0) => Some(Response::calls([late("change")])),
+        ("root", 1) => Some(Response::calls([late("fresh"), late("old")])),
         _ => None,
     });
-    stage.project.write("down", "");
-    let mut client = stage.stdio().begin();
-    client.event("tree.idle");
-    let server = client.call("mcp.list", json!({}))["servers"][0].clone();
-    assert_mentions(server["problem"].as_str().unwrap(), &["the database is down"]);
-
-    // The server is tried again after 10 s. It opens this FIFO when it is asked for its prompts.
-    stage.shell("mkfifo listed; rm down; cat listed; rm listed");
-    client.call("command.list", json!({}));
-    client.prompt("again");
-    client.event("tree.idle");
-
+    run(&stage, &[]);
     let requests = stage.server.requests();
-    assert_mentions(&requests[0].system, &["`s` is unavailable"]);
-    let [_, _, up, changed] = requests[3].user_texts()[..] else {
-        panic!("{:?}", requests[3].user_texts())
+    let [_, changed] = requests[2].user_texts()[..] else {
+        panic!("{:?}", requests[2].user_texts())
     };
-    assert_mentions(up, &["`s` is available", "mcp__s__weather", "Quote in euros."]);
     assert_mentions(
         changed,
         &["call_tool: mcp__s__fresh.", "call_tool: mcp__s__put.", "no longer has: mcp__s__old."],
@@ -76,6 +63,13 @@ fn an_agent_hears_once_of_a_server_that_comes_up_and_of_changed_tools() {
     assert_eq!(results[..2], ["change x", "fresh x"]);
     assert_mentions(&results[2], &["does not have `mcp__s__old`"]);
     assert_prefix_is_kept(&stage);
+
+    stage.project.write("down", "");
+    let mut client = stage.stdio().begin();
+    client.event("tree.idle");
+    let server = client.call("mcp.list", json!({}))["servers"][0].clone();
+    assert_mentions(server["problem"].as_str().unwrap(), &["the database is down"]);
+    assert_mentions(&stage.server.requests()[3].system, &["`s` is unavailable"]);
 }
 
 #[test]
@@ -104,7 +98,7 @@ fn a_few_tools_are_listed_and_two_hundred_are_found() {
 #[test]
 fn allow_lists_rules_hooks_and_read_only_mode_hold_for_tools_that_are_found() {
     let stage = stage(195, |_, request, _| match request.turn() {
-        0 => Some(find("mcp__s__old mcp__s__put")),
+        0 => Some(find("mcp__s__old mcp__s__put mcp__s__spare_1")),
         1 => Some(Response::calls(
             ["old", "spare_1", "spare_2", "spare_3", "put", "weather"].map(late),
         )),
@@ -122,6 +116,7 @@ fn allow_lists_rules_hooks_and_read_only_mode_hold_for_tools_that_are_found() {
         panic!()
     };
     assert!(found.contains("mcp__s__put") && !found.contains("mcp__s__old"), "{found}");
+    assert!(!found.contains("mcp__s__spare_1\""), "{found}");
     assert_mentions(old, &["You have no tool named"]);
     assert_mentions(denied, &["denies"]);
     assert_mentions(asked, &["needs the user's approval"]);

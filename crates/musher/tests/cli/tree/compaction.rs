@@ -69,10 +69,11 @@ fn a_summary_that_is_cut_off_or_is_a_call_never_replaces_the_history() {
         let report = scene.run(i32::from(!is_mended));
         if is_mended {
             assert_mentions(scene.server.requests()[4].task(), &["Whole notes."]);
-            assert_eq!(report["usage"]["output_tokens"], 50);
         } else {
             assert_mentions(text(&report["error"]), &["cut off", "max_output_tokens"]);
         }
+        let (usage, requests) = (&report["usage"], scene.server.requests().len());
+        assert_eq!([&usage["requests"], &usage["output_tokens"]], [requests, 10 * requests]);
         assert!(scene.server.requests().iter().all(|it| !it.body.contains("Half a not")));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicBool, Ordering::Relaxed},
+    atomic::{AtomicBool, AtomicU16, Ordering::Relaxed},
 };
 
 use musher_testkit::{Finish, Gate};
@@ -105,6 +105,27 @@ fn a_wait_of_a_day_ends_the_run_with_the_cause_and_a_resume_carries_on_every_age
     is_spent.store(false, Relaxed);
     let resumed = scene.musher(&["run", "--json", "-c"]).expect_code(0).json();
     assert_eq!([0, 1].map(|at| text(&resumed["agents"][at]["status"])), ["completed"; 2]);
+}
+
+#[test]
+fn spent_credit_and_then_a_refused_key_cost_no_agent_its_work() {
+    let status = Arc::new(AtomicU16::new(429));
+    let account = Arc::clone(&status);
+    let scene = Scene::new(move |request| match (step(request), account.load(Relaxed)) {
+        (("root", 0), _) => delegate_all(&["a", "b"]),
+        (_, 429) => Response::status(429, json!({ "error": { "code": "insufficient_quota" } })),
+        (_, 401) => Response::status(401, "{}"),
+        _ => Response::text("done"),
+    });
+    let stopped = scene.musher(&["run", "root"]).expect_code(1);
+    assert_mentions(&stopped.stderr, &["Add credit", "musher run --resume"]);
+    status.store(401, Relaxed);
+    let stopped = scene.musher(&["run", "-c"]).expect_code(1);
+    assert_mentions(&stopped.stderr, &["key was refused", "musher run --resume"]);
+
+    status.store(200, Relaxed);
+    let resumed = scene.musher(&["run", "--json", "-c"]).expect_code(0).json();
+    assert_eq!(each(&resumed["agents"], "status"), json!(["completed", "completed"]));
 }
 
 #[test]

@@ -48,15 +48,16 @@ fn a_model_that_fails_for_good_gives_way_to_its_fallbacks_for_that_task() {
 }
 
 #[test]
-fn one_childs_rate_limit_holds_back_its_siblings_visibly() {
+fn one_childs_refusal_holds_back_its_siblings_with_its_true_cause() {
     let scene = Scene::new(|request| match (request.index, step(request)) {
         (_, ("root", 0)) => delegate_all(&["a", "b", "c"]),
-        (1, _) => Response::status(429, "{}").header("retry-after-ms", 300),
+        (1, _) => Response::status(503, "{}").header("retry-after-ms", 300),
         _ => Response::text("done"),
     })
     .with("providers.mock.max_concurrent_requests = 1");
     let run = scene.musher(&["run", "root"]).expect_code(0);
-    assert_mentions(&run.stderr, &["retry 1", "rate limited"]);
+    assert_mentions(&run.stderr, &["retry 1", "waiting 0."]);
+    assert!(!run.stderr.contains("rate limited"), "{}", run.stderr);
     assert_eq!(scene.server.requests().len(), 6);
 }
 
@@ -124,6 +125,7 @@ fn an_image_that_the_server_refuses_is_left_out_and_the_run_goes_on() {
             &["refused", "a.png"],
         );
         assert_eq!(scene.server.requests().len(), 3);
+        assert_eq!(scene.run(0)["usage"]["requests"], 3);
     }
 }
 

@@ -50,6 +50,7 @@ pub(super) struct Ledger {
     assignments: u32,
     confirmed_usd: f64,
     is_spending_refused: bool,
+    is_stranded: bool,
     /// Who has just begun to steer or stop someone. The next record shows whom.
     controller: Option<AgentId>,
     /// The actions that may have changed something, by serial.
@@ -229,6 +230,7 @@ impl Ledger {
             Record::Retrying { attempt, wait_ms, .. } => self.retry(id, *attempt, *wait_ms, tally),
             Record::Stalled { wait_ms, .. } => self.stall(id, *wait_ms, tally),
             Record::Stranded(_) => tally.note("stranded"),
+            Record::Spent(_) => unreachable!("no operation here uses more than it tells"),
             Record::Overflowed { .. } => self.overflow(id, tally),
             Record::Compacted(compaction) => self.compact(id, compaction, tally),
             Record::FellBack { model, .. } => self.fall_back(id, model, tally),

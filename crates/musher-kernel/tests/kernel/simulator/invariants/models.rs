@@ -58,10 +58,12 @@ impl Ledger {
             Record::Replied(_) | Record::Compacted(_) | Record::Halted | Record::Ending { .. } => {
                 self.task_mut(id).outage_at = None;
             }
+            Record::Stranded(_) => self.is_stranded = true,
             Record::Reopened => {
-                for id in self.ids_where(|agent| agent.task.outage_at.is_some()) {
+                let was_stranded = std::mem::take(&mut self.is_stranded);
+                for id in self.ids_where(|it| it.task.outage_at.is_some() || (was_stranded && it.is_live())) {
                     let task = self.task_mut(id);
-                    (task.outage_at, task.fallbacks) = (Some(at), Vec::new());
+                    (task.outage_at, task.fallbacks) = (task.outage_at.and(Some(at)), Vec::new());
                     task.forget_failures();
                 }
             }
