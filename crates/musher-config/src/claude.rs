@@ -23,15 +23,8 @@ const FILES: [&str; 2] = ["settings.json", "settings.local.json"];
 const MAX_REPORTED: usize = 10;
 
 /// Claude Code's tools that Musher lacks, so that a rule against one has nothing to stop.
-const ABSENT_TOOLS: [&str; 7] = [
-    "websearch",
-    "notebookedit",
-    "notebookread",
-    "powershell",
-    "slashcommand",
-    "enterplanmode",
-    "exitplanmode",
-];
+const ABSENT_TOOLS: [&str; 6] =
+    ["notebookedit", "notebookread", "powershell", "slashcommand", "enterplanmode", "exitplanmode"];
 /// What builds and package managers keep, besides dependency folders. People deny these to spare the
 /// model's context, and expect their commands to go on working.
 const GENERATED: [&str; 12] = [

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use musher_protocol::{
     Abilities, Api, Dialect, Effort, HookPoint, Limits, McpServer, Mode, Permissions, Platform,
-    Sampling, SandboxSettings, WorktreeSettings,
+    Sampling, SandboxSettings, SearchApi, WorktreeSettings,
     keys::{COUNT, Merge::*, Shape, Shape::*, Untrusted::*, variants},
     limits::MAX_CHECK_S,
     table,
@@ -44,6 +44,8 @@ table! {
         worktree: WorktreeSettings => Table(WorktreeSettings::KEYS);
         /// A model server, or changes to a preset.
         providers: BTreeMap<String, ProviderTable> => Named(&Table(ProviderTable::KEYS));
+        /// The service that `web_search` asks. Without one, the model's provider searches if it can.
+        search: Option<SearchTable> => Table(SearchTable::KEYS);
         /// An MCP server. Agents call its tools as `mcp__NAME__TOOL`.
         mcp_servers: BTreeMap<String, McpServerTable> => Entries(McpServerTable::KEYS);
         /// A language server, or changes to a preset.
@@ -125,6 +127,18 @@ table! {
         sampling: Sampling => Flattened(Sampling::KEYS);
         /// Replaces the top-level `fallback` for this model.
         fallback: Option<Vec<String>> => List(&Text);
+    }
+}
+
+table! {
+    /// The `[search]` table.
+    pub(crate) struct SearchTable {
+        /// The service. Required.
+        api: Option<SearchApi> => OneOf(variants::<SearchApi>);
+        /// The URL before the API's own path. Required for `searxng`.
+        base_url: Option<String> => Url;
+        /// The environment variable that holds the key. Default: `BRAVE_API_KEY` or `TAVILY_API_KEY`.
+        api_key_env: Option<String> => VariableName;
     }
 }
 

@@ -1,6 +1,8 @@
 //! One provider: its table laid over its preset.
 
-use musher_protocol::{Access, Api, Dialect, KeySource, OAuthSettings, Platform, Secret, limits::OLLAMA_WINDOW};
+use musher_protocol::{
+    Access, Api, Dialect, KeySource, OAuthSettings, Platform, Secret, limits::OLLAMA_WINDOW,
+};
 use url::{Host, Url};
 
 use crate::{
@@ -68,7 +70,13 @@ impl<'a> Provider<'a> {
 
     pub(crate) fn access(&self) -> Result<Access, String> {
         let (headers, extra_body) = (self.headers()?, self.extra_body()?);
-        Ok(Access { platform: self.platform(), region: self.region()?, headers, extra_body, searches: false })
+        Ok(Access {
+            platform: self.platform(),
+            region: self.region()?,
+            headers,
+            extra_body,
+            searches: false,
+        })
     }
 
     pub(crate) fn given_url(&self) -> Option<&str> {

@@ -13,7 +13,7 @@ use musher_protocol::{
 use toml::Value;
 
 use crate::{
-    ConfigError, Env, Home, Trust,
+    ConfigError, Env, Home, Search, Trust,
     catalogue::{Catalogue, Facts},
     claude,
     cloud_files::CloudFiles,
@@ -61,6 +61,8 @@ pub struct Settings {
     pub sandbox: SandboxSettings,
     /// The `[worktree]` table.
     pub worktree: WorktreeSettings,
+    /// Who searches the web.
+    pub search: Search,
     /// MCP servers, custom tools and hooks.
     pub extensions: Extensions,
     /// The MCP servers as they are written, with those that are off or left out.
@@ -141,6 +143,7 @@ impl Settings {
             restrictions: Permissions { allow: Vec::new(), ..permissions(&invocation)? },
             sandbox: config.sandbox,
             worktree: config.worktree,
+            search: Search::new(config.search, env, &mut warnings),
             extensions,
             server_secrets,
             server_entries,
@@ -213,6 +216,7 @@ impl Settings {
     pub fn guarded(&self) -> Guarded {
         let variables = self.key_variables().into_iter().chain(OWN_SECRETS.map(From::from));
         let variables = variables.chain(self.server_secrets.iter().cloned());
+        let variables = variables.chain(self.search.key_variable());
         let headers = self.each_provider().flat_map(|it| Vec::from_iter(it.secret_headers()));
         let headers = headers.map(|(header, _)| header).collect();
         Guarded { paths: self.home.guarded_paths(), variables: variables.collect(), headers }

@@ -144,7 +144,9 @@ impl Kernel {
                 Err(format!(" (the server asks for a wait of {} s; try then)", wait.as_secs()))
             }
             Retry::After(_) => Ok(asked_ms(retry) + self.rng.u64(..=backoff_ms / 4)),
-            Retry::Soon | Retry::Briefly | Retry::Unreachable => Ok(self.rng.u64(backoff_ms / 2..=backoff_ms)),
+            Retry::Soon | Retry::Briefly | Retry::Unreachable => {
+                Ok(self.rng.u64(backoff_ms / 2..=backoff_ms))
+            }
         }
     }
 

@@ -88,8 +88,10 @@ impl Kernel {
 
         self.record(id, Record::Requested);
         let agent = self.state.agent(id);
-        let is_of_this_task = |&child: &AgentId| self.state.task(child).assigned_at >= agent.task.assigned_at;
-        let delegates = agent.has_live_children() || agent.children.last().is_some_and(is_of_this_task);
+        let is_of_this_task =
+            |&child: &AgentId| self.state.task(child).assigned_at >= agent.task.assigned_at;
+        let delegates =
+            agent.has_live_children() || agent.children.last().is_some_and(is_of_this_task);
         let ask = Ask {
             model: agent.model().to_owned(),
             usual_model: agent.spec.backend.name().to_owned(),

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    AgentId, AgentResult, AgentSpec, Approval, Assignment, Backend, Choice, Cost, Denial, Extra, McpKnown,
-    Media, Millis, Mode, Permissions, Profile, Reply, RequestId, Seq, Status, Terms, Tokens,
-    ToolOutput, Usage, Verification, Worktree,
+    AgentId, AgentResult, AgentSpec, Approval, Assignment, Backend, Choice, Cost, Denial, Extra,
+    McpKnown, Media, Millis, Mode, Permissions, Profile, Reply, RequestId, Seq, Status, Terms,
+    Tokens, ToolOutput, Usage, Verification, Worktree,
 };
 
 /// A record in its place in the journal.

@@ -97,7 +97,18 @@ impl Rights {
     pub fn new(mode: Mode, workspace: impl Into<PathBuf>) -> Self {
         let (grants, urls, approved, refused, answer, mcp) = Default::default();
         let (found_urls, model) = Default::default();
-        Self { mode, workspace: workspace.into(), grants, urls, found_urls, model, approved, refused, answer, mcp }
+        Self {
+            mode,
+            workspace: workspace.into(),
+            grants,
+            urls,
+            found_urls,
+            model,
+            approved,
+            refused,
+            answer,
+            mcp,
+        }
     }
 
     /// Whether the person has already agreed to `approval`.

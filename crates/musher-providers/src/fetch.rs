@@ -7,7 +7,13 @@ use musher_protocol::{Endpoint, ModelError, Secret};
 use reqwest::{Method, RequestBuilder, Response};
 use tokio::time::timeout;
 
-use crate::{Providers, address, complaint::{Cause, Complaint}, exchange, failure::Failure, recording::Recording};
+use crate::{
+    Providers, address,
+    complaint::{Cause, Complaint},
+    exchange,
+    failure::Failure,
+    recording::Recording,
+};
 
 /// How long a provider has to answer a probe.
 const PROBE_TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -17,7 +23,11 @@ const MAX_LISTING_BYTES: usize = 16 << 20;
 impl Providers {
     /// Asks the provider for its list of models, to see that it is there and takes the key.
     /// Tells whether it gave one: many servers that work have none.
-    pub async fn probe(&self, endpoint: &Endpoint, key: Option<&Secret>) -> Result<bool, ModelError> {
+    pub async fn probe(
+        &self,
+        endpoint: &Endpoint,
+        key: Option<&Secret>,
+    ) -> Result<bool, ModelError> {
         let key = address::usable(key);
         let probe = async {
             let (url, headers) = (address::probe_url(endpoint)?, address::headers(endpoint, key)?);

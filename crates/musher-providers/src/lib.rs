@@ -1,7 +1,7 @@
 //! Streaming adapters for model APIs. Internal to Musher; no stable API.
 //!
-//! [`Providers::complete`] makes one attempt at one request. Only `transport`, `exchange` and
-//! `fetch` do I/O: a `format` turns a `history` into bytes, and the events of a stream into a
+//! [`Providers::complete`] makes one attempt at one request. Only `transport`, `exchange`,
+//! `fetch` and `search` do I/O: a `format` turns a `history` into bytes, and the events of a stream into a
 //! `draft` reply. `backoff` and `cache` decide when a request may go, and `images`, `schema` and
 //! `omissions` what it holds.
 
@@ -27,6 +27,7 @@ mod omissions;
 mod platform;
 mod recording;
 mod schema;
+mod search;
 mod signature;
 mod sse;
 mod surrogates;
@@ -48,7 +49,7 @@ use crate::{
     recording::Recording,
     transport::Transport,
 };
-pub use crate::{decode::replay, exchange::Deadlines};
+pub use crate::{decode::replay, exchange::Deadlines, search::VendorSearch};
 
 /// Why the model would get only a note in place of `media`, if it would.
 pub fn refusal_of(endpoint: &Endpoint, media: &Media) -> Option<String> {
@@ -113,7 +114,9 @@ impl Providers {
                 provider.truncation.note_ollama();
             } else {
                 left_out.push(
-                    objection.and_then(|it| omissions.concede(&it, &endpoint, &sent)).ok_or(error)?,
+                    objection
+                        .and_then(|it| omissions.concede(&it, &endpoint, &sent))
+                        .ok_or(error)?,
                 );
             }
             on_delta(Delta::Repeated);

@@ -3,6 +3,8 @@
 use musher_protocol::{Api, Endpoint, Platform};
 use serde_json::{Map, Value, json};
 
+use crate::search;
+
 /// The fields that a ChatGPT plan refuses, of those that Musher may send.
 const NOT_ON_A_PLAN: [&str; 5] =
     ["max_output_tokens", "temperature", "top_p", "prompt_cache_retention", "prompt_cache_options"];
@@ -20,6 +22,9 @@ pub(crate) fn adapt(endpoint: &Endpoint, mut body: Value) -> Value {
         _ => {}
     }
     merge(fields, &endpoint.access.extra_body);
+    if endpoint.access.searches {
+        search::turn_on(endpoint.api, fields);
+    }
     body
 }
 

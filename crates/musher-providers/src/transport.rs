@@ -65,7 +65,15 @@ impl Transport {
         let key = (endpoint.provider.clone(), endpoint.base_url.clone(), limit);
         let (hangs_up, backoff, prefixes, omissions, truncation) = Default::default();
         let new = || {
-            Provider { slots: Semaphore::new(limit), hangs_up, backoff, prefixes, omissions, truncation }.into()
+            Provider {
+                slots: Semaphore::new(limit),
+                hangs_up,
+                backoff,
+                prefixes,
+                omissions,
+                truncation,
+            }
+            .into()
         };
         Arc::clone(lock(&self.providers).entry(key).or_insert_with(new))
     }

@@ -13,7 +13,7 @@ use musher_protocol::{Media, Terms};
 use crate::{lock, models::Models};
 
 pub(crate) struct Catalog {
-    pub(crate) settings: Settings,
+    pub(crate) settings: Arc<Settings>,
     pub(crate) instructions: Instructions,
     library: Library,
     pub(crate) models: Arc<Models>,
@@ -36,7 +36,7 @@ fn provider_of(model: &str) -> &str {
 }
 
 impl Catalog {
-    pub(crate) fn load(places: Places, settings: Settings, models: Arc<Models>) -> Self {
+    pub(crate) fn load(places: Places, settings: Arc<Settings>, models: Arc<Models>) -> Self {
         let instructions = Instructions::load(&places);
         let chosen = Mutex::new(settings.chosen_providers.clone());
         Self {

@@ -81,7 +81,9 @@ impl Keys {
                 let command = ["sh", "-c", line].map(String::from);
                 return self.fetch(&command, first_line, refused).await.map(Some).map_err(
                     |cause| {
-                        ModelError::of_account(format!("the api_key_command of `{provider}` {cause}"))
+                        ModelError::of_account(format!(
+                            "the api_key_command of `{provider}` {cause}"
+                        ))
                     },
                 );
             }

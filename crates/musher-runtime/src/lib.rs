@@ -44,6 +44,7 @@ mod tools;
 mod trial;
 mod undo;
 mod unlisted;
+mod web_search;
 
 #[cfg(test)]
 musher_host::keeper_for_tests!();

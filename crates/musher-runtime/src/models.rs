@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use musher_auth::Credentials;
-use musher_config::Settings;
+use musher_config::{ConfigError, Settings};
 use musher_protocol::{
     Cost, Delta, Endpoint, Finish, Message, ModelError, ModelRequest, Reply, Secret, Tokens,
     limits::duration,
@@ -54,7 +54,9 @@ impl Models {
         let Self::Real(providers, keys) = self else { return Ok(true) };
         let key = keys.get(endpoint, None).await?;
         match providers.probe(endpoint, key.as_ref()).await {
-            Err(error) => providers.probe(endpoint, keys.renew(endpoint, key, error).await?.as_ref()).await,
+            Err(error) => {
+                providers.probe(endpoint, keys.renew(endpoint, key, error).await?.as_ref()).await
+            }
             outcome => outcome,
         }
     }
@@ -71,6 +73,17 @@ impl Models {
         &self,
         settings: &Settings,
         model: &str,
+        request: &ModelRequest,
+        on_delta: impl FnMut(Delta<'_>) + Send,
+    ) -> Result<Reply, ModelError> {
+        self.complete_at(settings, settings.endpoint(model), request, on_delta).await
+    }
+
+    /// As [`Models::complete`]. A script needs no `endpoint`.
+    pub(crate) async fn complete_at(
+        &self,
+        settings: &Settings,
+        endpoint: Result<Endpoint, ConfigError>,
         request: &ModelRequest,
         mut on_delta: impl FnMut(Delta<'_>) + Send,
     ) -> Result<Reply, ModelError> {
@@ -91,7 +104,7 @@ impl Models {
             }
         };
         // It could be reached when the agent began, so its key or its provider has gone since.
-        let endpoint = settings.endpoint(model).map_err(|it| ModelError::of_account(it.to_string()))?;
+        let endpoint = endpoint.map_err(|it| ModelError::of_account(it.to_string()))?;
         let key = keys.get(&endpoint, None).await?;
         let deadlines = Deadlines {
             idle: duration(settings.limits.stream_idle_s),

@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex};
 
 use musher_kernel::{Ask, Outcome};
 use musher_protocol::{
-    AgentId, Compaction, Delta, EventBody, Extra, Finish, ModelError, ModelRequest, Profile, Reply, Retry,
-    Spend, Transcript, UpdateKind,
+    AgentId, Compaction, Delta, EventBody, Extra, Finish, ModelError, ModelRequest, Profile, Reply,
+    Retry, Spend, Transcript, UpdateKind,
 };
 use serde_json::{Value, json};
 

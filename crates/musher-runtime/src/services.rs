@@ -21,6 +21,7 @@ use crate::{
     lock,
     models::Models,
     program_pool::Programs,
+    web_search::WebSearch,
 };
 
 /// Different warnings that one session gives.
@@ -79,6 +80,12 @@ impl Services {
         let announce = move |text| {
             person.stream(AgentId::ROOT, EventBody::update(None, UpdateKind::Job, text))
         };
+        let (settings, extras) = (Arc::new(settings), Arc::<Extras>::default());
+        let searcher = WebSearch {
+            settings: settings.clone(),
+            models: models.clone(),
+            extras: extras.clone(),
+        };
         let workspace = Workspace::new(WorkspaceSettings {
             session,
             limits: settings.limits.clone(),
@@ -96,6 +103,7 @@ impl Services {
             layers_dir: home.layers_dir(),
             caches_dir: home.caches_dir(),
             snapshots_dir: home.snapshots_dir(),
+            searcher: Some(Arc::new(searcher)),
             buffers: editor.buffers,
         });
         let catalog = Catalog::load(places(home, &settings, &cwd), settings, Arc::clone(models));
@@ -110,7 +118,7 @@ impl Services {
             catalog,
             workspace: workspace.map_err(Error::usage)?,
             programs: Arc::default(),
-            extras: Arc::default(),
+            extras,
             looked_up: Mutex::default(),
             warnings: Mutex::new(warnings),
         })

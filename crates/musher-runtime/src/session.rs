@@ -9,9 +9,8 @@ use musher_agents::Commands;
 use musher_host::task::blocking;
 use musher_kernel::{Configuration, Kernel, Overview, Refusal, Steered, Submitted};
 use musher_protocol::{
-    Extra,
-    Activity, AgentId, AgentResult, Choice, Event, EventBody, Message, Mode, RequestId, Rights,
-    RunReport, Seq, SessionId, Snapshot, api::Compacted, lock,
+    Activity, AgentId, AgentResult, Choice, Event, EventBody, Extra, Message, Mode, RequestId,
+    Rights, RunReport, Seq, SessionId, Snapshot, api::Compacted, lock,
 };
 use musher_store::Lease;
 use musher_workspace::{Effort, Signals, request::DiffWorktree};

@@ -11,12 +11,14 @@ use musher_host::task::blocking;
 use musher_kernel::{Lineage, Setup, Wanted};
 use musher_protocol::{
     AgentId, Attachment, Backend, CALL_TOOL, Content, DELEGATE_TASK, FIND_TOOLS, McpOffers,
-    Profile, Rights, Terms, ToolSpec,
+    Profile, Rights, Terms, ToolSpec, WEB_SEARCH,
 };
 use musher_workspace::Attacher;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Prompt, mcp, output_schema, programs, prompt, search_agents, services::Services};
+use crate::{
+    Prompt, mcp, output_schema, programs, prompt, search_agents, services::Services, web_search,
+};
 
 const DEFAULT_AGENT: &str = "default";
 
@@ -166,7 +168,7 @@ impl Services {
         let (tools, offers) = match (&backend, attached.media.first()) {
             (Backend::Model(model), _) => {
                 catalog.check_media(model, &attached.media)?;
-                self.tools(agents, definition, can_delegate).await
+                self.tools(agents, definition, model, can_delegate).await
             }
             (Backend::Program(_), None) => Default::default(),
             (Backend::Program(_), Some(media)) => {
@@ -241,9 +243,13 @@ impl Services {
         &self,
         agents: &Agents,
         definition: &Definition,
+        model: &str,
         can_delegate: bool,
     ) -> (Vec<ToolSpec>, McpOffers) {
         let mut tools = self.workspace.specs();
+        if !web_search::is_available(&self.catalog.settings, model) {
+            tools.retain(|tool| tool.name != WEB_SEARCH);
+        }
         let search = agents.needs_search().then_some(search_agents::TOOL);
         let of_tree = musher_kernel::builtin_tools().chain(search);
         let usable = of_tree.filter(|tool| can_delegate || !tool.comes_with(DELEGATE_TASK));

@@ -293,7 +293,8 @@ impl Responder {
 
     fn show(&self, http: HttpRequest) -> (Response, Vec<Action>) {
         let mut log = self.log.lock();
-        let (status, body) = log.pages.get(page_of(&http).0).cloned().unwrap_or((404, String::new()));
+        let (status, body) =
+            log.pages.get(page_of(&http).0).cloned().unwrap_or((404, String::new()));
         log.visits.push(http);
         (Response::status(status, ""), vec![Action::Send(body)])
     }

@@ -37,6 +37,7 @@ mod tools;
 mod tree;
 mod undo;
 mod watch;
+mod web_search;
 mod workspace;
 mod worktree;
 
@@ -48,6 +49,7 @@ pub use settings::{Buffers, NetworkSettings, WorkspaceSettings};
 pub use shared::Workspace;
 pub use tool::Signals;
 pub use tools::builtin_tools;
+pub use web_search::Searcher;
 pub use worktree::check_git_version;
 
 #[cfg(test)]

@@ -54,7 +54,7 @@ impl Call {
             (false, false) => self.look(Effort::Thorough, named).await,
         }
         self.shared.secrets.mask_output(output);
-        let is_custom = self.shared.settings.extensions.tools.iter().any(|it| it.name == tool);
+        let is_custom = self.shared.settings.is_custom(tool);
         let has_left = |arguments: Value| arguments["unsandboxed"] == true;
         if output.is_error
             && (is_command || is_custom)

@@ -54,8 +54,17 @@ pub struct WorkspaceSettings {
     pub credentials: Credentials,
     /// The MCP servers that have lately failed to start, in any session.
     pub failed_starts: FailedStarts,
+    /// Answers `web_search`.
+    pub searcher: Option<Arc<dyn crate::Searcher>>,
     /// The buffers of the editor that the session is open in.
     pub buffers: Option<Arc<dyn Buffers>>,
+}
+
+impl WorkspaceSettings {
+    /// Whether a custom tool has this name. It then replaces a built-in one.
+    pub(crate) fn is_custom(&self, name: &str) -> bool {
+        self.extensions.tools.iter().any(|tool| tool.name == name)
+    }
 }
 
 pub(crate) type Environment = BTreeMap<String, String>;

@@ -42,6 +42,7 @@ impl Default for WorkspaceSettings {
             extensions: Default::default(),
             credentials: Credentials::at(PathBuf::new()),
             failed_starts: Default::default(),
+            searcher: None,
             buffers: None,
         }
     }

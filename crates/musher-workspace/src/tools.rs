@@ -9,6 +9,7 @@ use crate::{
     fetch, files, lsp, search,
     shared::Shared,
     tool::{Call, Tool, ToolResult},
+    web_search,
 };
 
 /// In the order that the model sees.
@@ -22,6 +23,7 @@ static TOOLS: &[Entry] = &[
     entry::<commands::job_output::JobOutput>(),
     entry::<commands::job_kill::JobKill>(),
     entry::<fetch::Fetch>(),
+    entry::<web_search::WebSearch>(),
     entry::<lsp::tool::Lsp>(),
     entry::<skill::LoadSkill>(),
     entry::<find_tools::FindTools>(),
@@ -56,8 +58,9 @@ impl Workspace {
 }
 
 /// The built-in tool that `action` uses. A task's `verify` command counts as a call of `bash`.
-pub(crate) fn declaration(action: &Action) -> Option<BuiltinTool> {
+pub(crate) fn declaration(shared: &Shared, action: &Action) -> Option<BuiltinTool> {
     match action {
+        Action::Call { name, .. } if shared.settings.is_custom(name) => None,
         Action::Call { name, .. } => builtin_tools().find(|tool| tool.name == name),
         Action::Verify(_) => Some(commands::bash::Bash::DECLARATION),
         Action::Merge(..) => None,
@@ -70,7 +73,9 @@ fn offered(shared: &Shared) -> impl Iterator<Item = &'static BuiltinTool> {
 
 /// Runs a built-in, MCP or custom tool.
 pub(crate) async fn call(call: Call, name: &str, arguments: String) -> ToolResult {
-    let Some(entry) = TOOLS.iter().find(|entry| entry.tool.name == name) else {
+    let Some(entry) =
+        TOOLS.iter().find(|entry| entry.tool.name == name && !call.shared.settings.is_custom(name))
+    else {
         if name.starts_with(MCP_PREFIX) {
             return Box::pin(mcp::run(&call, name, arguments)).await;
         }
@@ -98,8 +103,8 @@ mod tests {
 
     /// Those that every session has.
     fn specs() -> Vec<ToolSpec> {
-        let usual =
-            builtin_tools().filter(|tool| !matches!(tool.name, "lsp" | "skill" | "find_tools"));
+        let usual = builtin_tools()
+            .filter(|tool| !matches!(tool.name, "lsp" | "skill" | "find_tools" | "web_search"));
         usual.map(|tool| tool.spec()).collect()
     }
 

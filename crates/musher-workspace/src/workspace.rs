@@ -25,7 +25,8 @@ impl Workspace {
         let settings = Arc::new(settings);
         let WorkspaceSettings { permissions, guarded, extensions, workspace, project, .. } =
             &*settings;
-        let tools: Vec<_> = tools::builtin_tools().map(|tool| tool.name).collect();
+        let tools = tools::builtin_tools().map(|tool| tool.name);
+        let tools = Vec::from_iter(tools.filter(|name| !settings.is_custom(name)));
         let policy = Policy::new(permissions, guarded, &tools, extensions, workspace, project)?
             .with_hosts(&settings.sandbox.hosts)
             .with_worktrees(&settings.worktrees_dir);
@@ -60,7 +61,7 @@ impl Workspace {
         let call = Call { shared: Arc::clone(&self.shared), agent, serial, rights, signals };
         call.masking(
             &action,
-            tools::declaration(&action),
+            tools::declaration(&self.shared, &action),
             Box::pin(self.act_between_hooks(&call, &action)),
         )
         .await
@@ -82,8 +83,9 @@ impl Workspace {
         }
         // Protected paths are put right before any hook runs.
         let (guards, work) = (&self.shared.undo.guards, Box::pin(dispatch(call.clone(), action)));
-        let mut outcome =
-            guards.around(agent, call.serial, rights, concern(action), cancel, work).await;
+        let mut outcome = guards
+            .around(agent, call.serial, rights, concern(&self.shared, action), cancel, work)
+            .await;
         if let ToolOutcome::Done(output) = &mut outcome {
             self.after_tool(agent, rights, &name, &arguments, cancel, output).await;
         }
@@ -119,8 +121,8 @@ impl Workspace {
 }
 
 /// What `action` may have to do with protected paths.
-fn concern(action: &Action) -> Concern {
-    match tools::declaration(action) {
+fn concern(shared: &Shared, action: &Action) -> Concern {
+    match tools::declaration(shared, action) {
         _ if matches!(action, Action::Merge(..)) => Concern::Edit,
         Some(tool) if tool.kind == ToolKind::Edit => Concern::Edit,
         Some(tool) if tool.companion_of == Some(shell::NAME) => Concern::Job,
@@ -129,7 +131,7 @@ fn concern(action: &Action) -> Concern {
 }
 
 async fn dispatch(call: Call, action: &Action) -> ToolOutcome {
-    if tools::declaration(action).is_none_or(|tool| tool.kind == ToolKind::Run)
+    if tools::declaration(&call.shared, action).is_none_or(|tool| tool.kind == ToolKind::Run)
         && let Err(cause) = worktree::refresh(&call.shared, &call.rights.workspace).await
     {
         return ToolOutcome::Done(ToolOutput::error(format!("The call did not run: {cause}.")));

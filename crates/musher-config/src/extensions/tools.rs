@@ -1,6 +1,6 @@
 //! A `[tools.NAME]` table.
 
-use musher_protocol::{CustomTool, MCP_PREFIX};
+use musher_protocol::{CustomTool, MCP_PREFIX, WEB_SEARCH};
 use serde_json::{Value, json};
 
 use super::variables::Scope;
@@ -28,7 +28,9 @@ pub(super) fn build(
         ));
     }
     let lowercase = name.to_ascii_lowercase();
-    if builtin.contains(&&*lowercase) || lowercase.starts_with(MCP_PREFIX) {
+    // The user's own search takes the place of Musher's.
+    let is_taken = builtin.contains(&&*lowercase) && lowercase != WEB_SEARCH;
+    if is_taken || lowercase.starts_with(MCP_PREFIX) {
         return Err("Musher uses that name; rename it".into());
     }
     let table = table.clone();

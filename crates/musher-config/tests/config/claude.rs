@@ -26,9 +26,10 @@ fn each_rule_is_carried_over_as_claude_code_reads_it() {
         ("grep (~/notes)", "read(~/notes)"),
         ("WebFetch(domain:*.example.com)", "fetch(domain:*.example.com)"),
         ("WebFetch", "fetch"),
+        ("WebSearch", "web_search"),
         ("mcp__db", "mcp__db"),
     ] {
-        world.write(FILE, denying(&[written, "WebSearch"]));
+        world.write(FILE, denying(&[written, "SlashCommand"]));
         assert_eq!(denied(&world), (vec![rule.into()], Vec::new()));
     }
 }

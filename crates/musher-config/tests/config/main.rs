@@ -10,6 +10,7 @@ mod language_servers;
 mod layers;
 mod mcp_json;
 mod models;
+mod search;
 mod server_file;
 mod trust;
 

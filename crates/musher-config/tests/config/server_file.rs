@@ -200,7 +200,8 @@ fn a_projects_file_gets_a_variable_in_place_of_each_secret() {
     let warnings = world.files()[1].add(servers, &world.env()).unwrap().1;
     let text = world.text(PROJECT_FILE);
     assert!(!text.contains("hush") && !warnings.concat().contains("hush"), "{text}");
-    for kept in ["Bearer ${MCP_FAR_TOKEN}", "team=dogs", "${MINE}", "${DOCS_TOKEN}", "debug", "80"] {
+    for kept in ["Bearer ${MCP_FAR_TOKEN}", "team=dogs", "${MINE}", "${DOCS_TOKEN}", "debug", "80"]
+    {
         assert_says(&text, kept);
     }
     assert_eq!(warnings.len(), 8, "{warnings:?}");

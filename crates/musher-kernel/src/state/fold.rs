@@ -10,7 +10,8 @@ use musher_protocol::{
 
 use super::{
     Agent, Answers, BeforePrompt, Call, Inbox, Need, OpenRequest, Outage, Phase, PromptTally,
-    Question, Stage, State, Task, Turn, urls::{note_found, note_urls},
+    Question, Stage, State, Task, Turn,
+    urls::{note_found, note_urls},
 };
 
 /// Different denials that one task lists.

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use musher_protocol::{
     AgentId, AgentSpec, Assignment, BuiltinTool, Content, DELEGATE_TASK, Effort, Mode, Record,
-    Slot, Source, Terms, ToolKind, Until, Wait, Worktree, keys::variants, parse_arguments, text::headline,
+    Slot, Source, Terms, ToolKind, Until, Wait, Worktree, keys::variants, parse_arguments,
+    text::headline,
 };
 use schemars::{JsonSchema, Schema};
 use serde::Deserialize;

@@ -7,6 +7,7 @@ mod histories;
 mod media;
 mod omissions;
 mod schemas;
+mod search;
 mod settings;
 mod streams;
 mod truncation;

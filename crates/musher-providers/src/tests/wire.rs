@@ -135,7 +135,8 @@ async fn a_stream_that_goes_wrong_is_never_a_success() {
     assert_fails(Response::raw([""]), soon, "without a finish reason").await;
     assert_fails(text.clone().finish(kit::Finish::Other("error")), soon, "gave up").await;
     assert_fails(text.clone().and_cut(), soon, "connection broke").await;
-    assert_fails(text.clone().and_raw("data: {oops\n\n"), Retry::Briefly, "cannot read this event").await;
+    assert_fails(text.clone().and_raw("data: {oops\n\n"), Retry::Briefly, "cannot read this event")
+        .await;
     assert_fails(text.clone().and_error("overloaded_error", "Busy"), soon, "Busy").await;
     assert_fails(text.and_error("invalid_request_error", "Bad"), Retry::Never, "Bad").await;
 }

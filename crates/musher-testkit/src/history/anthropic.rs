@@ -26,7 +26,7 @@ impl History {
         blocks.into_iter().try_for_each(check_anthropic_block)?;
 
         self.system = text_of(&body["system"]);
-        for tool in tools {
+        for tool in tools.iter().filter(|it| it["type"] != "web_search_20250305") {
             self.push_tool(Api::Anthropic, tool, &tool["input_schema"])?;
         }
         for message in messages {

@@ -8,7 +8,7 @@ impl History {
         require(body["store"] == false, "this server stores nothing")?;
         require(body["max_output_tokens"].as_u64().is_none_or(|cap| cap >= 16), "a cap below 16")?;
         self.system = text_of(&body["instructions"]);
-        for tool in list(&body["tools"]) {
+        for tool in list(&body["tools"]).iter().filter(|it| it["type"] != "web_search") {
             require(tool["type"] == "function", "a tool needs a type")?;
             self.push_tool(Api::OpenaiResponses, tool, &tool["parameters"])?;
         }

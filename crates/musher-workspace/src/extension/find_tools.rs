@@ -34,7 +34,8 @@ impl Tool for FindTools {
         let offers = join_all(scope.servers.keys().map(|server| servers.offer(server)));
         let offers = call.signals.cancel.run_until_cancelled(offers).await.ok_or(CUT_OFF)?;
         let tools = offers.iter().flatten().flat_map(|offer| &offer.tools);
-        let verdict = |it: &ToolSpec| call.shared.policy.mcp_tool(&it.name, it.changes, &call.rights);
+        let verdict =
+            |it: &ToolSpec| call.shared.policy.mcp_tool(&it.name, it.changes, &call.rights);
         let tools =
             tools.filter(|it| scope.allows(&it.name) && !matches!(verdict(it), Verdict::Deny(_)));
 

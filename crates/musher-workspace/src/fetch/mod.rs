@@ -25,6 +25,7 @@ use crate::{
     media,
     network::{Route, address},
     tool::{Call, Halt, Tool, ToolResult},
+    web_search,
 };
 
 /// The longest that one call takes, redirects and conversion included.
@@ -99,8 +100,10 @@ async fn follow(call: &Call, first: &Url, first_rights: &Rights) -> ToolResult<D
     let on_first_host = Call { rights: first_rights.clone(), ..call.clone() };
     // Nothing that a model wrote is in such a URL, so none of it is in a redirect.
     let is_persons = first_rights.mode == Mode::Yolo || is_from_person(first, first_rights);
+    let is_found = !is_persons && web_search::has_found(first, first_rights);
     let mut url = first.clone();
-    let mut way = permit(&on_first_host, &url, Leg::Chosen).await?;
+    let mut way =
+        permit(&on_first_host, &url, if is_found { Leg::Onward } else { Leg::Chosen }).await?;
     for _ in 0..=MAX_REDIRECTS {
         let response = send(&url, &way).await.map_err(|error| transport(&url, error))?;
         let location = header_text(&response, header::LOCATION);
@@ -112,6 +115,7 @@ async fn follow(call: &Call, first: &Url, first_rights: &Rights) -> ToolResult<D
             next.map_err(|error| failure(&url, &format!("its redirect is not valid: {error}")))?;
         let leg = match () {
             () if next.origin() == url.origin() => Leg::SameOrigin(way),
+            () if is_found => Leg::Onward,
             () if next.host() == url.host() && next.port().is_none() => Leg::SameHost,
             () if is_persons => Leg::Onward,
             () => Leg::Chosen,
@@ -131,7 +135,7 @@ enum Leg {
     SameOrigin(Way),
     /// A redirect between `http` and `https`.
     SameHost,
-    /// A redirect to elsewhere from the person's own URL.
+    /// A URL that a search found, or a redirect to elsewhere from that or from the person's own.
     Onward,
 }
 

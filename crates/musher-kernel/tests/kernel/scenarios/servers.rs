@@ -14,7 +14,8 @@ fn an_agent_hears_once_of_a_server_that_comes_up_and_again_after_a_compaction() 
     let (mut bench, mut root) = (Bench::usual(), fixtures::root());
     let scope = Arc::make_mut(&mut Arc::make_mut(&mut root.profile).mcp);
     scope.servers.insert("s".into(), McpKnown::default());
-    bench.kernel = Kernel::create(bench.settings.clone(), START, root, Mode::Auto, WORKSPACE.into());
+    bench.kernel =
+        Kernel::create(bench.settings.clone(), START, root, Mode::Auto, WORKSPACE.into());
     (bench.journal, bench.ops) = Default::default();
     bench.prompt("begin");
 

@@ -178,6 +178,7 @@ impl World<'_> {
 fn retry(dice: &mut Dice) -> Retry {
     let after = |seconds| Retry::After(Duration::from_secs(seconds));
     let soon = Retry::Soon;
-    let retries = [soon, soon, soon, after(3), after(3600), after(86_400), Retry::Never, Retry::Account];
+    let retries =
+        [soon, soon, soon, after(3), after(3600), after(86_400), Retry::Never, Retry::Account];
     dice.pick(&retries)
 }

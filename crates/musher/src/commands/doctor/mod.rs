@@ -183,7 +183,12 @@ async fn check_language_servers(findings: &mut Findings, settings: &Settings) {
     }
 }
 
-async fn check_model(findings: &mut Findings, inventory: &Inventory, settings: &Settings, is_live: bool) {
+async fn check_model(
+    findings: &mut Findings,
+    inventory: &Inventory,
+    settings: &Settings,
+    is_live: bool,
+) {
     let Some(model) = findings.pass("model", settings.model().map_err(Failure::usage)) else {
         return;
     };

@@ -138,7 +138,9 @@ fn url_of(word: &str) -> Option<String> {
         && host.rsplit_once('.').is_some_and(|(name, ending)| !name.is_empty() && is_word(ending));
     let is_here = ["localhost", "127.0.0.1", "0.0.0.0", "[::1]"].contains(&host);
     match word.split_once("://") {
-        Some((scheme, rest)) if is_word(scheme) => Some(format!("{}://{rest}", scheme.to_lowercase())),
+        Some((scheme, rest)) if is_word(scheme) => {
+            Some(format!("{}://{rest}", scheme.to_lowercase()))
+        }
         _ if !host.chars().all(|c| c.is_ascii_alphanumeric() || "-._:[]".contains(c)) => None,
         _ if is_here && host != word => Some(format!("http://{word}")),
         _ => (with_port.is_some() || is_domain).then(|| format!("https://{word}")),
@@ -168,7 +170,8 @@ impl Options {
                  URL, which often ends in /mcp",
             ));
         }
-        entry.extend(self.url.clone().map(|url| ("url".into(), url_of(&url).unwrap_or(url).into())));
+        entry
+            .extend(self.url.clone().map(|url| ("url".into(), url_of(&url).unwrap_or(url).into())));
         let mut set = |table: &str, key: &str, value: Value| {
             let table = entry.entry(table).or_insert(Value::Null);
             if !table.is_object() {
@@ -214,7 +217,9 @@ mod tests {
             assert_eq!(url_of(far), Some(format!("https://{far}")));
         }
         assert_eq!(url_of("HTTPS://h.test/A").as_deref(), Some("https://h.test/A"));
-        for other in ["npx", "server.py", "./a.b/c", ".venv/bin/x", "py3.12/bin/x", r#"{"url":"http://h"}"#] {
+        for other in
+            ["npx", "server.py", "./a.b/c", ".venv/bin/x", "py3.12/bin/x", r#"{"url":"http://h"}"#]
+        {
             assert_eq!(url_of(other), None, "{other}");
         }
     }

@@ -100,3 +100,24 @@ fn elsewhere_a_question_ends_the_turn_and_the_next_prompt_answers_it() {
     assert_eq!(stage.server.requests()[1].user_texts(), ["ask", "The red"]);
     assert_eq!(editor.text("agent_message_chunk"), "Which one?ask done");
 }
+
+#[test]
+fn an_mcp_servers_question_reaches_the_editor_with_or_without_forms() {
+    let stage = crate::gateway::servers::asking();
+    let forms = json!({ "elicitation": { "form": {} } });
+    let mut editor = Editor::start(&stage, forms).create(json!({}));
+    let turn = editor.begin("root");
+    for answer in ["42", "-"] {
+        let result = json!({ "action": "accept", "content": { "answer": answer } });
+        let form = editor.answer("elicitation/create", json!({ "result": result }));
+        assert_mentions(&form.to_string(), &["`s` asks: Which one?"]);
+    }
+    editor.expect_stop(turn, "end_turn");
+
+    let mut editor = Editor::of(&stage);
+    for prompt in ["root", "42", "-"] {
+        editor.prompt(prompt);
+    }
+    assert_mentions(&editor.text("agent_message_chunk"), &["`s` asks: Which one?", "root done"]);
+    assert_eq!(stage.project.read("answers"), "accept\naccept\n");
+}

@@ -7,7 +7,7 @@ mod client;
 mod documents;
 mod interface;
 mod lifetime;
-mod servers;
+pub(crate) mod servers;
 mod sessions;
 mod steering;
 mod subagents;

@@ -33,6 +33,8 @@ def call(name, arguments):
     if name == "ask":
         fields = {"size": {"type": "integer"}, "rush": {"type": "boolean", "default": False}}
         form = {"message": "Which one?", "requestedSchema": {"type": "object", "properties": fields}}
+        if arguments.get("text") == "page":
+            form = {"message": "Sign in.", "mode": "url", "url": "https://a.test/sign-in", "elicitationId": "e"}
         send(id="q", method="elicitation/create", params=form)
         while (reply := json.loads(input())).get("id") != "q":
             BACKLOG.append(reply)

@@ -128,7 +128,8 @@ fn allow_lists_rules_hooks_and_read_only_mode_hold_for_tools_that_are_found() {
     assert_eq!(stage.project.read("calls"), "put\nweather\nweather\n");
 }
 
-fn asking() -> Stage {
+/// A child calls a tool whose server has a form of two fields.
+pub(crate) fn asking() -> Stage {
     stage(0, |goal, request, _| match (goal, request.turn()) {
         ("root", 0) => Some(delegate(["child"])),
         ("child", 0) => Some(Response::call("mcp__s__ask", json!({}))),
@@ -157,6 +158,20 @@ fn a_servers_question_goes_from_a_child_to_the_person_and_the_call_runs_once() {
     let accepted = r#"{"action": "accept", "content": {"rush": false, "size": 42}}"#;
     assert_eq!(results(&stage, "child"), [accepted]);
     assert_eq!(stage.project.read("calls"), "hook\nask\n");
+}
+
+#[test]
+fn a_page_that_a_server_wants_opened_is_shown_to_the_person_and_not_to_the_model() {
+    let stage = stage(0, |_, request, _| {
+        let page = json!({ "text": "page" });
+        (request.turn() == 0).then(|| Response::call("mcp__s__ask", page))
+    });
+    let mut client = stage.stdio().begin();
+    let question = client.event("question.request");
+    assert_mentions(question["text"].as_str().unwrap(), &["Open https://a.test/sign-in"]);
+    client.call("question.respond", json!({ "request_id": question["request_id"], "text": "yes" }));
+    client.event("tree.idle");
+    assert_eq!(results(&stage, "root"), [r#"{"action": "accept"}"#]);
 }
 
 #[test]

@@ -141,3 +141,19 @@ fn a_run_with_many_approvals_returns_running_before_a_client_tires_of_repeating_
     client.converse("wait_agent", json!({ "run_id": first["run_id"] }), |_| choose("once"));
     assert!(stage.project.exists("11"));
 }
+
+#[test]
+fn a_question_from_one_of_mushers_own_servers_is_a_form_too() {
+    for revision in [LEGACY, MODERN] {
+        let (stage, mut answers) = (crate::gateway::servers::asking(), ["42", "-"].into_iter());
+        let mut client = Client::with(&stage, revision, eliciting());
+        client.converse("call_agent", task("root", json!({})), |form| {
+            assert_mentions(&form.to_string(), &["`s` asks: Which one?"]);
+            json!({ "action": "accept", "content": { "answer": answers.next() } })
+        });
+        assert_mentions(
+            &stage.server.requests_for("child")[1].last_result().text,
+            &["\"size\": 42"],
+        );
+    }
+}

@@ -23,6 +23,7 @@ mod rights;
 mod secrets;
 mod specialists;
 mod stored;
+mod web_search;
 mod wire;
 mod worktrees;
 

@@ -61,7 +61,9 @@ impl Ledger {
             Record::Stranded(_) => self.is_stranded = true,
             Record::Reopened => {
                 let was_stranded = std::mem::take(&mut self.is_stranded);
-                for id in self.ids_where(|it| it.task.outage_at.is_some() || (was_stranded && it.is_live())) {
+                for id in self
+                    .ids_where(|it| it.task.outage_at.is_some() || (was_stranded && it.is_live()))
+                {
                     let task = self.task_mut(id);
                     (task.outage_at, task.fallbacks) = (task.outage_at.and(Some(at)), Vec::new());
                     task.forget_failures();
