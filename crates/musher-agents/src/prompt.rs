@@ -50,9 +50,6 @@ pub fn system_prompt(parts: &PromptParts) -> Result<String, String> {
         sections.push(delegation(parts));
     }
     sections.extend(skills(parts));
-    if parts.mode.min(parts.definition.ceiling) == Mode::ReadOnly {
-        sections.push(include_str!("prompt/read-only.md").into());
-    }
     sections.push(match parts.workspace {
         Some(folder) => format!("Platform: {OS}. Working directory: {}", folder.display()),
         None => format!("Platform: {OS}. {}", include_str!("prompt/worktree.md")),

@@ -6,7 +6,7 @@ use crate::{Kernel, state::Turn};
 
 impl Kernel {
     /// The agent's terms, with what they leave open filled in from the user's limits.
-    fn bounds(&self, id: AgentId) -> Terms {
+    pub(crate) fn bounds(&self, id: AgentId) -> Terms {
         let (terms, limits) = (&self.state.task(id).terms, &self.settings.limits);
         let for_tree = id.is_root().then_some(limits);
         Terms {
@@ -40,14 +40,17 @@ impl Kernel {
                 return Some(format!("max_cost_usd (${max}) of {} is used up{note}", whose()));
             }
         }
-        let may_ask = self.is_attended() && !self.state.prompt.is_spending_refused;
-        self.unconfirmed_usd().filter(|_| !may_ask).map(|spent| {
+        self.unconfirmed_usd().filter(|_| !self.may_ask_to_spend()).map(|spent| {
             let (mark, note) = (self.cost().mark(), estimate_note(self.cost()));
             format!(
                 "this prompt has cost {mark}${spent:.2} and nobody agreed to spend more \
                  (confirm_cost_usd); set max_cost_usd to run without being asked{note}"
             )
         })
+    }
+
+    pub(crate) fn may_ask_to_spend(&self) -> bool {
+        self.is_attended() && !self.state.prompt.is_spending_refused
     }
 
     pub(crate) fn has_cost_limit(&self, id: AgentId) -> bool {

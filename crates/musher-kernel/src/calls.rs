@@ -121,7 +121,8 @@ impl Kernel {
         self.record_result(id, index, output, Vec::new());
     }
 
-    fn record_result(&mut self, id: AgentId, index: usize, output: ToolOutput, mail: Vec<Seq>) {
+    fn record_result(&mut self, id: AgentId, index: usize, mut output: ToolOutput, mail: Vec<Seq>) {
+        self.state.agent(id).guided.drop_known(&mut output.guidance);
         let call = &self.call(id, index).call;
         let (call_id, name) = (call.id.clone(), call.name.clone());
         self.record(id, Record::CallFinished { index, id: call_id, name, output, mail });

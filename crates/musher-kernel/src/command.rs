@@ -142,6 +142,21 @@ impl Kernel {
         }
     }
 
+    /// Tells the root what its surroundings are now, unless that is what it knows. `describe` is
+    /// given its mode, and whether a person can answer.
+    pub fn survey(&mut self, describe: impl FnOnce(Mode, bool) -> String) {
+        let text = describe(self.state.mode_of(AgentId::ROOT), self.is_attended());
+        let root = self.state.agent(AgentId::ROOT);
+        let is_known = match &root.surveyed {
+            // A compaction or an undo may have taken it out of the history.
+            Some((seq, told)) => *told == text && *seq > root.compacted,
+            None => self.state.profile_of(AgentId::ROOT).system_parts().1.contains(&text),
+        };
+        if !is_known && self.check_free().is_ok() {
+            self.record(AgentId::ROOT, Record::Surveyed(text));
+        }
+    }
+
     /// Stores rules that the tools must go on applying when another process opens the session.
     pub fn restrict(&mut self, rules: Permissions) {
         if rules != Permissions::default() {

@@ -62,6 +62,9 @@ impl Kernel {
         let mut duties = json!({
             "todo": shorten(&todo, MAX_TODO_BYTES).lines().collect::<Vec<_>>(),
             "subagents (wait_subagents gives any result again)": children,
+            "instructions": task.instructions,
+            "surroundings now": Vec::from_iter(agent.surveyed.iter().map(|(_, text)| text)),
+            "warnings": Vec::from_iter(task.warnings.values()),
             "files_written": latest(&task.files_written),
             "commands": commands.collect::<Vec<_>>(),
         });
@@ -69,6 +72,10 @@ impl Kernel {
         fields.retain(|_, list| list.as_array().is_some_and(|list| !list.is_empty()));
         if left_out > 0 {
             fields.insert("more subagents that are live or unmerged".into(), left_out.into());
+        }
+        if self.state.has_moved && self.state.worktree_around(id).is_none() {
+            let moved_to = self.state.workspace_of(id).display().to_string();
+            fields.insert("the project has moved to".into(), moved_to.into());
         }
         (!fields.is_empty()).then_some(duties)
     }

@@ -50,7 +50,8 @@ pub enum Effect {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Work {
     /// Make one attempt at one model request, for a reply or for a summary: [`Outcome::Replied`],
-    /// [`Outcome::Faltered`], [`Outcome::Compacted`], [`Outcome::Failed`] or [`Outcome::Dropped`].
+    /// [`Outcome::Faltered`], [`Outcome::Compacted`], [`Outcome::Failed`] or [`Outcome::Dropped`],
+    /// perhaps within [`Outcome::Lightened`].
     Request(Ask),
     /// Prompt the agent's program, if it has news or no prompt, and listen until it makes a call or
     /// answers: as for a request, or [`Outcome::Connected`], or an [`Outcome::Tool`] that needs
@@ -124,6 +125,8 @@ pub enum Outcome {
     Faltered(Reply, Vec<String>),
     /// It summarised the history instead, because that was too long.
     Compacted(Compaction),
+    /// The request was made with the outputs in these records cleared, and ended like this.
+    Lightened(Vec<Seq>, Box<Outcome>),
     /// The attempt failed.
     Failed {
         /// Why.
@@ -164,6 +167,8 @@ pub struct Lineage {
     pub rights: Rights,
     /// Whether the parent's workspace is in a worktree.
     pub is_in_worktree: bool,
+    /// Whether a person can answer approvals.
+    pub is_attended: bool,
 }
 
 /// What one task asks for.

@@ -32,6 +32,7 @@ mod tools;
 mod turn;
 mod undo;
 mod view;
+mod warnings;
 mod watchdog;
 mod worktrees;
 

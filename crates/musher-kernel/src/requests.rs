@@ -46,7 +46,10 @@ impl Kernel {
                 open.is_for_person() && matches!(open.kind, Need::Answer { .. })
             });
         if is_open {
-            self.close_question(request, ToolOutput::text(format!("The user answers: {text}")));
+            self.close_question(
+                request,
+                ToolOutput::instruction(format!("The user answers: {text}")),
+            );
         }
         Ok(is_open)
     }
@@ -77,7 +80,10 @@ impl Kernel {
     pub(crate) fn answer_question_by_steer(&mut self, id: AgentId) {
         if self.state.agent(id).inbox.has_due_steer() {
             for request in self.request_ids(id) {
-                self.close_question(request, ToolOutput::text("The answer is the next message."));
+                self.close_question(
+                    request,
+                    ToolOutput::instruction("The answer is the next message."),
+                );
             }
         }
     }

@@ -22,6 +22,13 @@ impl Kernel {
         let Some(op) = self.ops.remove(&op_id) else { return };
         let id = op_id.agent;
         self.wake(id);
+        let outcome = match outcome {
+            Outcome::Lightened(outputs, outcome) => {
+                self.record(id, Record::OutputsCleared(outputs));
+                *outcome
+            }
+            outcome => outcome,
+        };
         match (op.duty, outcome) {
             (Duty::Request, Outcome::Replied(reply)) => self.take_reply(id, reply, Vec::new()),
             (Duty::Request, Outcome::Faltered(reply, fallbacks)) => {

@@ -73,6 +73,7 @@ impl Kernel {
             return self.listen(id);
         }
         self.post_news_of_servers(id);
+        self.post_warnings(id);
         self.deliver_notices(id);
         self.deliver_news_of_children(id);
         self.deliver_steers(id);

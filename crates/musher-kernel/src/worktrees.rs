@@ -99,7 +99,7 @@ impl Kernel {
     pub(crate) fn take_isolation(&mut self, id: AgentId, isolation: Isolation) {
         self.record(id, Record::Isolated(Some(isolation.worktree)));
         if let Some(briefing) = isolation.briefing {
-            self.record(id, Record::Notified(briefing));
+            self.record(id, Record::Instructed(briefing));
         }
     }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
 
-use crate::{AgentId, AgentProgram, McpScope, Mode, Sampling, Seq, ToolSpec};
+use crate::{AgentId, AgentProgram, McpScope, Mode, SURROUNDINGS, Sampling, Seq, ToolSpec};
 
 /// A system prompt and tool list. Stored once per session and never changed, because prompt
 /// caches and signed reasoning depend on a fixed prefix.
@@ -25,6 +25,11 @@ pub struct Profile {
 }
 
 impl Profile {
+    /// The system prompt up to its [`SURROUNDINGS`], and the rest. A cache can hold the first alone.
+    pub fn system_parts(&self) -> (&str, &str) {
+        self.system.split_at(self.system.rfind(SURROUNDINGS).unwrap_or(self.system.len()))
+    }
+
     /// The tool called `name`, if it is on offer.
     pub fn tool(&self, name: &str) -> Option<&ToolSpec> {
         self.tools.iter().find(|tool| tool.name == name)

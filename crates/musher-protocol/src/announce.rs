@@ -147,7 +147,9 @@ fn body(agent: AgentId, at: Millis, record: Record) -> EventBody {
             todo: output.todo(&name),
             tool_id: id,
             name,
-            output: output.text,
+            output: output.guidance.iter().fold(output.text, |text, guidance| {
+                text + &format!("\n[With the instructions from {}]", guidance.source)
+            }),
             is_error: output.is_error,
             diff: output.details.as_ref().and_then(Details::diff).or(output.diff),
             details: output.details,
@@ -156,8 +158,13 @@ fn body(agent: AgentId, at: Millis, record: Record) -> EventBody {
             denied: output.denied,
         },
         Record::Checked(check) => update(UpdateKind::Check, verdict(&check).into()),
-        Record::Notified(text) => update(UpdateKind::Notice, text),
-        Record::Briefed { text, .. } => {
+        Record::OutputsCleared(outputs) => update(
+            UpdateKind::Notice,
+            format!("old tool outputs cleared from the model's context: {}", outputs.len()),
+        ),
+        Record::Notified(text) | Record::Instructed(text) => update(UpdateKind::Notice, text),
+        Record::Surveyed(_) => update(UpdateKind::Notice, "told of its new surroundings".into()),
+        Record::Briefed { text, .. } | Record::Warned { text, .. } => {
             update(UpdateKind::Notice, text.lines().next().unwrap_or_default().into())
         }
         Record::SteerAccepted(steer) => EventBody::SteerQueued(receipt(steer)),

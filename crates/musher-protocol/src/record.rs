@@ -116,6 +116,8 @@ pub enum Record {
     Answered { text: String, status: Status, usage: Usage },
     /// The older part of the history was replaced by a summary.
     Compacted(Compaction),
+    /// The outputs in these `CallFinished` records were replaced in the history by references.
+    OutputsCleared(Vec<Seq>),
 
     /// The call at `index` in the latest reply began. From here on it may have had effects.
     CallStarted {
@@ -144,6 +146,12 @@ pub enum Record {
     Notified(String),
     /// As `Notified`, with news of an MCP server, after which the agent knows this of it.
     Briefed { server: String, known: McpKnown, text: String },
+    /// As `Notified`, with something to follow for the rest of the task. A compaction repeats it.
+    Instructed(String),
+    /// As `Notified`, with the warning that the task is running out of something.
+    Warned { allowance: Allowance, text: String },
+    /// As `Notified`, with the agent's surroundings as they are now.
+    Surveyed(String),
     /// A steer was posted to the inbox.
     SteerAccepted(Steer),
     /// The `Heard` record before this one delivered it.
@@ -224,6 +232,20 @@ pub struct Compaction {
     /// What that cost.
     #[serde(flatten)]
     pub cost: Cost,
+}
+
+/// What a task can run out of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Allowance {
+    /// `timeout_s`.
+    Time,
+    /// `max_turns`.
+    Turns,
+    /// `max_total_tokens`.
+    Tokens,
+    /// `max_cost_usd`, or `confirm_cost_usd` where nobody can confirm.
+    Cost,
 }
 
 /// Where a user message came from.

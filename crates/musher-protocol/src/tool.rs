@@ -109,6 +109,23 @@ pub struct ToolOutput {
     /// What it refused or the sandbox blocked, for the run's report. `text` tells the model.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub denied: Vec<Denial>,
+    /// Whether `text` is an instruction, such as a skill or the person's answer. It is never cleared,
+    /// and a compaction repeats it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_to_follow: bool,
+    /// The instructions that the call has reached. The kernel drops those that the agent has, and the
+    /// rest follow the results as a user message, which is kept in the same way.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub guidance: Vec<Guidance>,
+}
+
+/// Instructions that arrive in the middle of the work, such as a subfolder's `AGENTS.md`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Guidance {
+    /// Where they are from, as the model is to see it.
+    pub source: String,
+    /// What they say.
+    pub text: String,
 }
 
 impl ToolOutput {
@@ -120,6 +137,11 @@ impl ToolOutput {
     /// A failure. The text should tell the model what to correct.
     pub fn error(text: impl Into<String>) -> Self {
         Self { is_error: true, ..Self::text(text) }
+    }
+
+    /// A success whose text [is to be followed](Self::is_to_follow).
+    pub fn instruction(text: impl Into<String>) -> Self {
+        Self { is_to_follow: true, ..Self::text(text) }
     }
 
     /// The result of `todo`, which set this checklist.

@@ -42,7 +42,7 @@ pub(crate) fn is_kept_an_hour(
 
 fn fingerprint(model: &str, profile: &Profile) -> String {
     let tools = profile.tools.iter().flat_map(|tool| [&*tool.name, &tool.description]);
-    let texts = [model, &profile.system].into_iter().chain(tools);
+    let texts = [model, profile.system_parts().0].into_iter().chain(tools);
     digest(texts.flat_map(|text| [text, "\0"]).collect::<String>())
 }
 

@@ -1,6 +1,6 @@
 //! Chooses what a compaction keeps, and builds the request for a summary of the rest.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use musher_protocol::{
     BYTES_PER_TOKEN, Block, Compaction, Message, ModelRequest, Placed, Profile, Role, Seq, Spend,
@@ -20,8 +20,10 @@ const KEPT_PERCENT: u64 = 20;
 const UNSEEN_PERCENT: u64 = 50;
 /// One batch of the sub-agents' results that did not fit in that.
 const BATCH_PERCENT: u64 = 35;
-/// The prompts and steers among the others, which are repeated word for word.
+/// What the agent was given to follow, which is repeated word for word.
 const INSTRUCTIONS_PERCENT: u64 = 35;
+/// A short history may be nearly all instructions. They get this much, if the window allows.
+const MIN_INSTRUCTIONS_TOKENS: u64 = 24_000;
 /// The text that the summary is made from.
 const SOURCE_PERCENT: u64 = 60;
 const MIN_ROOM_TOKENS: u64 = 1000;
@@ -78,11 +80,17 @@ impl Plan {
         let kept_from = kept.first().map_or(older.last()?.0 + 1, |(seq, _)| *seq);
 
         let replaced = history.instructions().iter().filter(|(seq, _)| *seq < kept_from);
-        let instructions = replaced.map(|(_, message)| render(message)).collect();
+        // Of what was given more than once, the latest stays.
+        let mut known = HashSet::new();
+        let mut instructions = Vec::from_iter(replaced.rev().map(|(_, message)| render(message)));
+        instructions.retain(|text| known.insert(text.clone()));
+        instructions.reverse();
         let labelled = |(_, it): &Placed| format!("[{:?}]\n{}", it.role, render(it));
         let source =
             fit(older.iter().map(labelled).collect(), share(room, SOURCE_PERCENT)).join("\n\n");
-        let instructions = fit(instructions, share(room, INSTRUCTIONS_PERCENT));
+        let trusted_window = window.filter(|_| overflows <= 1).unwrap_or(0);
+        let least = share(trusted_window, INSTRUCTIONS_PERCENT).min(MIN_INSTRUCTIONS_TOKENS);
+        let instructions = fit(instructions, share(room, INSTRUCTIONS_PERCENT).max(least));
         let room_bytes = share(room, BATCH_PERCENT) as usize * BYTES_PER_TOKEN;
         Some(Self { source, kept_from, instructions, drops_unseen_results, room_bytes })
     }
@@ -152,12 +160,13 @@ fn unseen(messages: &[Placed]) -> &[Placed] {
 fn cut(messages: &[Placed], kept_tokens: u64) -> Option<usize> {
     let first = messages.iter().position(|(seq, it)| *seq == 0 || it.role == Role::Assistant)?;
     let (mut cut, mut tokens) = (messages.len(), 0);
-    for (index, (_, message)) in messages.iter().enumerate().skip(first + 1).rev() {
+    for (index, (seq, message)) in messages.iter().enumerate().skip(first + 1).rev() {
         tokens += message.estimated_tokens();
         if tokens > kept_tokens {
             break;
         }
-        if message.role != Role::Tool {
+        // Guidance shares its place with the results before it, so they stay or go together.
+        if message.role != Role::Tool && messages[index - 1].0 != *seq {
             cut = index;
         }
     }
@@ -197,13 +206,61 @@ pub(crate) fn render(message: &Message) -> String {
     blocks.collect::<Vec<_>>().join("\n")
 }
 
-fn share(tokens: u64, percent: u64) -> u64 {
+pub(crate) fn share(tokens: u64, percent: u64) -> u64 {
     tokens.saturating_mul(percent) / 100
 }
 
 #[cfg(test)]
 mod tests {
+    use musher_protocol::{
+        AgentId, Cost, Entry, Finish, Guidance, Record, Reply, ToolCall, ToolOutput,
+    };
+
     use super::*;
+
+    /// A history in which the first call's result brings `output`, and `later` calls follow.
+    fn history_with(output: ToolOutput, later: usize) -> Transcript {
+        let outputs = [output].into_iter().chain(vec![ToolOutput::text("x".repeat(900)); later]);
+        let records = outputs.flat_map(|output| {
+            let (id, name) = (String::from("1"), String::from("ask"));
+            let arguments = "Which port?".into();
+            let call = Block::Call(ToolCall { id: id.clone(), name: name.clone(), arguments });
+            let reply = Reply {
+                message: Message { role: Role::Assistant, blocks: vec![call] },
+                finish: Finish::Complete,
+                reason: String::new(),
+                tokens: Default::default(),
+                cost: Cost::UNKNOWN,
+            };
+            let mail = Vec::new();
+            [Record::Replied(reply), Record::CallFinished { index: 0, id, name, output, mail }]
+        });
+        let mut history = Transcript::default();
+        for (record, seq) in records.zip(1..) {
+            history.apply(&Entry { seq, at: 0, agent: AgentId::ROOT, record });
+        }
+        history
+    }
+
+    #[test]
+    fn an_answer_and_the_guidance_beside_it_are_kept_once_wherever_the_history_is_cut() {
+        let guidance = vec![Guidance { source: "api/AGENTS.md".into(), text: "Use tabs.".into() }];
+        let output = ToolOutput { guidance, ..ToolOutput::instruction("Port 81.") };
+        for later in 0..8 {
+            let mut history = history_with(output.clone(), later);
+            for seq in [100, 101] {
+                let plan = Plan::new(&history, Some(4000), 0).unwrap();
+                let record = Record::Compacted(plan.finish("Nothing.", Spend::default(), &[]));
+                history.apply(&Entry { seq, at: 0, agent: AgentId::ROOT, record });
+                let messages = history.messages();
+                let text = String::from_iter(messages.iter().map(|it| render(it)));
+                for given in ["Which port?\nPort 81.", "api/AGENTS.md\">\nUse tabs."] {
+                    assert_eq!(text.matches(given).count(), 1, "{text}");
+                }
+                assert!(messages.get(1).is_none_or(|kept| kept.role != Role::Tool));
+            }
+        }
+    }
 
     #[test]
     fn only_the_longest_texts_are_shortened() {

@@ -1,8 +1,8 @@
 //! The histories that model requests are made from. Only agents with a task are kept in memory.
 
-use std::{collections::HashMap, sync::Arc};
+use std::collections::HashMap;
 
-use musher_protocol::{AgentId, Entry, Message, Record, Seq, SessionId, Transcript};
+use musher_protocol::{AgentId, Entry, Record, Seq, SessionId, Transcript};
 use musher_store::{Store, StoreError};
 
 /// `None` stands for a history that is only in the store.
@@ -76,15 +76,15 @@ pub(crate) async fn load(
     fold(store, session, agent, Seq::MAX, |_| true).await
 }
 
-/// Reads every message from before the record `end`, as if nothing had been compacted.
-pub(crate) async fn whole(
+/// Reads the history from before the record `end`, as if nothing had been cleared or compacted.
+pub(crate) async fn unabridged(
     store: &Store,
     session: SessionId,
     agent: AgentId,
     end: Seq,
-) -> Result<Vec<Arc<Message>>, StoreError> {
-    let counts = |record: &Record| !matches!(record, Record::Compacted(_));
-    Ok(fold(store, session, agent, end, counts).await?.messages())
+) -> Result<Transcript, StoreError> {
+    let counts = |it: &Record| !matches!(it, Record::Compacted(_) | Record::OutputsCleared(_));
+    fold(store, session, agent, end, counts).await
 }
 
 /// One agent's records, less those that an undo among them took back.

@@ -47,7 +47,11 @@ impl Services {
             .iter()
             .for_each(|key| secrets.learn("api_key", key.expose()));
         let mask = |text: &mut String| secrets.mask(text);
-        match &mut outcome {
+        let result = match &mut outcome {
+            Outcome::Lightened(_, result) => &mut **result,
+            result => result,
+        };
+        match result {
             Outcome::Tool(ToolOutcome::Done(output)) => secrets.mask_output(output),
             Outcome::Replied(reply) if is_program => {
                 for block in &mut reply.message.blocks {

@@ -72,8 +72,8 @@ impl Runtime {
         let wanted =
             Wanted { agent: new.agent, model: model.map_err(Error::Usage)?, ..Wanted::default() };
         let no_prompt = Prompt::default();
-        let root =
-            services.root(wanted, new.terms, new.prompt.as_ref().unwrap_or(&no_prompt), &cwd);
+        let prompt = new.prompt.as_ref().unwrap_or(&no_prompt);
+        let root = services.root(wanted, new.terms, prompt, &cwd, new.is_attended);
         let mut root = root.await.map_err(Error::Usage)?;
 
         let (terms, attached) = (mem::take(&mut root.terms), mem::take(&mut root.attached));
@@ -127,7 +127,8 @@ impl Runtime {
         let change = self.reconfiguration(&kernel, &services, &agents, reopening.terms)?;
         let model = change.model.clone().unwrap_or_else(|| kernel.overview().model);
         services.catalog.choose(&model);
-        if (kernel.is_live(AgentId::ROOT) && !is_stopped) || reopening.prompt.is_some() {
+        let goes_on = (kernel.is_live(AgentId::ROOT) && !is_stopped) || reopening.prompt.is_some();
+        if goes_on {
             // Better to refuse now than to let a missing key fail the whole tree.
             let catalog = &services.catalog;
             let has_cost_limit = change.terms.as_ref().is_some_and(|it| catalog.has_cost_limit(it));
@@ -145,6 +146,10 @@ impl Runtime {
         let names = kernel.subagents().into_iter().map(|child| child.agent);
         services.add_servers_of(&agents, names.chain([kernel.overview().agent]).collect());
         kernel.at(wall_clock()).reopen_stopping(change, reopening.stopped);
+        if goes_on {
+            let tell = services.survey_again().await;
+            tell(&mut kernel);
+        }
         if let Some(prompt) = reopening.prompt {
             let rights = Rights::new(kernel.overview().mode, cwd);
             let content = services.content(&rights, &model, prompt).await.map_err(Error::Usage)?;

@@ -20,7 +20,10 @@ use musher_workspace::{
 use tokio::task::{self, AbortHandle, JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Error, histories::Histories, lock, output_schema, search_agents, services::Services};
+use crate::{
+    Error, clearing::Recall, histories::Histories, lock, output_schema, search_agents,
+    services::Services,
+};
 
 const WEAK_SANDBOX: &str = "without user namespaces, the sandbox is Landlock alone: \
     what a command does to .git and other protected paths is taken back, and not prevented. \
@@ -167,6 +170,14 @@ impl Services {
                 Outcome::Tool(ToolOutcome::Done(Box::pin(search).await))
             }
             Work::Tool(request) => {
+                if let Action::Call { name, arguments } = &request.action
+                    && let Some(call) = Recall::of(name, arguments)
+                {
+                    let output = Box::pin(self.recall(agent, call)).await;
+                    return Outcome::Tool(ToolOutcome::Done(
+                        output.unwrap_or_else(ToolOutput::error),
+                    ));
+                }
                 let is_confined = request.rights.mode != Mode::Yolo;
                 let outcome = self.use_tool(request, prompt, signals).await;
                 let has_run = matches!(&outcome, ToolOutcome::Done(it) if it.command.is_some());

@@ -9,7 +9,7 @@ use musher_protocol::{
 };
 use serde_json::{Value, json};
 
-use crate::{compaction, compaction::Plan, lock, services::Services};
+use crate::{clearing, compaction, compaction::Plan, lock, services::Services};
 
 impl Services {
     /// `streamed` collects the reply's text as it comes.
@@ -17,10 +17,14 @@ impl Services {
         &self,
         agent: AgentId,
         ask: Ask,
-        history: Transcript,
+        mut history: Transcript,
         streamed: &Mutex<String>,
     ) -> Outcome {
         let window = self.window_for(&ask.model, &history);
+        let cleared = clearing::due(&history, &ask.profile, window.filter(|_| !ask.must_compact));
+        if !cleared.is_empty() {
+            history.clear(&cleared);
+        }
         let is_wanted = ask.must_compact || compaction::is_due(&history, window);
         let fallbacks = || self.catalog.fallbacks(&ask.usual_model, ask.has_cost_limit);
         let profile = self.flagged(agent, ask.profile);
@@ -46,11 +50,12 @@ impl Services {
                 })
             }
         };
-        outcome.unwrap_or_else(|error| Outcome::Failed {
+        let outcome = outcome.unwrap_or_else(|error| Outcome::Failed {
             error,
             fallbacks: fallbacks(),
             partial: lock(streamed).clone(),
-        })
+        });
+        if cleared.is_empty() { outcome } else { Outcome::Lightened(cleared, outcome.into()) }
     }
 
     /// `--effort` overrides the root's definition, also in a session that began without it.

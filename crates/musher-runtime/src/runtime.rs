@@ -132,7 +132,7 @@ impl Runtime {
 
     /// One agent's whole history, whatever was compacted; empty if there is no such agent.
     pub async fn history(&self, id: SessionId, agent: AgentId) -> Result<Vec<Arc<Message>>, Error> {
-        Ok(histories::whole(&self.shared.store, id, agent, Seq::MAX).await?)
+        Ok(histories::unabridged(&self.shared.store, id, agent, Seq::MAX).await?.messages())
     }
 
     /// Suspends every open session, and returns once their processes are gone.

@@ -21,6 +21,7 @@ use crate::{
     lock,
     models::Models,
     program_pool::Programs,
+    surroundings::Surveyed,
     web_search::WebSearch,
 };
 
@@ -50,6 +51,7 @@ pub(crate) struct Services {
     pub(crate) extras: Arc<Extras>,
     /// The models that [`Services::look_up`] has seen.
     pub(crate) looked_up: Mutex<HashMap<String, Arc<OnceCell<()>>>>,
+    pub(crate) surveyed: Surveyed,
     warnings: Mutex<Vec<String>>,
 }
 
@@ -120,6 +122,7 @@ impl Services {
             programs: Arc::default(),
             extras,
             looked_up: Mutex::default(),
+            surveyed: Surveyed::default(),
             warnings: Mutex::new(warnings),
         })
     }

@@ -141,7 +141,12 @@ impl Session {
             let rights = Rights::new(mode, cwd);
             self.services.content(&rights, &model, prompt).await.map_err(Error::Usage)?
         };
-        self.command(move |kernel| kernel.prompt(content, queue)).await
+        let tell = self.services.survey_again().await;
+        self.command(move |kernel| {
+            tell(kernel);
+            kernel.prompt(content, queue)
+        })
+        .await
     }
 
     /// Replaces the older part of an idle root's history with a summary.
@@ -282,7 +287,8 @@ impl Session {
         agent: AgentId,
         seq: Seq,
     ) -> Result<Vec<Arc<Message>>, Error> {
-        Ok(histories::whole(&self.services.store, self.id(), agent, seq.saturating_add(1)).await?)
+        let (store, end) = (&self.services.store, seq.saturating_add(1));
+        Ok(histories::unabridged(store, self.id(), agent, end).await?.messages())
     }
 
     /// The end of an agent's transcript.

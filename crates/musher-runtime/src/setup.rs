@@ -4,9 +4,10 @@ use std::{
     collections::{BTreeSet, HashMap},
     path::Path,
     sync::Arc,
+    time::SystemTime,
 };
 
-use musher_agents::{Agents, Definition, PromptParts, system_prompt};
+use musher_agents::{Agents, Definition, PromptParts, Situation, system_prompt};
 use musher_host::task::blocking;
 use musher_kernel::{Lineage, Setup, Wanted};
 use musher_protocol::{
@@ -41,6 +42,7 @@ impl Services {
         terms: Terms,
         prompt: &Prompt,
         cwd: &Path,
+        is_attended: bool,
     ) -> Result<Setup, String> {
         let agents = self.agents().await;
         let definition = definition(&agents, &wanted)?;
@@ -63,7 +65,7 @@ impl Services {
             (Some(false), self.catalog.has_cost_limit(&terms));
         let rights = Rights::new(self.catalog.settings.mode, cwd);
         let attachments = self.attachments(&rights, prompt).await?;
-        let lineage = Lineage { model, depth: 0, rights, is_in_worktree: false };
+        let lineage = Lineage { model, depth: 0, rights, is_in_worktree: false, is_attended };
         Ok(Setup { terms, ..self.setup(&agents, &lineage, &wanted, attachments).await? })
     }
 
@@ -146,6 +148,9 @@ impl Services {
         let workspace =
             (!isolated && !lineage.is_in_worktree).then(|| lineage.rights.workspace.clone());
         let (is_root, mode) = (lineage.depth == 0, lineage.rights.mode.min(definition.ceiling));
+        let (now, is_attended) = (SystemTime::now(), lineage.is_attended);
+        let situation =
+            Situation { now, mode, is_attended, is_root, is_in_worktree: workspace.is_none() };
         let (services, all, name) = (Arc::clone(self), Arc::clone(agents), definition.name.clone());
         let render = move || {
             let definition = all.get(&name)?;
@@ -159,7 +164,7 @@ impl Services {
                 workspace: workspace.as_deref(),
                 mode,
                 attachments: &attachments,
-                now: std::time::SystemTime::now(),
+                now,
             })?;
             let attached = prompt::attached(attachments, definition.embeds_attachments());
             Ok::<_, String>((system, attached))
@@ -181,6 +186,9 @@ impl Services {
         let mut profile =
             Profile { system, tools, sampling: definition.sampling, ..Profile::default() };
         mcp::equip(&mut profile, definition, &offers);
+        if backend.program().is_none() {
+            profile.system += &format!("\n\n{}", self.surroundings(situation).await);
+        }
         Ok(self.masked_setup(Setup {
             name: definition.name.clone(),
             backend,

@@ -5,15 +5,15 @@ use std::{sync::Arc, time::Duration};
 use musher_protocol::Transcript;
 use tokio::time::timeout;
 
-use crate::{compaction, lock, services::Services};
+use crate::{clearing, lock, services::Services};
 
 /// How long the answer can hold up a reply.
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 
 impl Services {
-    /// A request does not wait for the answer, unless an assumed window would compact its `history`.
+    /// A request does not wait for the answer, unless an assumed window would cut its `history`.
     pub(crate) async fn look_up_if_pressing(&self, model: &str, history: &Transcript) {
-        if compaction::is_due(history, self.catalog.settings.assumed_window(model)) {
+        if clearing::is_filling(history, self.catalog.settings.assumed_window(model)) {
             self.look_up(model).await;
         }
     }

@@ -58,12 +58,16 @@ impl State {
                 self.add_agent(seq, AgentId::ROOT, None, root)?;
             }
             Record::Configured { backend, mode, terms } => self.configure(backend, *mode, terms)?,
-            Record::Moved(cwd) => self.agents.get_mut(&id)?.spec.workspace.clone_from(cwd),
+            Record::Moved(cwd) => {
+                self.agents.get_mut(&id)?.spec.workspace.clone_from(cwd);
+                self.has_moved = true;
+            }
             Record::Paused(is_paused) => self.is_paused = *is_paused,
             Record::Reopened => self.reopen(at),
             Record::Suspended
             | Record::Restricted(_)
             | Record::Fault(_)
+            | Record::OutputsCleared(_)
             | Record::SteerDelivered(_) => {}
 
             Record::Prompted => self.begin_prompt(seq, at)?,
@@ -129,6 +133,21 @@ impl State {
                 self.agents.get_mut(&id)?.briefings.insert(server.clone(), (seq, known.clone()));
                 self.inbox(id)?.post_notice(seq, text);
             }
+            Record::Instructed(text) => {
+                self.task_mut(id)?.instructions.push(text.clone());
+                self.inbox(id)?.post_notice(seq, text);
+            }
+            Record::Warned { allowance, text } => {
+                self.task_mut(id)?.warnings.insert(*allowance, text.clone());
+                self.inbox(id)?.post_notice(seq, text);
+            }
+            Record::Surveyed(text) => {
+                let agent = self.agents.get_mut(&id)?;
+                if let Some((outdated, _)) = agent.surveyed.replace((seq, text.clone())) {
+                    agent.inbox.notices.remove(&outdated);
+                }
+                self.inbox(id)?.post_notice(seq, &format!("Your surroundings are now:\n{text}"));
+            }
             Record::SteerAccepted(steer) => self.accept_steer(seq, id, steer)?,
             Record::SteerMissed(steer) => self.inbox(id)?.steers.retain(|_, it| it.id != steer.id),
 
@@ -190,6 +209,8 @@ impl State {
             todo: Vec::new(),
             compacted: 0,
             briefings: Default::default(),
+            guided: Default::default(),
+            surveyed: None,
             task: Task::default(),
         };
         self.agents.insert(id, agent).is_none().then_some(())
@@ -274,6 +295,7 @@ impl State {
             self.agents.get_mut(&id)?.todo = items;
         }
         note_found(&mut self.found_urls, &output.found_urls);
+        self.agents.get_mut(&id)?.guided.note(seq, &output.guidance);
         output.denied.iter().try_for_each(|denial| self.list_denial(id, denial))?;
         let shows_question = self.inbox(id)?.take(seq, &output.text, mail);
         let task = self.task_mut(id)?;
@@ -301,6 +323,7 @@ impl State {
         let BeforePrompt { todo, answer } = self.prompts.split_off(&prompt).remove(&prompt)?;
         let root = self.agents.get_mut(&AgentId::ROOT)?;
         root.inbox.undo(prompt);
+        root.guided = root.guided.before(prompt);
         (root.todo, root.compacted, self.root_answer) = (todo, seq, answer);
         Some(())
     }
@@ -374,8 +397,11 @@ impl State {
     fn assign(&mut self, seq: Seq, at: Millis, id: AgentId, given: &Assignment) -> Option<()> {
         if !self.agents.contains_key(&id) {
             self.add_agent(seq, id, Some(given.parent), &given.spec)?;
-            if given.forked_at.is_some() {
-                self.agents.get_mut(&id)?.briefings = self.agent(given.parent).briefings.clone();
+            if let Some(forked_at) = given.forked_at {
+                let parent = self.agent(given.parent);
+                let inherited = (parent.briefings.clone(), parent.guided.before(forked_at));
+                let fork = self.agents.get_mut(&id)?;
+                (fork.briefings, fork.guided) = inherited;
             }
         }
         self.profiles.contains_key(&given.spec.profile).then_some(())?;

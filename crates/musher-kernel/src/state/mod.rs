@@ -3,6 +3,7 @@
 mod batch;
 mod clock;
 mod fold;
+mod guided;
 mod inbox;
 mod loops;
 mod notes;
@@ -25,6 +26,7 @@ use musher_protocol::{
 pub use self::fold::Inconsistent;
 pub(crate) use self::{
     batch::{Answers, Batch, Call, Stage},
+    guided::Guided,
     inbox::{Inbox, Question},
     task::{Outage, Phase, Task, Turn},
 };
@@ -36,6 +38,8 @@ pub(crate) struct State {
     pub(crate) at: Millis,
     pub(crate) mode: Mode,
     pub(crate) is_paused: bool,
+    /// The working directory is no longer the one that system prompts name.
+    pub(crate) has_moved: bool,
     /// The terms on which the root takes each prompt.
     pub(crate) root_terms: Terms,
     pub(crate) root_answer: String,
@@ -105,6 +109,9 @@ pub(crate) struct Agent {
     pub(crate) compacted: Seq,
     /// By MCP server, the record that last brought it news, and what it then knew.
     pub(crate) briefings: BTreeMap<String, (Seq, McpKnown)>,
+    pub(crate) guided: Guided,
+    /// The record that last told it of its surroundings, and what that said.
+    pub(crate) surveyed: Option<(Seq, String)>,
     /// Its present or latest task.
     pub(crate) task: Task,
 }
@@ -177,6 +184,7 @@ impl State {
             at: 0,
             mode: Mode::ReadOnly,
             is_paused: false,
+            has_moved: false,
             root_terms: Terms::default(),
             root_answer: String::new(),
             stranded_by: None,

@@ -1,10 +1,10 @@
 //! One task of one agent, from its assignment to its result.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use musher_protocol::{
-    AgentId, AgentResult, Check, CommandRun, Denial, Finish, Millis, Reply, Seq, Source, Spend,
-    Status, Terms, ToolOutput, Verification, limits::MAX_LISTED_EFFECTS, text::shorten,
+    AgentId, AgentResult, Allowance, Check, CommandRun, Denial, Finish, Millis, Reply, Seq, Source,
+    Spend, Status, Terms, ToolOutput, Verification, limits::MAX_LISTED_EFFECTS, text::shorten,
 };
 use serde_json::Value;
 
@@ -36,6 +36,12 @@ pub(crate) struct Task {
     pub(crate) spend: Spend,
     /// Its own spend and its descendants'.
     pub(crate) subtree_spend: Spend,
+    /// What its latest reply used. The next will use about as much.
+    pub(crate) reply_spend: Spend,
+    /// The notices that it is to follow until it ends.
+    pub(crate) instructions: Vec<String>,
+    /// What it was told of each allowance that is running out.
+    pub(crate) warnings: BTreeMap<Allowance, String>,
     /// Truncated, broken or empty replies in a row.
     pub(crate) stumbles: u32,
     /// Requests that did not fit the context window since the last reply or change of model.
@@ -209,6 +215,7 @@ impl Task {
         let is_stopped = reply.finish == Finish::Stopped;
         self.turns += u32::from(!is_stopped);
         (self.reply, self.overflows) = (seq, 0);
+        self.reply_spend = Spend::reply(reply.tokens, reply.cost);
         self.verify_answers = Answers::default();
         let text = reply.message.text();
         // Silence lets earlier text stand as the answer, unless that text was cut off.

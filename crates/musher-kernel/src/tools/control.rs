@@ -11,8 +11,7 @@ use crate::{Kernel, Refusal};
 /// Sub-agents that one listing shows. The oldest of those that have ended are left out first.
 const MAX_LISTED_SUBAGENTS: usize = 200;
 
-/// Correct a running sub-agent, or answer its question. It reads the text before its next request;
-/// `now` cuts in at once.
+/// Correct a running sub-agent, or answer its question. `now` cuts into its current step.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Steer {
     subagent_id: String,
@@ -27,7 +26,7 @@ impl Tool for Steer {
     const RUN: Handler<Self> = Kernel::steer_subagent;
 }
 
-/// Stop a sub-agent and its descendants. Returns its partial work.
+/// Stop a sub-agent and get its partial work.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Interrupt {
     subagent_id: String,
@@ -41,7 +40,7 @@ impl Tool for Interrupt {
     const RUN: Handler<Self> = Kernel::interrupt_subagent;
 }
 
-/// List your sub-agents and what each waits on.
+/// List your sub-agents.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct List {}
 

@@ -16,37 +16,30 @@ use crate::{Kernel, Lineage, Setup, Wanted, Work, kernel::Duty};
 
 const MAX_GOAL_CHARS: usize = 400;
 
-/// Hand work to sub-agents, which run in parallel. Give one task's fields, or `tasks`: a list of
-/// objects with the same fields. Returns each result when all have ended; early if one asks a
-/// question (answer with steer_subagent) or you get a message. With `background` it returns at
-/// once, and results reach you later as messages.
+/// What the schema declares beside `tasks`. The call takes every other field of a task too.
+const DECLARED_FOR_THE_CALL: [&str; 4] = ["goal", "context", "agent", "background"];
+
+/// Hand a `goal`, or parallel `tasks`, to sub-agents. Returns when all have ended, or early if one
+/// asks a question or you get a message.
 // Each of `tasks` has this type too. Fields beside `tasks` are their defaults.
 #[derive(Deserialize, JsonSchema, Default, Clone)]
 #[serde(deny_unknown_fields)]
 #[schemars(transform = declare_tasks)]
 pub(super) struct Task {
-    /// What to do and what to report
     goal: Option<String>,
-    /// All it needs to know: it sees nothing of your conversation
+    /// Given to every task
     context: Option<String>,
     agent: Option<String>,
     model: Option<String>,
     // As text, so that a wrong one refuses only its own task.
     #[schemars(with = "Option<Effort>")]
     effort: Option<String>,
-    /// To attach
     files: Option<Vec<String>>,
-    /// Start from a copy of your history
     fork: Option<bool>,
-    /// An ended child's id: it goes on with its history
     resume: Option<String>,
-    /// Work on a copy of your files, for merge_subagent
     isolation: Option<Isolation>,
-    /// An ended child's id: review its worktree, read-only
     worktree_of: Option<String>,
-    /// A command that must pass when it is done
     verify: Option<String>,
-    /// JSON Schema for its answer
     #[schemars(extend("type" = "object"))]
     output_schema: Option<Value>,
     max_turns: Option<u32>,
@@ -55,6 +48,7 @@ pub(super) struct Task {
     timeout_s: Option<f64>,
     #[schemars(skip)]
     tasks: Option<Vec<Task>>,
+    /// Return now; results come as messages
     background: Option<bool>,
 }
 
@@ -66,13 +60,20 @@ enum Isolation {
     None,
 }
 
-/// Each of `tasks` declares every field again, because Gemini writes only those that are declared.
+/// A task's fields are declared inside `tasks`, because Gemini writes only those that are declared,
+/// and only there, because every request carries them.
 fn declare_tasks(schema: &mut Schema) {
     let Some(Value::Object(fields)) = schema.get_mut("properties") else { return };
     let mut own = fields.clone();
     own.shift_remove("background");
+    fields.retain(|name, _| DECLARED_FOR_THE_CALL.contains(&name.as_str()));
     let task = json!({ "type": "object", "properties": own, "required": ["goal"] });
-    fields.insert("tasks".into(), json!({ "type": "array", "items": task }));
+    let description = "`files` are attached. `fork` copies your history. `resume` gives an ended \
+        child's id more work; `worktree_of` reviews its worktree. `verify` is a command that must pass";
+    fields.insert(
+        "tasks".into(),
+        json!({ "type": "array", "items": task, "description": description }),
+    );
 }
 
 impl Tool for Task {
@@ -184,6 +185,7 @@ impl Kernel {
             rights: self.rights_of(id),
             is_in_worktree: self.state.worktree_around(id).is_some()
                 || tasks.iter().any(|task| task.worktree_of.is_some()),
+            is_attended: self.is_attended(),
         };
         let wanted = tasks.into_iter().map(|task| self.wanted(id, task)).collect();
         self.start(id, Duty::Call(index), Work::Resolve(lineage, wanted));

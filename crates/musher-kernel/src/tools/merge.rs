@@ -7,9 +7,8 @@ use serde::Deserialize;
 use super::tool::{Handler, Tool};
 use crate::{Kernel, kernel::Duty};
 
-/// Apply an ended sub-agent's worktree changes to your files: all (or those under `paths`), or none
-/// if there are conflicts; resume it to resolve them. `preview` only shows the diff; `discard`
-/// drops the work.
+/// Apply an ended sub-agent's worktree to your files, or `preview` or `discard` it. A conflict
+/// applies nothing.
 #[derive(Deserialize, JsonSchema)]
 // A misspelt `preview` must not merge.
 #[serde(deny_unknown_fields)]

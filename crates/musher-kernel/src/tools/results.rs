@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use musher_protocol::{
-    AgentId, AgentResult, Seq, Slot, Source, Status, ToolOutput,
+    AgentId, AgentResult, DELEGATE_TASK, Seq, Slot, Source, Status, ToolOutput,
     text::{headline, shorten},
 };
 use serde_json::{Value, json};
@@ -33,6 +33,9 @@ const MAX_PASSED_VERIFY_CHARS: usize = 160;
 /// Of denials, and of open items, each.
 const MAX_SHOWN_LOOSE_ENDS: usize = 20;
 const MAX_SHOWN_LOOSE_END_BYTES: usize = 400;
+
+/// Of more sub-agents than this that are still at work, a wait gives only the number.
+const MAX_SHOWN_UNFINISHED: usize = 10;
 
 /// What each result in a message may show. No result is left out to make room.
 struct Share {
@@ -76,7 +79,16 @@ impl Kernel {
     /// Finishes a call with the results in `slots` as they stand. What it reports does not come
     /// again as a message.
     pub(super) fn report_slots(&mut self, id: AgentId, index: usize, slots: &[Slot]) {
-        let reported = || slots.iter().filter_map(Slot::agent);
+        let has_no_news = |slot: &&Slot| {
+            slot.agent()
+                .is_some_and(|it| self.is_live(it) && self.state.agent(it).requests.is_empty())
+        };
+        let unfinished = slots.iter().filter(has_no_news).count();
+        // The call that starts them has to give every id.
+        let is_crowd =
+            unfinished > MAX_SHOWN_UNFINISHED && self.call(id, index).call.name != DELEGATE_TASK;
+        let slots = Vec::from_iter(slots.iter().filter(|slot| !(is_crowd && has_no_news(slot))));
+        let reported = || slots.iter().copied().filter_map(Slot::agent);
         let askers = reported().filter(|&child| !self.state.agent(child).requests.is_empty());
         let share = Share::among(slots.len(), askers.count());
         let results = slots.iter().enumerate().map(|(task_index, slot)| match slot {
@@ -86,14 +98,17 @@ impl Kernel {
                 "error": shorten(error, share.text_bytes),
             }),
         });
-        let text = json!({ "results": results.collect::<Vec<_>>() }).to_string();
+        let mut report = json!({ "results": results.collect::<Vec<_>>() });
+        if is_crowd {
+            report["outstanding"] = unfinished.into();
+        }
 
         let named = BTreeSet::from_iter(reported());
         let questions = (self.state.agent(id).inbox.new_questions())
             .filter(|(_, question)| named.contains(&question.asker))
             .map(|(mail, _)| mail);
         let mail = reported().filter_map(|child| self.result_mail(id, child)).chain(questions);
-        self.finish_call(id, index, ToolOutput::text(text), mail.collect());
+        self.finish_call(id, index, ToolOutput::text(report.to_string()), mail.collect());
     }
 
     /// The mail that holds the child's latest result, if it is still in this agent's inbox.

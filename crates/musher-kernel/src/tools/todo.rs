@@ -7,7 +7,8 @@ use serde::Deserialize;
 use super::tool::{Handler, Tool};
 use crate::Kernel;
 
-/// Replace your checklist, which the user sees. Use it for work of three or more steps.
+/// Replace your checklist, which the user sees. Use it for work of three or more steps, and update
+/// it in the same turn as other calls.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Todo {
     items: Vec<TodoItem>,

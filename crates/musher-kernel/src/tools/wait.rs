@@ -14,12 +14,11 @@ use serde::Deserialize;
 use super::tool::{Handler, Tool};
 use crate::{Kernel, state::Stage};
 
-/// Wait for sub-agents (default: all outstanding) and get their results.
+/// Get sub-agents' results (default: all outstanding) when all, or `any`, have ended.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct WaitFor {
     subagent_ids: Option<Vec<String>>,
-    /// Return when the first ends
     any: Option<bool>,
     timeout_s: Option<f64>,
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use musher_protocol::{CachedTokens, Endpoint, ModelRequest};
+use musher_protocol::{CachedTokens, Endpoint, ModelRequest, Profile};
 use serde_json::{Value, json};
 
 use crate::{cache, failure::Failure, format::Format, media::Attachment};
@@ -94,4 +94,16 @@ pub(super) fn cache_mark(
 ) -> Value {
     let ttl = cache::is_kept_an_hour(format, endpoint, request).then_some("1h");
     fields(json!({"type": "ephemeral", "ttl": ttl}))
+}
+
+/// A system prompt as blocks of type `kind`. The first has `mark` under `key`, and ends before the
+/// surroundings, so that other days and sessions can read it from the cache.
+pub(super) fn marked_system(profile: &Profile, kind: &str, key: &str, mark: Value) -> Value {
+    let parts = <[_; 2]>::from(profile.system_parts()).into_iter();
+    let parts = parts.filter(|text| !text.trim_start().is_empty());
+    let mut blocks = Vec::from_iter(parts.map(|text| json!({"type": kind, "text": text})));
+    if let Some(first) = blocks.first_mut() {
+        first[key] = mark;
+    }
+    blocks.into()
 }

@@ -57,7 +57,7 @@ impl Tool for LoadSkill {
             if files.len() > MAX_FILES {
                 text += "\n[There are more: find them with glob.]";
             }
-            Ok(ToolOutput::text(text))
+            Ok(ToolOutput::instruction(text))
         })
         .await
     }

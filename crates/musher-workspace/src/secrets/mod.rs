@@ -113,6 +113,7 @@ impl Secrets {
         let denials = output.denied.iter_mut().map(|denial| &mut denial.description);
         command.into_iter().chain(denials).for_each(|text| table.mask(text));
         output.details.iter_mut().for_each(|details| details.edit_texts(|text| table.mask(text)));
+        output.guidance.iter_mut().for_each(|guidance| table.mask(&mut guidance.text));
         table.mask(&mut output.text);
         table.mask_parts(&mut output.text);
     }

@@ -70,3 +70,33 @@ fn a_thousand_busy_children_each_get_their_summary_into_one_bounded_result() {
     assert!((0..1000).all(|number| results[number]["summary"] == format!("summary {number}")));
     assert_eq!([&results[0]["more_files_written"], &results[0]["earlier_commands"]], [18, 1]);
 }
+
+#[test]
+fn a_wait_on_a_thousand_children_gives_those_with_news_and_the_number_of_the_others() {
+    let mut bench = crowd(1000);
+    let children: [AgentId; 1000] =
+        bench.delegate(ROOT, json!({ "tasks": tasks(1000), "background": true }));
+    assert!(
+        children.iter().step_by(100).all(|it| bench.last_result(ROOT).contains(&it.to_string()))
+    );
+    let report = |bench: &Bench| {
+        let text = bench.last_result(ROOT);
+        assert!(text.len() < 500, "{} bytes", text.len());
+        let report: Value = serde_json::from_str(&text).unwrap();
+        let results = report["results"].as_array().unwrap().iter();
+        json!([
+            Value::from_iter(results.map(|it| it["subagent_id"].clone())),
+            report["outstanding"]
+        ])
+    };
+
+    bench.call(ROOT, "wait_subagents", json!({ "any": true }));
+    bench.answer(children[7], "work");
+    assert_eq!(report(&bench), json!([[children[7]], 999]));
+    bench.call(ROOT, "wait_subagents", json!({ "timeout_s": 1 }));
+    bench.pass_ms(1000);
+    assert_eq!(report(&bench), json!([[], 999]));
+    bench.call(ROOT, "wait_subagents", json!({}));
+    bench.call(children[8], "ask", json!({ "question": "Which?" }));
+    assert_eq!(report(&bench), json!([[children[8]], 998]));
+}

@@ -25,7 +25,7 @@ const SEEDS_VARIABLE: &str = "MUSHER_SEEDS";
 const DEFAULT_SEEDS: Range<u64> = 0..1000;
 
 /// What the default seeds must reach, so that no invariant holds only because nothing tried it.
-const MUST_REACH: [&str; 55] = [
+const MUST_REACH: [&str; 59] = [
     "approval given",
     "approval withdrawn or timed out",
     "call cut off",
@@ -79,6 +79,10 @@ const MUST_REACH: [&str; 55] = [
     "unread work passed on",
     "unseen result comes back",
     "verify passed",
+    "warned of cost",
+    "warned of time",
+    "warned of tokens",
+    "warned of turns",
     "watchdog fault",
     "worktree renewed",
 ];

@@ -9,7 +9,7 @@ use super::stream::{REDACTED, SIGNATURE};
 use crate::{
     dialect,
     format::Format,
-    formats::json::{cache_mark, fields, list, result_content},
+    formats::json::{cache_mark, fields, list, marked_system, result_content},
     history::{self, Part, Turn},
     media::Attachment,
     tuning,
@@ -34,7 +34,7 @@ pub(super) fn body(format: &dyn Format, endpoint: &Endpoint, request: &ModelRequ
     let mut body = settings(format, endpoint, &request.profile);
     if !system.trim_start().is_empty() {
         // This breakpoint covers the tools too, and is the one that sibling agents share.
-        body["system"] = json!([{"type": "text", "text": system, "cache_control": mark}]);
+        body["system"] = marked_system(&request.profile, "text", "cache_control", mark);
     }
     body["tools"] = list(tools.iter().map(tool));
     body["messages"] = messages

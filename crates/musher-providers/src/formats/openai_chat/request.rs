@@ -11,7 +11,7 @@ use crate::{
     dialect::is_recent_qwen,
     format::Format,
     formats::gemini::{request::NO_SIGNATURE, schema::narrow},
-    formats::json::{cache_mark, fields, list},
+    formats::json::{cache_mark, fields, list, marked_system},
     history::{self, NO_REPLY, Part, Turn},
     media::Attachment,
     tuning,
@@ -29,7 +29,8 @@ pub(super) fn body(format: &dyn Format, endpoint: &Endpoint, request: &ModelRequ
         // The mark on the whole request serves the next turn, and this one serves siblings.
         let content = match format.needs_breakpoints(endpoint) {
             true => {
-                json!([{"type": "text", "text": system, "cache_control": cache_mark(format, endpoint, request)}])
+                let mark = cache_mark(format, endpoint, request);
+                marked_system(&request.profile, "text", "cache_control", mark)
             }
             false => json!(system),
         };

@@ -7,7 +7,7 @@ use super::stream::{ITEM, LABEL};
 use crate::{
     cache,
     format::Format,
-    formats::json::{fields, list, result_content},
+    formats::json::{fields, list, marked_system, result_content},
     history::{self, Part, Turn},
     media::Attachment,
     tuning,
@@ -28,10 +28,10 @@ pub(super) fn body(format: &dyn Format, endpoint: &Endpoint, request: &ModelRequ
     let mut input = Vec::new();
     // The server marks the end of a request itself. Siblings need a mark where their requests
     // diverge, and only a message can carry one.
-    if let Some(text) = instructions.take_if(|_| format.needs_breakpoints(endpoint)) {
-        let mut piece = text_piece(text);
-        piece["prompt_cache_breakpoint"] = json!({"mode": "explicit"});
-        input.push(json!({"type": "message", "role": "developer", "content": [piece]}));
+    if instructions.take_if(|_| format.needs_breakpoints(endpoint)).is_some() {
+        let (key, mark) = ("prompt_cache_breakpoint", json!({"mode": "explicit"}));
+        let content = marked_system(&request.profile, "input_text", key, mark);
+        input.push(json!({"type": "message", "role": "developer", "content": content}));
     }
     for Turn { role, parts } in history::mend(&request.messages, format, endpoint) {
         match role {

@@ -4,6 +4,7 @@ mod git;
 mod jobs;
 mod real_work;
 mod rights;
+mod survey;
 
 use std::{env, fs, path::Path, time::Duration};
 

@@ -14,7 +14,7 @@ fn overflow() -> Response {
 }
 
 /// Counts tokens as a server would, roughly.
-fn counted(request: &Request, response: Response) -> Response {
+pub(super) fn counted(request: &Request, response: Response) -> Response {
     response.usage(request.body.len() as u64 / 4, 10)
 }
 
@@ -155,6 +155,25 @@ fn the_users_words_outlast_every_compaction_and_a_new_process() {
     }
     let last = scene.server.requests().pop().unwrap();
     assert_mentions(last.task(), &["was compacted", "Use tabs."]);
+}
+
+#[test]
+fn a_skill_that_was_loaded_in_the_middle_of_the_work_outlasts_every_compaction_whole() {
+    let steps = String::from_iter((0..300).map(|number| format!("Step {number} matters.\n")));
+    let scene = Scene::new(|request| match request.index {
+        _ if is_for_summary(request) => Response::text("A summary that forgets everything."),
+        0 | 1 => Response::call("skill", json!({ "name": "release" })),
+        2 | 6 => Response::call("glob", json!({ "pattern": "*" })),
+        3 | 7 => overflow(),
+        _ => Response::text("done"),
+    });
+    let skill = format!("---\ndescription: How we ship\n---\n{steps}");
+    scene.project.write(".agents/skills/release/SKILL.md", skill);
+    scene.start(&["root"]).finish().expect_code(0);
+    scene.start(&["-c", "again"]).finish().expect_code(0);
+    let last = scene.server.requests().pop().unwrap();
+    assert_mentions(last.task(), &["was compacted"]);
+    assert_eq!(last.task().matches(steps.trim_end()).count(), 1);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod chosen;
 mod claude;
+mod clearing;
 mod compaction;
 mod control;
 mod costs;
@@ -17,6 +18,7 @@ mod moving;
 mod network;
 mod processes;
 mod programs;
+mod prompts;
 mod recovery;
 mod reviewing;
 mod rights;

@@ -163,10 +163,10 @@ fn gemini_is_told_every_field_of_each_task() {
     let mut tools = body["tools"][0]["functionDeclarations"].as_array().unwrap().iter();
     let tool = tools.find(|tool| tool["name"] == "delegate_task").unwrap();
     let fields = &tool["parametersJsonSchema"]["properties"];
-    let names = |of: &Value| Vec::from_iter(of.as_object().unwrap().keys().cloned());
-    let mut expected = names(fields);
-    expected.retain(|name| name != "tasks" && name != "background");
-    assert_eq!(names(&fields["tasks"]["items"]["properties"]), expected);
+    let names = fields["tasks"]["items"]["properties"].as_object().unwrap().keys();
+    let expected = "goal context agent model effort files fork resume isolation worktree_of verify \
+        output_schema max_turns max_total_tokens max_cost_usd timeout_s";
+    assert!(names.eq(expected.split(' ')), "{fields}");
 }
 
 /// Answers `count` requests as Ollama does, and gives their bodies. The second overflows.

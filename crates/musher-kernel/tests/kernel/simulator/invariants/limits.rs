@@ -19,6 +19,7 @@ impl Ledger {
         assert!(agent.due_steers().all(can_wait), "a steer is heard before the next request");
         assert!(agent.heard_steer.is_none(), "a receipt follows its delivery");
         assert!(agent.results.is_empty(), "a result is heard before the next request");
+        self.check_warned(id);
         self.agent_mut(id).unsent_requests += 1;
         self.agent_mut(id).unread.values_mut().for_each(|is_shown| *is_shown = true);
     }

@@ -15,6 +15,7 @@ mod programs;
 mod progress;
 mod reports;
 mod tasks;
+mod warnings;
 mod worktrees;
 
 use std::{
@@ -26,8 +27,8 @@ use std::{
 
 use musher_kernel::Settings;
 use musher_protocol::{
-    AgentId, Approval, Denial, Entry, Message, Millis, Mode, Purpose, Record, RequestId, Seq,
-    Status, Steer, Terms, Transcript,
+    AgentId, Allowance, Approval, Denial, Entry, Message, Millis, Mode, Purpose, Record, RequestId,
+    Seq, Status, Steer, Terms, Transcript,
 };
 
 pub(super) use self::reports::{Promise, check_same_reports};
@@ -131,6 +132,7 @@ struct Task {
     launch_approvals: Vec<Approval>,
     denied: Vec<Denial>,
     is_reminded: bool,
+    warned_of: BTreeSet<Allowance>,
     missed: Vec<String>,
     is_cleaned_up: bool,
 }
@@ -225,7 +227,12 @@ impl Ledger {
 
             Record::Heard { source, text, mail, .. } => self.hear(id, *source, text, mail, tally),
             Record::Halted => self.halt(id, tally),
-            Record::Undone { .. } | Record::Moved(_) => unreachable!("the person never does that"),
+            Record::Undone { .. }
+            | Record::Moved(_)
+            | Record::Surveyed(_)
+            | Record::OutputsCleared(_) => {
+                unreachable!("the simulator never does that")
+            }
             Record::Requested => self.request(id),
             Record::Retrying { attempt, wait_ms, .. } => self.retry(id, *attempt, *wait_ms, tally),
             Record::Stalled { wait_ms, .. } => self.stall(id, *wait_ms, tally),
@@ -249,9 +256,10 @@ impl Ledger {
             Record::Denied(denial) => self.task_mut(id).denied.push(denial.clone()),
             Record::Forgone { .. } => tally.note("command goes on without a host"),
 
-            Record::Notified(text) | Record::Briefed { text, .. } => {
+            Record::Notified(text) | Record::Instructed(text) | Record::Briefed { text, .. } => {
                 _ = self.agent_mut(id).notices.insert(seq, text.clone())
             }
+            Record::Warned { allowance, text } => self.warn(id, *allowance, text, tally),
             Record::SteerAccepted(steer) => self.accept_steer(id, steer),
             Record::SteerDelivered(steer) => self.receipt_steer(id, steer, tally),
             Record::SteerMissed(steer) => self.miss_steer(id, steer, tally),

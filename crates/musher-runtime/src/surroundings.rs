@@ -1,0 +1,44 @@
+//! When the workspace is surveyed, and who is told of it.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::SystemTime,
+};
+
+use musher_agents::Situation;
+use musher_kernel::Kernel;
+use musher_protocol::Surroundings;
+use musher_workspace::{Signals, request::Survey};
+use tokio::sync::OnceCell;
+
+use crate::{lock, services::Services};
+
+/// The survey for the present prompt. All agents that start before the next one share it, and so
+/// their system prompts too.
+pub(crate) type Surveyed = Mutex<Arc<OnceCell<Surroundings>>>;
+
+impl Services {
+    /// The last part of a new agent's system prompt.
+    pub(crate) async fn surroundings(&self, situation: Situation) -> String {
+        let surveyed = Arc::clone(&lock(&self.surveyed));
+        situation.describe(surveyed.get_or_init(|| self.survey(true)).await)
+    }
+
+    /// For a new prompt: the command that tells the root, if it finds itself in another situation.
+    pub(crate) async fn survey_again(self: &Arc<Self>) -> impl FnOnce(&mut Kernel) + Send + use<> {
+        *lock(&self.surveyed) = Arc::default();
+        let (services, found) = (Arc::clone(self), self.survey(false).await);
+        move |kernel| {
+            kernel.survey(|mode, is_attended| {
+                let now = SystemTime::now();
+                let root =
+                    Situation { now, mode, is_attended, is_root: true, is_in_worktree: false };
+                services.masked(root.conditions(&found))
+            });
+        }
+    }
+
+    async fn survey(&self, lists_files: bool) -> Surroundings {
+        Box::pin(self.workspace.run(Survey { lists_files }, Signals::default())).await
+    }
+}
