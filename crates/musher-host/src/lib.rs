@@ -20,6 +20,7 @@ mod room;
 mod sandbox;
 mod scratch;
 pub mod task;
+mod terminal;
 mod walls;
 
 pub use disk::remove_all;
@@ -32,4 +33,5 @@ pub use program::{Ending, Output, Pipes, Program};
 pub use room::{Confinement, Loopback, Room};
 pub use sandbox::{Sandbox, is_temporary};
 pub use scratch::Scratch;
+pub use terminal::Terminal;
 pub use walls::{Access, Bind, Level, Overlay, TMP, View};

@@ -124,10 +124,11 @@ impl Process {
 
 /// The reading end of a program's output.
 #[derive(Debug)]
-pub struct OutputPipe(Receiver);
+pub struct OutputPipe(pub(crate) Receiver);
 
 impl OutputPipe {
-    pub(crate) fn open() -> io::Result<(Self, OwnedFd)> {
+    /// A new pipe, and its writing end.
+    pub fn open() -> io::Result<(Self, OwnedFd)> {
         let (reader, writer) = io::pipe()?;
         Ok((Self(Receiver::from_owned_fd(reader.into())?), writer.into()))
     }

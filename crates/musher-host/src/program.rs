@@ -16,7 +16,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Confinement, Exit, Loopback, OutputPipe, Process, Room, View,
+    Confinement, Exit, Loopback, OutputPipe, Process, Room, Terminal, View,
     keeper::{self, wire::Plan},
     platform,
 };
@@ -131,6 +131,14 @@ impl Program {
         self
     }
 
+    /// Moves the working directory down by a relative `path`.
+    pub fn descend(mut self, path: &Path) -> Self {
+        if !path.as_os_str().is_empty() {
+            self.plan.directory = self.plan.directory.map(|top| Path::new(&top).join(path).into());
+        }
+        self
+    }
+
     /// Sets an environment variable.
     pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Self {
         self.environment.push((name.into(), Some(value.into())));
@@ -194,9 +202,22 @@ impl Program {
 
     /// Starts the program, with its standard output and error merged in one pipe.
     pub async fn spawn(self) -> io::Result<(Process, OutputPipe)> {
+        self.spawn_from(None).await
+    }
+
+    /// As [`Program::spawn`], with `stdin` as its standard input.
+    pub async fn spawn_from(self, stdin: Option<OwnedFd>) -> io::Result<(Process, OutputPipe)> {
         let (output, writer) = OutputPipe::open()?;
-        let process = self.start(None, writer.try_clone()?, writer).await?;
+        let process = self.start(stdin, writer.try_clone()?, writer).await?;
         Ok((process, output))
+    }
+
+    /// Starts the program in a terminal of its own.
+    pub async fn spawn_in_terminal(mut self) -> io::Result<(Process, OutputPipe, Terminal)> {
+        let (terminal, output, end) = Terminal::open()?;
+        self.plan.has_terminal = true;
+        let process = self.start(Some(end.try_clone()?), end.try_clone()?, end).await?;
+        Ok((process, output, terminal))
     }
 
     /// Starts the program with a pipe for each of its standard streams.

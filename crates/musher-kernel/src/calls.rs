@@ -1,8 +1,8 @@
 //! Runs the calls of one reply: those that only look run together, those that change run alone.
 
 use musher_protocol::{
-    Action, AgentId, CommandRun, DELEGATE_TASK, Denial, Record, Seq, ToolCall, ToolOutput,
-    ToolRequest,
+    Action, AgentId, BuiltinTool, CommandRun, DELEGATE_TASK, Denial, Record, Seq, ToolCall,
+    ToolOutput, ToolRequest,
     limits::MAX_PARALLEL_CALLS,
     text::{headline, suggest},
 };
@@ -23,14 +23,27 @@ impl Kernel {
     pub(crate) fn advance_calls(&mut self, id: AgentId) {
         self.answer_question_by_steer(id);
         while let Some(index) = self.next_call(id) {
-            let ToolCall { id: call_id, name, arguments } = &self.call(id, index).call;
-            let (call_id, name, arguments) = (call_id.clone(), name.clone(), typed(arguments));
-            let tool = self.settings.tools.iter().find(|tool| tool.name == name);
-            let subject = subject(tool.and_then(|tool| tool.subject), &arguments);
+            let ToolCall { id: call_id, name, arguments } = self.meant(id, index);
+            let arguments = typed(&arguments);
+            let subject = subject(self.declaration(&name), &arguments);
             self.record(id, Record::CallStarted { index, id: call_id, name, subject, arguments });
             self.dispatch(id, index);
         }
         self.advance_waits(id);
+    }
+
+    fn declaration(&self, name: &str) -> Option<&BuiltinTool> {
+        self.settings.tools.iter().find(|tool| tool.name == name)
+    }
+
+    /// The call as tools, hooks and events get it: with the arguments under its tool's own names.
+    pub(crate) fn meant(&self, id: AgentId, index: usize) -> ToolCall {
+        let mut call = self.call(id, index).call.clone();
+        let tool = self.declaration(&call.name).filter(|_| !self.is_program(id));
+        if let Some(arguments) = tool.and_then(|tool| tool.restate(&call.arguments)) {
+            call.arguments = arguments;
+        }
+        call
     }
 
     /// The first pending call, if the open calls before it let it start.
@@ -71,14 +84,18 @@ impl Kernel {
             return self.refuse_call(id, index, format!("You have no tool named `{name}`. {hint}"));
         }
         if self.settings.hooked_before.contains(&call.name) {
-            self.start(id, Duty::Hook(index), Work::BeforeCall(self.rights_of(id), call.clone()));
+            self.start(
+                id,
+                Duty::Hook(index),
+                Work::BeforeCall(self.rights_of(id), self.meant(id, index)),
+            );
         } else {
             self.carry_out(id, index);
         }
     }
 
     pub(crate) fn carry_out(&mut self, id: AgentId, index: usize) {
-        let call = self.call(id, index).call.clone();
+        let call = self.meant(id, index);
         match self.run_builtin(id, index, &call) {
             Some(Ok(())) => {}
             Some(Err(error)) => self.fail_call(id, index, error),
@@ -105,7 +122,12 @@ impl Kernel {
     ) {
         let call = &self.call(id, index).call;
         if self.settings.hooked_after.contains(&call.name) && !self.is_program(id) {
-            self.effect(Effect::AfterCall(id, self.rights_of(id), call.clone(), output.clone()));
+            self.effect(Effect::AfterCall(
+                id,
+                self.rights_of(id),
+                self.meant(id, index),
+                output.clone(),
+            ));
         }
         self.record_result(id, index, output, mail);
     }
@@ -144,7 +166,7 @@ impl Kernel {
         {
             self.effect(Effect::EndCommand(id, serial));
         }
-        let call = &self.call(id, index).call;
+        let call = self.meant(id, index);
         let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
         let command = arguments["command"].as_str().filter(|_| call.name == "bash");
         let command = command.map(|it| CommandRun { command: it.into(), exit_code: None });
@@ -203,7 +225,11 @@ fn depth(value: &Value) -> usize {
 
 /// What a call is about: the argument that its tool declares, or else a likely one, as for an MCP
 /// tool.
-fn subject(declared: Option<&str>, arguments: &Value) -> String {
+fn subject(tool: Option<&BuiltinTool>, arguments: &Value) -> String {
+    if let Some(summary) = tool.and_then(|tool| (tool.summary)(arguments)) {
+        return headline(&summary, MAX_SUBJECT_CHARS);
+    }
+    let declared = tool.and_then(|tool| tool.subject);
     let likely = ["command", "pattern", "path", "url", "goal", "question", "name", "query"];
     let text = declared.into_iter().chain(likely).find_map(|name| arguments[name].as_str());
     headline(text.unwrap_or_default(), MAX_SUBJECT_CHARS)

@@ -297,12 +297,15 @@ impl Kernel {
     }
 
     pub(crate) fn rights_of(&self, id: AgentId) -> Rights {
+        let profile = self.state.profile_of(id);
         Rights {
+            directory: self.state.agent(id).directory.clone(),
+            lacks_editing: profile.tool("edit").is_none() || profile.tool("write").is_none(),
             grants: self.settings.grants.iter().chain(&self.state.grants).cloned().collect(),
             urls: self.state.urls.clone(),
             found_urls: Arc::clone(&self.state.found_urls),
             model: self.state.agent(id).spec.backend.name().to_owned(),
-            mcp: Arc::clone(&self.state.profile_of(id).mcp),
+            mcp: Arc::clone(&profile.mcp),
             ..Rights::new(self.state.mode_of(id), self.state.workspace_of(id))
         }
     }

@@ -28,7 +28,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-pub use command::{Placement, absolute_operands};
+pub use command::{Placement, Started, absolute_operands};
 use home::Home;
 use mentions::Mention;
 use musher_protocol::{Extensions, Guarded, Permissions};

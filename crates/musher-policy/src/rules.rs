@@ -97,7 +97,7 @@ impl Rules {
         binding.any(|layer| !layer.reads.is_empty() || !layer.writes.is_empty())
     }
 
-    /// The rule that names `tool` with no pattern. `write` goes by the name `edit`.
+    /// The rule that names `tool` with no pattern. `write` and `apply_patch` go by the name `edit`.
     pub(crate) fn naming(&self, tool: &str) -> Option<&str> {
         let is_custom = !self.builtin_tools.contains(&tool) && !tool.starts_with(MCP_PREFIX);
         let mut rules = self.names.iter().chain(self.custom_tools.iter().filter(|_| is_custom));
@@ -162,7 +162,7 @@ fn name_pattern(name: &str, known: &[&str]) -> Result<String, String> {
         return Ok(if is_whole_server { format!("{name}__*") } else { name.to_owned() });
     }
     match name {
-        "write" => Ok("edit".into()),
+        "write" | "apply_patch" => Ok("edit".into()),
         _ if known.contains(&name) => Ok(name.into()),
         _ => Err(format!(
             "there is no tool {:?}. {} A command is written `bash(git status *)`, an MCP tool \

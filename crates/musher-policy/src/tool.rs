@@ -8,7 +8,7 @@ impl Policy {
     /// Judges a call by the rules on the tool's name alone. It allows the built-in tools whose own
     /// verdicts heed their bare names.
     pub fn tool(&self, name: &str, rights: &Rights) -> Verdict {
-        if matches!(name, "bash" | "read" | "edit" | "write" | "fetch") {
+        if matches!(name, "bash" | "read" | "edit" | "write" | "apply_patch" | "fetch") {
             return Verdict::Allow;
         }
         self.by_name(name, rights)

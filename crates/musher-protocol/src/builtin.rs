@@ -6,10 +6,12 @@
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::{Map, Value, json};
 
-use crate::ToolSpec;
+use crate::{Habits, ToolSpec};
 
 /// The tool that starts sub-agents.
 pub const DELEGATE_TASK: &str = "delegate_task";
+/// The tool that takes a patch. It does the work of `edit` and `write`, so it takes both.
+pub const APPLY_PATCH: &str = "apply_patch";
 
 /// What a tool does, as far as scheduling and display need to know.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,10 +48,13 @@ pub struct BuiltinTool {
     pub kind: ToolKind,
     /// The argument that sums up a call for the person.
     pub subject: Option<&'static str>,
+    /// Sums up a call where one argument does not do.
+    pub summary: fn(&Value) -> Option<String>,
     /// Its names in other programs' agent files, in lower case. Several tools may share one.
     pub aliases: &'static [&'static str],
     /// The tool that it comes with: an agent file that names that one gives or denies both.
     pub companion_of: Option<&'static str>,
+    habits: fn(&mut Habits<'_>),
     schema: fn() -> Value,
 }
 
@@ -61,7 +66,16 @@ impl BuiltinTool {
             let settings = SchemaSettings::draft07().with(|it| it.inline_subschemas = true);
             Arguments::json_schema(&mut settings.into_generator()).to_value()
         };
-        Self { name, kind, subject: None, aliases: &[], companion_of: None, schema }
+        Self {
+            name,
+            kind,
+            subject: None,
+            summary: |_| None,
+            aliases: &[],
+            companion_of: None,
+            habits: |_| {},
+            schema,
+        }
     }
 
     /// Sets the field of this name.
@@ -80,6 +94,24 @@ impl BuiltinTool {
     #[must_use]
     pub const fn companion_of(self, tool: &'static str) -> Self {
         Self { companion_of: Some(tool), ..self }
+    }
+
+    /// Sets the field of this name.
+    #[must_use]
+    pub const fn summary(self, summary: fn(&Value) -> Option<String>) -> Self {
+        Self { summary, ..self }
+    }
+
+    /// Has it take the arguments that models have learnt from other programs' tools.
+    #[must_use]
+    pub const fn habits(self, habits: fn(&mut Habits<'_>)) -> Self {
+        Self { habits, ..self }
+    }
+
+    /// `arguments` under the tool's own names, if the model used any others.
+    pub fn restate(&self, arguments: &str) -> Option<String> {
+        let mut arguments = arguments.parse().ok()?;
+        Habits::apply(&mut arguments, self.habits).then(|| arguments.to_string())
     }
 
     /// Whether `name`, in lower case, is its own or an alias.

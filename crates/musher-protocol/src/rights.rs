@@ -67,6 +67,12 @@ pub struct Rights {
     pub mode: Mode,
     /// The agent's working directory: the session's, or the matching one in its worktree.
     pub workspace: PathBuf,
+    /// Where its next `bash` call starts, relative to `workspace`.
+    #[serde(default)]
+    pub directory: PathBuf,
+    /// Whether it lacks `edit` or `write`, and so may not have a command apply a patch.
+    #[serde(default)]
+    pub lacks_editing: bool,
     /// The [`Approval::grants`] that the person gave for the session or for always.
     pub grants: Vec<String>,
     /// The URLs in the person's prompts and steers.
@@ -96,10 +102,12 @@ impl Rights {
     /// The rights of `mode` in `workspace`, with nothing approved.
     pub fn new(mode: Mode, workspace: impl Into<PathBuf>) -> Self {
         let (grants, urls, approved, refused, answer, mcp) = Default::default();
-        let (found_urls, model) = Default::default();
+        let (directory, lacks_editing, found_urls, model) = Default::default();
         Self {
             mode,
             workspace: workspace.into(),
+            directory,
+            lacks_editing,
             grants,
             urls,
             found_urls,

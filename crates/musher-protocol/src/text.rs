@@ -67,9 +67,15 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 pub fn suggest(name: &str, candidates: &[&str]) -> String {
     let known = candidates.join(", ");
     match nearest(name, candidates.iter().copied()) {
-        Some(near) => format!("Did you mean `{near}`? Known: {known}."),
+        Some(near) => format!("{} Known: {known}.", did_you_mean(name, near)),
         None => format!("Known: {known}."),
     }
+}
+
+/// Offers `near` in place of `name`, and says how they differ if that cannot be seen.
+pub fn did_you_mean(name: &str, near: &str) -> String {
+    let unseen = crate::unseen::difference(name, near, " That name").unwrap_or_default();
+    format!("Did you mean `{near}`?{unseen}")
 }
 
 /// Whether `pattern`, in which `*` is any text, is all of `name`.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 #[display("{}{content}", status.mark())]
 pub struct TodoItem {
     /// What is to be done.
-    #[serde(alias = "text")]
+    #[serde(alias = "text", alias = "step")]
     pub content: String,
     /// How far it has got.
     #[serde(default)]

@@ -1,5 +1,7 @@
 //! The contract between the kernel and the tools.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
@@ -102,6 +104,8 @@ pub struct ToolOutput {
     pub found_urls: Vec<String>,
     /// The command that it ran.
     pub command: Option<CommandRun>,
+    /// The agent's new [`Rights::directory`].
+    pub directory: Option<PathBuf>,
     /// The change that it made to a file, or the checklist that it set. The model does not see it.
     pub details: Option<Details>,
     /// The change as text. Only records from before `details` have it.

@@ -36,7 +36,9 @@ impl Inventory {
     pub async fn tools(&self, agent: Option<String>) -> Result<Vec<ToolSpec>, Error> {
         let wanted = Wanted { agent, ..Wanted::default() };
         let definition = setup::definition(&self.agents, &wanted).map_err(Error::Usage)?;
-        let model = self.services.catalog.default_model().unwrap_or_default();
+        let catalog = &self.services.catalog;
+        let own = catalog.model_of(definition, None).unwrap_or_default();
+        let model = own.or_else(|| catalog.default_model().ok()).unwrap_or_default();
         let (tools, offers) = self.services.tools(&self.agents, definition, &model, true).await;
         self.services.workspace.close().await;
         Ok([tools, mcp::finders(definition, &offers), mcp::allowed(definition, &offers).concat()]

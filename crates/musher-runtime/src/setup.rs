@@ -258,6 +258,9 @@ impl Services {
         if !web_search::is_available(&self.catalog.settings, model) {
             tools.retain(|tool| tool.name != WEB_SEARCH);
         }
+        if !crate::tools::knows_patches(model) || !definition.allows_tool("write") {
+            tools.retain(|tool| tool.name != musher_protocol::APPLY_PATCH);
+        }
         let search = agents.needs_search().then_some(search_agents::TOOL);
         let of_tree = musher_kernel::builtin_tools().chain(search);
         let usable = of_tree.filter(|tool| can_delegate || !tool.comes_with(DELEGATE_TASK));

@@ -7,7 +7,7 @@ use std::{
 };
 
 use musher_host::open;
-use musher_protocol::{path, text};
+use musher_protocol::{path, text, unseen};
 use rustix::io::Errno;
 
 use crate::{
@@ -80,7 +80,12 @@ pub(crate) fn failure(call: &Call, verb: &str, path: &Path, error: &io::Error) -
     let names = Names::new(call);
     let cause = if error.kind() == ErrorKind::NotFound {
         match near_path(call, path) {
-            Some(near) => format!("it does not exist. Did you mean `{}`?", names.of(&near)),
+            Some(near) => {
+                format!(
+                    "it does not exist. {}",
+                    text::did_you_mean(&names.of(path), &names.of(&near))
+                )
+            }
             None => "it does not exist. Find it with glob.".into(),
         }
     } else if Errno::from_io_error(error) == Some(Errno::LOOP) {
@@ -98,7 +103,10 @@ fn near_path(call: &Call, path: &Path) -> Option<PathBuf> {
     let mut missing = path.strip_prefix(directory).ok()?.iter();
     let mut entries = entries(call, directory).ok()?;
     entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-    let near = text::nearest(missing.next()?.to_str()?, entries.iter().map(|(name, _)| &name[..]))?;
+    let (name, mut known) = (missing.next()?.to_str()?, entries.iter().map(|(name, _)| &name[..]));
+    let near = text::nearest(name, known.clone());
+    let outline = unseen::outline(name);
+    let near = known.find(|known| unseen::outline(known) == outline).or(near)?;
     let mut near = directory.join(near);
     near.extend(missing);
     Some(near)

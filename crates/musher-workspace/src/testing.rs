@@ -157,7 +157,11 @@ impl Agent {
     }
 
     pub(crate) async fn call(&self, name: &str, arguments: Value) -> ToolOutcome {
-        self.act(Action::Call { name: name.into(), arguments: arguments.to_string() }).await
+        // As the kernel does.
+        let (tool, given) =
+            (crate::builtin_tools().find(|it| it.name == name), arguments.to_string());
+        let arguments = tool.and_then(|tool| tool.restate(&given)).unwrap_or(given);
+        self.act(Action::Call { name: name.into(), arguments }).await
     }
 
     pub(crate) async fn act(&self, action: Action) -> ToolOutcome {

@@ -17,10 +17,12 @@ static TOOLS: &[Entry] = &[
     entry::<files::read::ReadFile>(),
     entry::<files::write::WriteFile>(),
     entry::<files::edit::EditFile>(),
+    entry::<files::patch::ApplyPatch>(),
     entry::<search::glob::Glob>(),
     entry::<search::grep::Grep>(),
     entry::<commands::bash::Bash>(),
     entry::<commands::job_output::JobOutput>(),
+    entry::<commands::job_input::JobInput>(),
     entry::<commands::job_kill::JobKill>(),
     entry::<fetch::Fetch>(),
     entry::<web_search::WebSearch>(),
@@ -117,8 +119,8 @@ mod tests {
                 .len()
         };
         let is_shell = |spec: &&ToolSpec| spec.name == "bash" || spec.name.starts_with("job_");
-        assert!(specs().iter().filter(|spec| !is_shell(spec)).map(size).sum::<usize>() <= 2900);
-        assert!(specs().iter().map(size).sum::<usize>() < 4300);
+        assert!(specs().iter().filter(|spec| !is_shell(spec)).map(size).sum::<usize>() <= 3650);
+        assert!(specs().iter().map(size).sum::<usize>() < 5500);
     }
 
     #[tokio::test]
@@ -127,11 +129,11 @@ mod tests {
         let agent = project.agent();
         assert!(agent.error("raed", json!({})).await.contains("Did you mean `read`?"));
         for spec in specs() {
-            let error = agent.error(&spec.name, json!({"file_path": "a"})).await;
+            let error = agent.error(&spec.name, json!({"filename": "a"})).await;
             assert!(error.starts_with("Invalid arguments"), "{error}");
         }
-        let error = agent.error("read", json!({"file_path": "a"})).await;
-        assert!(error.contains("`file_path`") && error.contains("`path`"), "{error}");
+        let error = agent.error("read", json!({"filename": "a"})).await;
+        assert!(error.contains("`filename`") && error.contains("`path`"), "{error}");
         let error = agent.error("read", json!({"path": "a", "limit": "ten"})).await;
         assert!(error.contains("at `limit`"), "{error}");
     }

@@ -9,6 +9,7 @@ use musher_protocol::{Action, AgentId, ToolKind, ToolOutcome, ToolOutput, ToolRe
 use crate::{
     Effort, Secrets, Workspace, WorkspaceSettings, commands,
     extension::hooks,
+    files::patch::typed::TypedPatch,
     network::Network,
     shared::Shared,
     shell::{self, Shell},
@@ -59,10 +60,20 @@ impl Workspace {
     pub(crate) async fn use_tool(&self, request: ToolRequest, signals: Signals) -> ToolOutcome {
         let ToolRequest { agent, serial, rights, action } = request;
         let call = Call { shared: Arc::clone(&self.shared), agent, serial, rights, signals };
+        if let Action::Call { name, arguments } = &action
+            && name == shell::NAME
+            && let Some(typed) = TypedPatch::find(arguments, &call.rights.directory)
+        {
+            return Box::pin(self.patch_and_run(call, typed)).await;
+        }
+        self.act(&call, &action).await
+    }
+
+    pub(crate) async fn act(&self, call: &Call, action: &Action) -> ToolOutcome {
         call.masking(
-            &action,
-            tools::declaration(&self.shared, &action),
-            Box::pin(self.act_between_hooks(&call, &action)),
+            action,
+            tools::declaration(&self.shared, action),
+            Box::pin(self.act_between_hooks(call, action)),
         )
         .await
     }

@@ -144,7 +144,7 @@ fn start(plan: &Plan, input: Option<OwnedFd>) -> io::Result<Pid> {
         None => process::Command::new(name),
     };
     command.args(arguments).stdin(input.map_or_else(Stdio::null, Stdio::from));
-    platform::detach(&mut command, plan.open_file_limit);
+    platform::detach(&mut command, plan.open_file_limit, plan.has_terminal);
     let child = command.spawn().context(|| format!("run `{}`", name.display()))?;
     Ok(Pid::from_child(&child))
 }

@@ -50,6 +50,8 @@ pub(crate) struct Plan {
     pub(crate) open_file_limit: Option<u64>,
     /// Whether the last of the files is the program's standard input.
     pub(crate) has_input: bool,
+    /// Whether that input is a terminal, which is to control the program.
+    pub(crate) has_terminal: bool,
     pub(crate) walls: Option<Walls>,
     /// The mounts of a program that has no walls.
     pub(crate) view: View,

@@ -4,7 +4,7 @@ use std::{
     io,
     mem::MaybeUninit,
     os::{
-        fd::{BorrowedFd, IntoRawFd, RawFd},
+        fd::{BorrowedFd, FromRawFd, IntoRawFd, OwnedFd, RawFd},
         unix::{net::UnixStream, process::CommandExt},
     },
     process::Command,
@@ -16,7 +16,7 @@ use std::{
 };
 
 use rustix::{
-    io::Errno,
+    io::{Errno, FdFlags, fcntl_setfd},
     process::{Pid, Resource, Rlimit, getrlimit, setrlimit, setsid, test_kill_process},
 };
 
@@ -105,10 +105,30 @@ pub(super) fn before_exec(
     unsafe { command.pre_exec(step) };
 }
 
-/// Makes `command` start without a terminal, and with the signals and limits that programs expect.
-pub(crate) fn detach(command: &mut Command, open_file_limit: Option<u64>) {
+/// Opens a pseudo-terminal: the controlling end, and the program's.
+pub(crate) fn open_terminal() -> io::Result<(OwnedFd, OwnedFd)> {
+    let (mut near, mut far) = (-1, -1);
+    // SAFETY: the call takes null for the name, settings and size. If it succeeds, both numbers are
+    // open files that nothing else owns.
+    let ends = unsafe {
+        let (name, settings, size) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
+        if libc::openpty(&raw mut near, &raw mut far, name, settings, size) != 0 {
+            return Err(io::Error::last_os_error());
+        }
+        [OwnedFd::from_raw_fd(near), OwnedFd::from_raw_fd(far)]
+    };
+    ends.iter().try_for_each(|end| fcntl_setfd(end, FdFlags::CLOEXEC))?;
+    Ok(ends.into())
+}
+
+/// Makes `command` start away from Musher's terminal, and with the signals and limits that programs
+/// expect. If it `has_terminal` as its input, that controls it.
+pub(crate) fn detach(command: &mut Command, open_file_limit: Option<u64>, has_terminal: bool) {
     before_exec(command, move || {
         setsid()?;
+        if has_terminal {
+            rustix::process::ioctl_tiocsctty(rustix::stdio::stdin())?;
+        }
         open_file_limit.map(set_open_file_limit).transpose()?;
         let mut none = MaybeUninit::uninit();
         // SAFETY: default actions run none of our code, and `sigemptyset` initialises the set.

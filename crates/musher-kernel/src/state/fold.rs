@@ -207,6 +207,7 @@ impl State {
             requested: 0,
             read_up_to: 0,
             todo: Vec::new(),
+            directory: Default::default(),
             compacted: 0,
             briefings: Default::default(),
             guided: Default::default(),
@@ -296,6 +297,9 @@ impl State {
         }
         note_found(&mut self.found_urls, &output.found_urls);
         self.agents.get_mut(&id)?.guided.note(seq, &output.guidance);
+        if let Some(directory) = &output.directory {
+            self.agents.get_mut(&id)?.directory.clone_from(directory);
+        }
         output.denied.iter().try_for_each(|denial| self.list_denial(id, denial))?;
         let shows_question = self.inbox(id)?.take(seq, &output.text, mail);
         let task = self.task_mut(id)?;
@@ -314,16 +318,22 @@ impl State {
     }
 
     fn begin_prompt(&mut self, seq: Seq, at: Millis) -> Option<()> {
-        let todo = self.agents.get(&AgentId::ROOT)?.todo.clone();
-        self.prompts.insert(seq, BeforePrompt { todo, answer: mem::take(&mut self.root_answer) });
+        let root = self.agents.get(&AgentId::ROOT)?;
+        let (todo, directory) = (root.todo.clone(), root.directory.clone());
+        self.prompts.insert(
+            seq,
+            BeforePrompt { todo, directory, answer: mem::take(&mut self.root_answer) },
+        );
         self.start_root(at)
     }
 
     fn undo(&mut self, seq: Seq, prompt: Seq) -> Option<()> {
-        let BeforePrompt { todo, answer } = self.prompts.split_off(&prompt).remove(&prompt)?;
+        let BeforePrompt { todo, directory, answer } =
+            self.prompts.split_off(&prompt).remove(&prompt)?;
         let root = self.agents.get_mut(&AgentId::ROOT)?;
         root.inbox.undo(prompt);
         root.guided = root.guided.before(prompt);
+        root.directory = directory;
         (root.todo, root.compacted, self.root_answer) = (todo, seq, answer);
         Some(())
     }
@@ -400,8 +410,10 @@ impl State {
             if let Some(forked_at) = given.forked_at {
                 let parent = self.agent(given.parent);
                 let inherited = (parent.briefings.clone(), parent.guided.before(forked_at));
+                let directory = parent.directory.clone();
                 let fork = self.agents.get_mut(&id)?;
                 (fork.briefings, fork.guided) = inherited;
+                fork.directory = directory;
             }
         }
         self.profiles.contains_key(&given.spec.profile).then_some(())?;

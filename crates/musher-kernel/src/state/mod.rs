@@ -14,7 +14,7 @@ mod wording;
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
     iter,
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
@@ -66,6 +66,7 @@ pub(crate) struct State {
 #[derive(Debug)]
 pub(crate) struct BeforePrompt {
     todo: Vec<TodoItem>,
+    directory: PathBuf,
     answer: String,
 }
 
@@ -105,6 +106,8 @@ pub(crate) struct Agent {
     pub(crate) read_up_to: Seq,
     /// Its checklist.
     pub(crate) todo: Vec<TodoItem>,
+    /// Where its shell is, relative to its workspace.
+    pub(crate) directory: PathBuf,
     /// The record that last compacted its history or took it back, or 0.
     pub(crate) compacted: Seq,
     /// By MCP server, the record that last brought it news, and what it then knew.

@@ -79,6 +79,16 @@ fn declare_tasks(schema: &mut Schema) {
 impl Tool for Task {
     const DECLARATION: BuiltinTool = BuiltinTool::new::<Self>(DELEGATE_TASK, ToolKind::Delegate)
         .subject("goal")
+        .habits(|call| {
+            call.rename("goal", &["prompt", "message"])
+                .rename("background", &["run_in_background"]);
+            call.rename("agent", &["subagent_type", "agent_type"])
+                .rename("fork", &["fork_context"]);
+            // Beside a goal, it is only a title.
+            if call.get("goal").is_some() {
+                call.ignore(&["description"]);
+            }
+        })
         .aliases(&["agent", "task", "agent_caller", "runsubagent", "custom-agent"]);
     const RUN: Handler<Self> = Kernel::delegate_task;
 }
@@ -212,7 +222,7 @@ impl Kernel {
         setups: Vec<Result<Setup, String>>,
     ) {
         let (tasks, is_background) =
-            match parse_arguments(&self.call(id, index).call.arguments).and_then(split) {
+            match parse_arguments(&self.meant(id, index).arguments).and_then(split) {
                 Ok(parsed) => parsed,
                 Err(error) => return self.fail_call(id, index, error),
             };

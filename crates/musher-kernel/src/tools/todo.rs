@@ -15,12 +15,9 @@ pub(super) struct Todo {
 }
 
 impl Tool for Todo {
-    const DECLARATION: BuiltinTool = BuiltinTool::new::<Self>("todo", ToolKind::Other).aliases(&[
-        "todowrite",
-        "todoread",
-        "todos",
-        "write_todos",
-    ]);
+    const DECLARATION: BuiltinTool = BuiltinTool::new::<Self>("todo", ToolKind::Other)
+        .aliases(&["todowrite", "todoread", "todos", "write_todos"])
+        .habits(|call| _ = call.rename("items", &["todos", "plan"]));
     const RUN: Handler<Self> = Kernel::todo;
 }
 

@@ -1,6 +1,6 @@
 //! Whether a command that the mode would ask about is already allowed, and what an answer grants.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, path::Path};
 
 use musher_protocol::{Rights, text::shell_word};
 
@@ -33,6 +33,7 @@ const PLAIN_FAMILIES: [&str; 9] =
 pub(super) fn judge(
     source: &str,
     script: &Script,
+    directory: &Path,
     placement: Placement,
     allow: &Rules,
     rights: &Rights,
@@ -46,13 +47,11 @@ pub(super) fn judge(
             "The agent asks to run this outside the sandbox, with all your rights."
         }
     };
-    let whole = || Verdict::ask(reason, vec![exact_grant(source, placement)], rights);
+    let whole = || Verdict::ask(reason, vec![exact_grant(source, directory, placement)], rights);
     if placement == Placement::Outside {
         return whole();
     }
-    if allow.naming("bash").is_some()
-        || allow.commands.iter().any(|rule| rule.pattern.is_everything())
-    {
+    if allows_everything(allow) {
         return Verdict::Allow;
     }
     if !is_only_commands(script) {
@@ -61,10 +60,15 @@ pub(super) fn judge(
     let is_allowed =
         |command: &&Command| allow.commands.iter().any(|rule| rule.pattern.covers(command));
     let uncovered = script.commands.iter().filter(|command| !is_allowed(command));
-    let grants: Option<BTreeSet<_>> = uncovered.map(|command| grant(command, placement)).collect();
+    let grants: Option<BTreeSet<_>> =
+        uncovered.map(|command| grant(command, directory, placement)).collect();
     let Some(grants) = grants else { return whole() };
     let grants = Vec::from_iter(grants.into_iter().filter(|it| !rights.grants.contains(it)));
     if grants.is_empty() { Verdict::Allow } else { Verdict::ask(reason, grants, rights) }
+}
+
+pub(super) fn allows_everything(allow: &Rules) -> bool {
+    allow.naming("bash").is_some() || allow.commands.iter().any(|rule| rule.pattern.is_everything())
 }
 
 /// Whether the script does nothing that its commands would not do alone.
@@ -80,7 +84,7 @@ fn is_only_commands(script: &Script) -> bool {
 }
 
 /// `None` if the command's own words do not say what it does.
-fn grant(command: &Command, placement: Placement) -> Option<String> {
+fn grant(command: &Command, directory: &Path, placement: Placement) -> Option<String> {
     let program = command.program.as_str();
     let first = command.arguments.first().and_then(|word| word.text()).unwrap_or_default();
     if PLAIN_FAMILIES.contains(&program) {
@@ -93,11 +97,15 @@ fn grant(command: &Command, placement: Placement) -> Option<String> {
     for word in &command.arguments {
         line.extend([" ", &shell_word(word.text()?)]);
     }
-    Some(exact_grant(&line, placement))
+    Some(exact_grant(&line, directory, placement))
 }
 
-pub(super) fn exact_grant(source: &str, placement: Placement) -> String {
-    format!("{} exactly: {source}", verb(placement))
+/// In another directory the same words name other files, and perhaps another program.
+pub(super) fn exact_grant(source: &str, directory: &Path, placement: Placement) -> String {
+    match &*directory.to_string_lossy() {
+        "" => format!("{} exactly: {source}", verb(placement)),
+        directory => format!("{} in {} exactly: {source}", verb(placement), shell_word(directory)),
+    }
 }
 
 fn verb(placement: Placement) -> &'static str {

@@ -34,15 +34,24 @@ const CHANGERS: [&str; 12] = [
 /// Programs that change the last file that they name.
 const COPIERS: [&str; 4] = ["cp", "install", "ln", "rsync"];
 
-/// The verdict on the paths in `script`. `None` if there are too many to judge.
-pub(super) fn judge(script: &Script, scope: &Scope, is_sandboxed: bool) -> Option<Verdict> {
+/// The verdict on the paths in `script`, which starts in `directory`. `None` if there are too many
+/// to judge.
+pub(super) fn judge(
+    script: &Script,
+    directory: &Path,
+    scope: &Scope,
+    is_sandboxed: bool,
+) -> Option<Verdict> {
     let mut survey = Survey {
         scope,
         is_sandboxed,
-        folders: vec![scope.rights.workspace.clone()],
+        folders: vec![scope.rights.workspace.join(directory)],
         lookups: 0,
         verdict: Verdict::Allow,
     };
+    if !directory.as_os_str().is_empty() {
+        survey.word(&Word::plain("."), Access::Read)?;
+    }
     for command in &script.commands {
         survey.command(command)?;
     }

@@ -3,9 +3,13 @@
 mod consent;
 mod files;
 mod operands;
+mod typed;
+
+use std::path::Path;
 
 use musher_protocol::{Mode, Rights};
 pub use operands::absolute_operands;
+pub use typed::Started;
 
 use crate::{
     Policy, Verdict,
@@ -29,6 +33,17 @@ impl Policy {
     /// Judges a bash command that starts in the agent's workspace. Allowing it never moves it out
     /// of the sandbox.
     pub fn command(&self, command: &str, placement: Placement, rights: &Rights) -> Verdict {
+        self.command_in(command, Path::new(""), placement, rights)
+    }
+
+    /// As [`Policy::command`], for one that starts in `directory`, relative to the workspace.
+    pub fn command_in(
+        &self,
+        command: &str,
+        directory: &Path,
+        placement: Placement,
+        rights: &Rights,
+    ) -> Verdict {
         let is_sandboxed = placement == Placement::Sandboxed;
         let needs_consent = match rights.mode {
             Mode::ReadOnly if !is_sandboxed => {
@@ -40,12 +55,13 @@ impl Policy {
         };
         let mut verdict = self.by_name("bash", rights);
         let is_ruled = self.has_rules_for_commands(rights.mode);
-        if !needs_consent && !is_ruled && !self.mentions_special_path(command) {
+        let is_at_top = directory.as_os_str().is_empty();
+        if !needs_consent && !is_ruled && is_at_top && !self.mentions_special_path(command) {
             return verdict;
         }
 
         let script = Script::parse(command);
-        let grant = consent::exact_grant(command, placement);
+        let grant = consent::exact_grant(command, directory, placement);
         let mut doubt = script.obstacle.clone();
         match closest(&self.0.deny, &script) {
             Some((Fit::Yes, action, rule)) => return Verdict::forbidden(&action, rule),
@@ -57,7 +73,7 @@ impl Policy {
         if let Some((_, action, rule)) = closest(&self.0.ask, &script) {
             verdict = verdict.and(Verdict::ruled(&action, rule, grant.clone(), rights));
         }
-        match files::judge(&script, &Scope::of_commands(self, rights), is_sandboxed) {
+        match files::judge(&script, directory, &Scope::of_commands(self, rights), is_sandboxed) {
             Some(by_paths) => verdict = verdict.and(by_paths),
             None => _ = doubt.get_or_insert_with(|| "it names too many files or folders".into()),
         }
@@ -65,8 +81,14 @@ impl Policy {
             verdict = verdict.and(unjudged(&doubt, grant, rights));
         }
         if needs_consent {
-            verdict =
-                verdict.and(consent::judge(command, &script, placement, &self.0.allow, rights));
+            verdict = verdict.and(consent::judge(
+                command,
+                &script,
+                directory,
+                placement,
+                &self.0.allow,
+                rights,
+            ));
         }
         verdict
     }

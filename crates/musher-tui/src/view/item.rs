@@ -153,7 +153,11 @@ impl Layout<'_> {
                 let [added, removed] = diff::tally(files);
                 title
                     .extend([span(format!("  +{added}"), GOOD), span(format!(" -{removed}"), BAD)]);
-                let mut rows = files.iter().flat_map(|file| diff::rows(file, 2, self.columns));
+                let mut rows = files.iter().flat_map(|file| {
+                    let heading = (files.len() > 1 || name == "bash")
+                        .then(|| self.line(blank(3), vec![span(&file.path, BOLD)]));
+                    heading.into_iter().flatten().chain(diff::rows(file, 2, self.columns))
+                });
                 let limit = if self.is_open { usize::MAX } else { FOLDED_DIFF_ROWS };
                 let mut shown: Vec<_> = rows.by_ref().take(limit).collect();
                 shown.extend(rows.next().map(|_| more(blank(3), "more")));

@@ -21,7 +21,8 @@ impl Tool for JobKill {
     const DECLARATION: BuiltinTool = BuiltinTool::new::<Self>("job_kill", ToolKind::Run)
         .subject("job_id")
         .companion_of(super::NAME)
-        .aliases(&["killshell", "killbash"]);
+        .aliases(&["killshell", "killbash"])
+        .habits(|call| _ = super::habits::of_job(call));
 
     async fn run(self, call: Call) -> ToolResult {
         let Self { job_id } = self;

@@ -7,6 +7,7 @@ use musher_protocol::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::habits;
 use crate::{
     shell::jobs::JobName,
     tool::{Call, Tool, ToolResult},
@@ -26,7 +27,15 @@ impl Tool for JobOutput {
     const DECLARATION: BuiltinTool = BuiltinTool::new::<Self>("job_output", ToolKind::Read)
         .subject("job_id")
         .companion_of(super::NAME)
-        .aliases(&["bashoutput", "getterminaloutput"]);
+        .aliases(&["bashoutput", "getterminaloutput"])
+        .habits(|call| {
+            habits::of_job(call).unquote(&["wait_s", "offset"]);
+            if call.get("block").is_some_and(|it| it == false) {
+                call.ignore(&["timeout"]);
+            }
+            call.convert("wait_s", &["timeout"], habits::seconds).ignore(&["block"]);
+            call.milliseconds("wait_s", &["timeout_ms", "yield_time_ms"]);
+        });
 
     async fn run(self, call: Call) -> ToolResult {
         let Self { job_id, wait_s, offset } = self;
@@ -35,7 +44,7 @@ impl Tool for JobOutput {
         if let Some(wait_s) = wait_s {
             tokio::select! {
                 biased;
-                () = job.wait_for_all() => {}
+                () = job.wait_for_outcome() => {}
                 () = call.signals.cancel.cancelled() => {
                     return Err("The wait was cut off. It changed nothing.".into());
                 }

@@ -1,38 +1,67 @@
-//! The commands that a model chooses: the `bash`, `job_output` and `job_kill` tools, and `verify`.
+//! The commands that a model chooses: `bash`, the tools for its jobs, and `verify`.
 
 pub(crate) mod bash;
+mod habits;
+pub(crate) mod job_input;
 pub(crate) mod job_kill;
 pub(crate) mod job_output;
+mod patching;
 
 use musher_host::task;
+use musher_policy::Verdict;
+use musher_protocol::text::headline;
 
 use crate::{
     shell::{
         CUT_OFF, NAME, Wish,
-        launch::{Launch, prepare},
+        launch::{Launch, Manner, prepare},
         make_room, run_to_end,
     },
     tool::{Call, ToolResult},
 };
 
+/// Characters of a remark in a question.
+const MAX_REMARK_CHARS: usize = 300;
+
+/// A command as a model asks for it.
+#[derive(Default)]
+struct Order<'a> {
+    command: &'a str,
+    description: &'a str,
+    manner: Manner,
+    is_unsandboxed: bool,
+}
+
 /// Readies a command that a model chose, if the policy or the person allows it.
-async fn judge(call: &Call, command: &str, is_unsandboxed: bool) -> ToolResult<Launch> {
+async fn judge(call: &Call, order: Order<'_>) -> ToolResult<Launch> {
+    let Order { command, description, manner, is_unsandboxed } = order;
     let wish = if is_unsandboxed { Wish::Outside } else { Wish::Sandbox };
-    let launch =
-        prepare(&call.shared.shell, command, &call.rights, wish, &call.signals.cancel).await?;
+    let (Call { shared, rights, signals, .. }, directory) = (call, manner.directory.clone());
+    let launch = prepare(&shared.shell, command, manner, rights, wish, &signals.cancel).await?;
     let (judged, command, placement) = (call.clone(), command.to_owned(), launch.setting.placement);
-    let verdict =
-        task::blocking(move || judged.shared.policy.command(&command, placement, &judged.rights));
-    let verdict = call.signals.cancel.run_until_cancelled(verdict).await.ok_or(CUT_OFF)?;
-    call.enforce(verdict, NAME, || launch.command.clone())?;
+    let verdict = task::blocking(move || {
+        let verdict =
+            judged.shared.policy.command_in(&command, &directory, placement, &judged.rights);
+        noting(verdict, "It starts in", &directory.to_string_lossy())
+    });
+    let verdict = signals.cancel.run_until_cancelled(verdict).await.ok_or(CUT_OFF)?;
+    call.enforce(noting(verdict, "The agent says", description), NAME, || launch.command.clone())?;
     let watched = call.watch(&launch.setting).await?;
     Ok(Launch { watched: Some(watched), ..launch })
+}
+
+/// Adds a line for the person to a question, unless `remark` is empty.
+fn noting(mut verdict: Verdict, label: &str, remark: &str) -> Verdict {
+    if let (Verdict::Ask(question), false) = (&mut verdict, remark.trim().is_empty()) {
+        question.reason += &format!("\n{label}: {}", headline(remark, MAX_REMARK_CHARS));
+    }
+    verdict
 }
 
 /// Runs a task's `verify` command, judged like any other. `command.exit_code` is the verdict.
 pub(crate) async fn verify(call: Call, command: String) -> ToolResult {
     let run = async || {
-        let launch = judge(&call, &command, false).await?;
+        let launch = judge(&call, Order { command: &command, ..Order::default() }).await?;
         ToolResult::Ok(run_to_end(&call.shared.shell, launch, &call.signals.cancel).await?)
     };
     let mut output = run().await?;

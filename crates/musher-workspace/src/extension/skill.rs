@@ -37,7 +37,8 @@ pub(crate) struct LoadSkill {
 impl Tool for LoadSkill {
     const DECLARATION: BuiltinTool = BuiltinTool::new::<Self>("skill", ToolKind::Read)
         .subject("name")
-        .aliases(&["activate_skill"]);
+        .aliases(&["activate_skill"])
+        .habits(|call| _ = call.rename("name", &["skill", "command"]).ignore(&["args"]));
 
     fn is_offered(shared: &Shared) -> bool {
         !lock(&shared.shell.skills).is_empty()

@@ -67,7 +67,9 @@ pub(crate) enum Download {
 impl Tool for Fetch {
     const DECLARATION: BuiltinTool = BuiltinTool::new::<Self>(NAME, ToolKind::Fetch)
         .subject("url")
-        .aliases(&["webfetch", "web_fetch", "web", "web_read_page"]);
+        .aliases(&["webfetch", "web_fetch", "web", "web_read_page"])
+        // The whole page is returned, so the model can answer its own question.
+        .habits(|call| _ = call.ignore(&["prompt"]).unquote(&["offset"]));
 
     async fn run(self, call: Call) -> ToolResult {
         let Self { url, offset } = self;

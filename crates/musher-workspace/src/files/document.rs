@@ -84,41 +84,64 @@ impl Document {
 
     /// Puts `new` in place of `old`, which the text holds at each of the ascending `starts`.
     pub(super) fn replace(&self, starts: &[usize], old: &str, new: &str) -> Result<Self, String> {
-        let plain = plain_text(new);
-        let differences = differences(old, &plain);
+        let differences = differences(old, &plain_text(new));
+        let changes = starts.iter().flat_map(|start| {
+            differences
+                .iter()
+                .map(move |(range, new)| (start + range.start..start + range.end, new))
+        });
+        self.splice(changes, if new.contains("\r\n") { "\r\n" } else { "\n" })
+    }
+
+    /// Puts each plain text in place of its range. The ranges ascend.
+    pub(super) fn replace_ranges(
+        &self,
+        changes: &[(Range<usize>, String)],
+    ) -> Result<Self, String> {
+        let narrowed = changes.iter().flat_map(|(whole, new)| {
+            let parts = differences(&self.text[whole.clone()], new).into_iter();
+            parts.map(|(part, new)| (whole.start + part.start..whole.start + part.end, new))
+        });
+        self.splice(narrowed, "\n")
+    }
+
+    /// `first_line_end` is for a text that has none yet.
+    fn splice(
+        &self,
+        changes: impl Iterator<Item = (Range<usize>, impl AsRef<str>)>,
+        first_line_end: &str,
+    ) -> Result<Self, String> {
         let mut bytes = self.bytes[..self.format.bom_bytes].to_vec();
         let mut chars = self.chars();
         let mut position = 0;
 
         // A new line ends as the line that it is put into does, or else as the last one that can.
         let mut as_written = Vec::new();
-        self.encode(if new.contains("\r\n") { "\r\n" } else { "\n" }, &mut as_written)?;
+        self.encode(first_line_end, &mut as_written)?;
         let raw_line_ends = self.chars().filter(|(c, _)| *c == Some('\n')).map(|(_, raw)| raw);
         let mut line_ends = self.text.match_indices('\n').map(|(at, _)| at).zip(raw_line_ends);
         let mut line_end = line_ends.next().unwrap_or((usize::MAX, &as_written));
 
-        for start in starts {
-            for (range, inserted) in &differences {
-                self.require_certain(start + range.start..start + range.end, inserted)?;
-                while position < start + range.end
-                    && let Some((c, raw)) = chars.next()
-                {
-                    if position < start + range.start {
-                        bytes.extend_from_slice(raw);
-                    }
-                    position += c.unwrap_or(char::REPLACEMENT_CHARACTER).len_utf8();
+        for (range, inserted) in changes {
+            self.require_certain(range.clone(), inserted.as_ref())?;
+            while position < range.end
+                && let Some((c, raw)) = chars.next()
+            {
+                if position < range.start {
+                    bytes.extend_from_slice(raw);
                 }
-                while line_end.0 < start + range.start
-                    && let Some(next) = line_ends.next()
-                {
-                    line_end = next;
+                position += c.unwrap_or(char::REPLACEMENT_CHARACTER).len_utf8();
+            }
+            while line_end.0 < range.start
+                && let Some(next) = line_ends.next()
+            {
+                line_end = next;
+            }
+            for (index, line) in inserted.as_ref().split('\n').enumerate() {
+                if index > 0 {
+                    bytes.extend_from_slice(line_end.1);
                 }
-                for (index, line) in inserted.split('\n').enumerate() {
-                    if index > 0 {
-                        bytes.extend_from_slice(line_end.1);
-                    }
-                    self.encode(line, &mut bytes)?;
-                }
+                self.encode(line, &mut bytes)?;
             }
         }
         chars.for_each(|(_, raw)| bytes.extend_from_slice(raw));

@@ -1,8 +1,8 @@
 //! The `edit` tool.
 
-use std::{fmt::Write, io, iter};
+use std::{io, iter, path::Path};
 
-use musher_protocol::{BuiltinTool, ToolKind};
+use musher_protocol::{BuiltinTool, Habits, ToolKind};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
@@ -10,10 +10,11 @@ use tokio_util::sync::CancellationToken;
 use super::{
     change::{self, Present, Revise, Revised, Revision},
     document::{Document, plain_text},
+    mismatch, notebook,
     save::MAX_FILE_BYTES,
 };
 use crate::{
-    encoding::{Encoding, NAME_IT},
+    encoding::Encoding,
     secrets::FileSecrets,
     shell::Intent,
     tool::{Call, Tool, ToolResult},
@@ -23,12 +24,6 @@ use crate::{
 const MAX_EDITS: usize = 200;
 /// Places that an error about several matches lists.
 const MAX_LISTED_MATCHES: usize = 10;
-/// Lines of the file that an error about no match quotes.
-const MAX_QUOTED_LINES: usize = 20;
-/// Bytes of each quoted line.
-const MAX_QUOTED_LINE_BYTES: usize = 300;
-/// Lines of `old_string` that are compared with the file to find the nearest place.
-const MAX_COMPARED_LINES: usize = 50;
 
 /// Replace exact text in a file. `old_string` must match once (add context), unless `replace_all`.
 /// Copy whitespace exactly, without line numbers; line ends and encoding are handled for you. For
@@ -55,7 +50,11 @@ struct Edit {
 impl Tool for EditFile {
     const DECLARATION: BuiltinTool = BuiltinTool::new::<Self>("edit", ToolKind::Edit)
         .subject("path")
-        .aliases(&["multiedit", "replace", "editfiles", "patch", "apply_patch"]);
+        .aliases(&["multiedit", "replace", "editfiles", "patch", "apply_patch"])
+        .habits(|call| {
+            habits(call);
+            call.path().each("edits", habits).ignore(&["instruction"]);
+        });
 
     async fn run(self, call: Call) -> ToolResult {
         let Self { path, old_string, new_string, replace_all, edits, encoding } = self;
@@ -76,14 +75,22 @@ impl Tool for EditFile {
             return Err(format!("One call takes at most {MAX_EDITS} edits. Split them up.").into());
         }
         let (tool, encoding) = (Self::DECLARATION.name, Encoding::named(encoding.as_deref())?);
-        let revise: Box<Revise> =
-            Box::new(move |present, secrets, cancel| revise(&edits, present, secrets, cancel));
+        let revise: Box<Revise> = Box::new(move |path, present, secrets, cancel| {
+            revise(&edits, path, present, secrets, cancel)
+        });
         change::apply(call, Revision { tool, intent: Intent::Edit, path, encoding, revise }).await
     }
 }
 
+fn habits(edit: &mut Habits<'_>) {
+    edit.rename("old_string", &["old_str", "oldString", "old_text", "oldText"]);
+    edit.rename("new_string", &["new_str", "newString", "new_text", "newText"]);
+    edit.rename("replace_all", &["replaceAll"]).unquote(&["replace_all"]);
+}
+
 fn revise(
     edits: &[Edit],
+    path: &Path,
     present: Option<&Present>,
     secrets: &FileSecrets,
     cancel: &CancellationToken,
@@ -94,7 +101,7 @@ fn revise(
         if cancel.is_cancelled() {
             return Err(io::Error::other("the call was cut off. Nothing was changed"));
         }
-        let (edited, count) = edit.apply(&document, secrets).map_err(|cause| {
+        let (edited, count) = edit.apply_to_file(path, &document, secrets).map_err(|cause| {
             let place = if edits.len() > 1 { format!("in edits[{index}], ") } else { "".into() };
             io::Error::other(format!("{place}{cause}\nNothing was changed"))
         })?;
@@ -106,6 +113,27 @@ fn revise(
 }
 
 impl Edit {
+    /// As [`Edit::apply`], to a notebook's cells. Only its JSON has its metadata, so text that
+    /// quotes JSON and is in no cell is looked for there.
+    fn apply_to_file(
+        &self,
+        path: &Path,
+        document: &Document,
+        secrets: &FileSecrets,
+    ) -> Result<(Document, usize), String> {
+        let (mut count, mut is_missing) = (0, false);
+        let edited = notebook::through_cells(path, document, |text| {
+            is_missing = !text.text().contains(&*plain_text(&self.old_string));
+            self.apply(text, secrets).inspect(|it| count = it.1).map(|(edited, _)| edited)
+        });
+        let quotes_json = self.old_string.contains("\":") || self.old_string.contains("\\n\"");
+        edited.map(|edited| (edited, count)).or_else(|cause| {
+            let is_raw = notebook::is_notebook(path) && is_missing && quotes_json;
+            let raw = is_raw.then(|| self.apply(document, secrets).ok()).flatten();
+            raw.filter(|(edited, _)| notebook::is_json(edited.text())).ok_or(cause)
+        })
+    }
+
     /// The edited document, and the number of replacements.
     fn apply(
         &self,
@@ -137,13 +165,9 @@ impl Edit {
             }
             starts
         };
-        if starts.is_empty() && document.is_doubtful && !old.is_ascii() {
-            return Err(format!(
-                "`old_string` was not found, and the file has unreadable bytes; {NAME_IT}."
-            ));
-        }
         if starts.is_empty() {
-            return Err(mismatch(&secrets.secrets.masked(text.into()), &written));
+            let advice = mismatch::explain(document, secrets, &written);
+            return Err(format!("`old_string` was not found.{advice}"));
         }
         if starts.len().saturating_mul(new.len()) > MAX_FILE_BYTES
             || document.bytes().len() > MAX_FILE_BYTES
@@ -172,38 +196,4 @@ fn ambiguity(text: &str, starts: &[usize]) -> String {
          unique, or set `replace_all`.",
         lines.join(", ")
     )
-}
-
-fn mismatch(text: &str, old: &str) -> String {
-    let mut message = String::from("`old_string` was not found.");
-    let is_numbered =
-        |line: &str| line.split_once('\t').is_some_and(|(n, _)| n.parse::<u64>().is_ok());
-    if old.lines().all(is_numbered) {
-        return message + " Leave out the line numbers that `read` puts in front.";
-    }
-    let Some(first) = nearest_line(text, old) else {
-        return message + " The file may have changed: read it again.";
-    };
-    message.push_str(" It must match exactly, whitespace included. The nearest text is:");
-    let count = old.lines().count().min(MAX_QUOTED_LINES);
-    for (number, line) in (1..).zip(text.lines()).skip(first).take(count) {
-        let line = &line[..line.floor_char_boundary(MAX_QUOTED_LINE_BYTES)];
-        let _ = write!(message, "\n{number}\t{line}");
-    }
-    message
-}
-
-/// The index of the line from which `text` is most like `old`, if it is much like it anywhere.
-fn nearest_line(text: &str, old: &str) -> Option<usize> {
-    let wanted: Vec<_> = old.lines().map(str::trim).take(MAX_COMPARED_LINES).collect();
-    let lines: Vec<_> = text.lines().map(str::trim).collect();
-    // Lines are as alike as the bytes that they share at their two ends.
-    let likeness = |(a, b): (&&str, &&str)| {
-        let head = a.bytes().zip(b.bytes()).take_while(|(a, b)| a == b).count();
-        let tail = a.bytes().rev().zip(b.bytes().rev()).take_while(|(a, b)| a == b).count();
-        (head + tail).min(a.len()).min(b.len())
-    };
-    let score = |first: usize| wanted.iter().zip(&lines[first..]).map(likeness).sum::<usize>();
-    let first = (0..lines.len()).rev().max_by_key(|&first| score(first))?;
-    (score(first) * 2 > wanted.iter().map(|line| line.len()).sum()).then_some(first)
 }

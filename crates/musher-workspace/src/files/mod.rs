@@ -4,6 +4,9 @@ mod buffer;
 mod change;
 mod document;
 pub(crate) mod edit;
+mod mismatch;
+mod notebook;
+pub(crate) mod patch;
 pub(crate) mod read;
 mod save;
 #[cfg(test)]

@@ -13,7 +13,11 @@ use musher_protocol::{BuiltinTool, MediaFormat, ToolKind, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::buffer::{Buffer, MAX_LOADED_BYTES};
+use super::{
+    buffer::{Buffer, MAX_LOADED_BYTES},
+    notebook::{Notebook, is_notebook},
+    save::MAX_FILE_BYTES,
+};
 use crate::{
     encoding::{Encoding, Format, NAME_IT, SNIFF_BYTES, line_text},
     media,
@@ -32,8 +36,8 @@ pub(super) const MAX_LINE_BYTES: usize = 2000;
 
 const NAME: &str = "read";
 
-/// Read a text, image, PDF, audio or video file, or list a directory. Paths in all tools are
-/// relative to the workspace, or absolute. Each line comes after its number and a tab. Shows up to
+/// Read a text, notebook, image, PDF, audio or video file, or list a directory. Paths in all tools
+/// are relative to the workspace, or absolute. Each line comes after its number and a tab. Shows up to
 /// 2000 lines or 64 KB; `offset` (first line, from 1) and `limit` (lines) choose a part.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -53,8 +57,9 @@ struct Window {
 }
 
 impl Tool for ReadFile {
-    const DECLARATION: BuiltinTool =
-        BuiltinTool::new::<Self>(NAME, ToolKind::Read).subject("path").aliases(&[
+    const DECLARATION: BuiltinTool = BuiltinTool::new::<Self>(NAME, ToolKind::Read)
+        .subject("path")
+        .aliases(&[
             "read_file",
             "read_many_files",
             "read_file_contents",
@@ -62,7 +67,16 @@ impl Tool for ReadFile {
             "view",
             "viewimage",
             "codebase",
-        ]);
+        ])
+        .habits(|call| {
+            call.path().unquote(&["offset", "limit"]).rename("offset", &["start_line"]);
+            let first = call.get("offset").and_then(|it| it.as_u64()).unwrap_or(1).max(1);
+            call.convert("limit", &["end_line"], |it| {
+                Some((it.as_u64()?.checked_sub(first)? + 1).into())
+            });
+            // A PDF is sent whole.
+            call.ignore(&["pages"]);
+        });
 
     async fn run(self, call: Call) -> ToolResult {
         let Self { path, offset, limit, encoding } = self;
@@ -87,7 +101,7 @@ fn read_path(call: &Call, watch: &Watch, path: &Path, window: Window) -> io::Res
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             let buffer = Buffer::of(call, path, None, window.encoding);
             let output = show(call, path, buffer.unsaved().ok_or(error)?, None, window)?;
-            return Ok(ToolOutput::text(output + buffer.note()));
+            return Ok(ToolOutput { text: output.text + buffer.note(), ..output });
         }
         found => found?,
     };
@@ -98,7 +112,8 @@ fn read_path(call: &Call, watch: &Watch, path: &Path, window: Window) -> io::Res
     let file = open::for_reading(path)?;
 
     let size = metadata.len();
-    let wanted = if size <= MAX_LOADED_BYTES as u64 { MAX_LOADED_BYTES + 1 } else { SNIFF_BYTES };
+    let max_bytes = if is_notebook(path) { MAX_FILE_BYTES } else { MAX_LOADED_BYTES };
+    let wanted = if size <= max_bytes as u64 { max_bytes + 1 } else { SNIFF_BYTES };
     let mut head = Vec::with_capacity(size.min(wanted as u64) as usize + 1);
     let is_whole = (&file).take(wanted as u64).read_to_end(&mut head)? < wanted;
     if let Some(format) = MediaFormat::sniff(&head) {
@@ -115,8 +130,8 @@ fn read_path(call: &Call, watch: &Watch, path: &Path, window: Window) -> io::Res
         Buffer::Unasked
     };
     let rest = (!is_whole).then(|| Box::new(watch.reader(&file)) as _);
-    let text = show(call, path, buffer.unsaved().unwrap_or(&head), rest, window)?;
-    Ok(ToolOutput::text(text + buffer.note()))
+    let output = show(call, path, buffer.unsaved().unwrap_or(&head), rest, window)?;
+    Ok(ToolOutput { text: output.text + buffer.note(), ..output })
 }
 
 /// The `window` of a text that is `head`, or that starts with it and goes on in `rest`.
@@ -126,10 +141,16 @@ fn show(
     head: &[u8],
     rest: Option<Box<dyn Read + '_>>,
     window: Window,
-) -> io::Result<String> {
+) -> io::Result<ToolOutput> {
     let format =
         Format::sniff(head, window.encoding).ok_or_else(|| io::Error::other("it is not text"))?;
     let is_whole = rest.is_none();
+    let json = (is_whole && is_notebook(path)).then(|| format.text(head).0);
+    if let Some(notebook) = json.as_deref().and_then(|json| Notebook::at(path, json)) {
+        let (text, shown) = page(notebook.text().as_bytes(), window)?;
+        call.shared.seen.saw(call.agent, path, Fingerprint::of(head), shown);
+        return Ok(notebook.with_outputs(&text, window.count == 1));
+    }
     let stream = format.stream(head, rest.unwrap_or_else(|| Box::new(io::empty())));
     let (mut text, shown) = page(BufReader::new(stream), window)?;
     if text.contains(char::REPLACEMENT_CHARACTER) && (!is_whole || format.text(head).1) {
@@ -138,7 +159,7 @@ fn show(
     if is_whole {
         call.shared.seen.saw(call.agent, path, Fingerprint::of(head), shown);
     }
-    Ok(text)
+    Ok(ToolOutput::text(text))
 }
 
 /// Numbers the lines in `window`, and says which were shown whole before any was cut: up to

@@ -39,7 +39,7 @@ pub(crate) struct Claim<'a> {
     existing: Option<Existing>,
 }
 
-struct Existing {
+pub(super) struct Existing {
     file: File,
     metadata: Metadata,
     bytes: Vec<u8>,
@@ -73,7 +73,7 @@ impl<'a> Claim<'a> {
         self.existing.as_ref().map(|existing| &existing.bytes[..])
     }
 
-    pub(super) fn path(&self) -> &Path {
+    pub(super) fn path(&self) -> &'a Path {
         self.path
     }
 
@@ -103,6 +103,22 @@ impl<'a> Claim<'a> {
         }
         self.require_unchanged(&existing.metadata)?;
         existing.overwrite(bytes)
+    }
+
+    /// Removes the file.
+    pub(super) fn remove(&self) -> io::Result<()> {
+        self.require_current()?;
+        Place::find(self.path)?.remove_file()
+    }
+
+    /// The file that was there, even if it has been replaced or removed since.
+    pub(super) fn existing(&self) -> Option<&Existing> {
+        self.existing.as_ref()
+    }
+
+    /// Ends the claim, and keeps what is known of the file that was there.
+    pub(super) fn give_up(mut self) -> Option<Existing> {
+        self.existing.take().inspect(|existing| _ = existing.file.unlock())
     }
 
     fn lock_and_load(&self) -> io::Result<Existing> {
@@ -164,6 +180,18 @@ impl Drop for Claim<'_> {
 }
 
 impl Existing {
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Gives the file at `path` this one's owner, attributes and permissions, as far as it may.
+    pub(super) fn lend_properties(&self, path: &Path) {
+        let Ok(file) = open::for_reading(path) else { return };
+        _ = fchown(&file, Some(self.metadata.uid()), Some(self.metadata.gid()));
+        _ = copy_attributes(&self.file, &file);
+        _ = file.set_permissions(self.metadata.permissions());
+    }
+
     /// Writes in place, which keeps hard links and every property but is not atomic.
     fn overwrite(&self, bytes: &[u8]) -> io::Result<()> {
         let Self { file, metadata, bytes: old } = self;

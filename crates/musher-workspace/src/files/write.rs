@@ -1,6 +1,6 @@
 //! The `write` tool.
 
-use std::io;
+use std::{io, path::Path};
 
 use musher_protocol::{BuiltinTool, ToolKind};
 use schemars::JsonSchema;
@@ -10,6 +10,7 @@ use super::{
     buffer::MAX_LOADED_BYTES,
     change::{self, Present, Revise, Revised, Revision},
     document::Document,
+    notebook,
     read::{MAX_LINE_BYTES, MAX_OUTPUT_BYTES},
 };
 use crate::{
@@ -31,32 +32,31 @@ pub(crate) struct WriteFile {
 }
 
 impl Tool for WriteFile {
-    const DECLARATION: BuiltinTool =
-        BuiltinTool::new::<Self>("write", ToolKind::Edit).subject("path").aliases(&[
-            "write_file",
-            "file_creator",
-            "createfile",
-            "editfiles",
-            "patch",
-            "apply_patch",
-        ]);
+    const DECLARATION: BuiltinTool = BuiltinTool::new::<Self>("write", ToolKind::Edit)
+        .subject("path")
+        .aliases(&["write_file", "file_creator", "createfile", "editfiles", "patch", "apply_patch"])
+        .habits(|call| _ = call.path().rename("content", &["contents", "file_text", "text"]));
 
     async fn run(self, call: Call) -> ToolResult {
         let Self { path, content, encoding } = self;
         let (tool, encoding) = (Self::DECLARATION.name, Encoding::named(encoding.as_deref())?);
-        let revise: Box<Revise> =
-            Box::new(move |present, secrets, _| revise(&content, encoding, present, secrets));
+        let revise: Box<Revise> = Box::new(move |path, present, secrets, _| {
+            revise(path, &content, encoding, present, secrets)
+        });
         change::apply(call, Revision { tool, intent: Intent::Write, path, encoding, revise }).await
     }
 }
 
-fn revise(
+pub(super) fn revise(
+    path: &Path,
     content: &str,
     encoding: Option<Encoding>,
     present: Option<&Present>,
     secrets: &FileSecrets,
 ) -> io::Result<Revised> {
-    let content = secrets.restore(content).map_err(io::Error::other)?;
+    let before = present.map_or("", |file| file.document.text());
+    let content = secrets.restore(content).and_then(|it| notebook::stored(path, before, it));
+    let content = content.map_err(io::Error::other)?;
     let Some(Present { document, knowledge }) = present else {
         let created = Document::create_in(encoding.unwrap_or(Encoding::UTF_8), &content);
         return Ok(Revised {

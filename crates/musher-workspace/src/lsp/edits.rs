@@ -4,7 +4,7 @@ use std::{path::Path, sync::Arc};
 
 use musher_peers::lsp::{Diagnostic, Source};
 use musher_policy::Verdict;
-use musher_protocol::{LanguageServer, ToolOutput, limits::duration, text::headline};
+use musher_protocol::{LanguageServer, limits::duration, text::headline};
 use tokio::time::{Instant, timeout_at};
 
 use super::{MAX_SOURCE_BYTES, NAME, launch, listing, sentence};
@@ -18,6 +18,8 @@ pub(crate) struct Edit {
     server: LanguageServer,
     before: Arc<str>,
     after: Source,
+    /// The file's name, if the call changed several.
+    pub(crate) name: Option<String>,
 }
 
 impl Edit {
@@ -31,20 +33,24 @@ impl Edit {
             server: server.clone(),
             before: before.into(),
             after: Source { path: path.into(), text: after.into() },
+            name: None,
         })
     }
 
+    /// Gives what to add to the result.
+    ///
     /// Returns by the server's `edit_wait_s`, and at once on a stop or an urgent steer.
-    pub(crate) async fn report(self, call: &Call, output: &mut ToolOutput) {
+    pub(crate) async fn report(self, call: &Call) -> String {
         let checked = tokio::select! {
             checked = self.new_errors(call) => checked,
-            () = call.signals.cancel.cancelled() => return,
-            () = call.signals.detach.cancelled() => return,
+            () = call.signals.cancel.cancelled() => return String::new(),
+            () = call.signals.detach.cancelled() => return String::new(),
         };
-        output.text += &match checked {
-            Ok(errors) if errors.is_empty() => return,
+        match checked {
+            Ok(errors) if errors.is_empty() => String::new(),
             Ok(errors) => format!(
-                "\n\nNew errors, according to {}:\n{}",
+                "\n\nNew errors{}, according to {}:\n{}",
+                self.name.as_ref().map(|name| format!(" in `{name}`")).unwrap_or_default(),
                 self.server.name,
                 listing::diagnostics(&errors, MAX_SHOWN_ERRORS)
             ),
@@ -52,7 +58,7 @@ impl Edit {
                 let cause = sentence(&self.server, &headline(&error, 300));
                 format!("\n[Not checked for errors. {cause}]")
             }
-        };
+        }
     }
 
     async fn new_errors(&self, call: &Call) -> Result<Vec<Diagnostic>, String> {

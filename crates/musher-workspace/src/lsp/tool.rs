@@ -46,8 +46,9 @@ enum Action {
 }
 
 impl Tool for Lsp {
-    const DECLARATION: BuiltinTool =
-        BuiltinTool::new::<Self>(NAME, ToolKind::Search).subject("path");
+    const DECLARATION: BuiltinTool = BuiltinTool::new::<Self>(NAME, ToolKind::Search)
+        .subject("path")
+        .habits(|call| _ = call.path());
 
     /// Only if a server may start. None is started to find that out.
     fn is_offered(shared: &Shared) -> bool {

@@ -30,8 +30,9 @@ pub(crate) struct Glob {
 }
 
 impl Tool for Glob {
-    const DECLARATION: BuiltinTool =
-        BuiltinTool::new::<Self>(NAME, ToolKind::Search).subject("pattern").aliases(&[
+    const DECLARATION: BuiltinTool = BuiltinTool::new::<Self>(NAME, ToolKind::Search)
+        .subject("pattern")
+        .aliases(&[
             "ls",
             "list",
             "list_directory",
@@ -39,7 +40,11 @@ impl Tool for Glob {
             "filesearch",
             "search",
             "codebase",
-        ]);
+        ])
+        .habits(|call| {
+            call.rename("pattern", &["glob", "glob_pattern"]);
+            call.path().rename("path", &["dir_path", "directory", "target_directory"]);
+        });
 
     async fn run(self, call: Call) -> ToolResult {
         Watch::run(call, move |call, watch| search(call, watch, &self)).await

@@ -7,56 +7,106 @@ use std::{
     path::Path,
 };
 
-use globset::GlobMatcher;
-use grep_matcher::Matcher;
+use globset::GlobSet;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
+use ignore::types::{Types, TypesBuilder};
 use musher_host::open;
-use musher_protocol::{BuiltinTool, ToolKind, ToolOutput};
+use musher_protocol::{BuiltinTool, Habits, ToolKind, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::walk::{Findings, compile_glob, walk};
+use super::{
+    lines::Lines,
+    walk::{Findings, compile_glob, walk},
+};
 use crate::{
-    encoding::{Encoding, Format, NAME_IT, SNIFF_BYTES, line_text},
+    encoding::{Encoding, Format, NAME_IT, SNIFF_BYTES},
     target::{self, Names},
     tool::{Call, Tool, ToolResult},
     watch::Watch,
 };
 
-/// Matching lines in one result.
+/// Matching lines, or files, in one result.
 const MAX_MATCHES: usize = 200;
-/// Bytes shown of one line, around its first match.
-const MAX_SHOWN_BYTES: usize = 400;
-/// The longest line that is searched. A file with a longer one is reported as not searched.
+/// Lines shown on each side of a match.
+const MAX_CONTEXT: usize = 500;
+/// The longest line that is searched, or the largest file if matches may span lines. Any other file
+/// is reported as not searched.
 const MAX_LINE_BYTES: usize = 16 << 20;
 /// Memory for the compiled pattern, and again for its cache.
 const MAX_REGEX_BYTES: usize = 16 << 20;
 
 const NAME: &str = "grep";
 
-/// Search file contents with a ripgrep regex, line by line; `(?i)` ignores case. Returns
-/// path:line:text, up to 200 matches. `path` is a file or directory; `include` is a glob such as
-/// `*.rs`, or `!*.md` to exclude. Skips binary files and what glob skips.
+/// Search file contents with a ripgrep regex; `(?i)` ignores case. Returns path:line:text, up to
+/// 200 matches, with `context` lines around each. `path` is a file or directory; `include` is a glob
+/// such as `*.rs`, or `!*.md` to exclude. With `multiline`, `.` matches line ends too. Skips binary
+/// files and what glob skips.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Grep {
     pattern: String,
     path: Option<String>,
     include: Option<String>,
+    context: Option<usize>,
+    output: Option<Output>,
+    multiline: Option<bool>,
     encoding: Option<String>,
+    // Models give these out of habit. They are not worth their bytes in every request.
+    #[schemars(skip)]
+    before: Option<usize>,
+    #[schemars(skip)]
+    after: Option<usize>,
+    #[schemars(skip)]
+    ignore_case: Option<bool>,
+    #[schemars(skip)]
+    literal: Option<bool>,
+    #[schemars(skip)]
+    file_type: Option<String>,
+    #[schemars(skip)]
+    limit: Option<usize>,
+    #[schemars(skip)]
+    offset: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema, Clone, Copy, Default, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum Output {
+    #[default]
+    Lines,
+    Files,
+    Count,
+}
+
+fn habits(call: &mut Habits<'_>) {
+    call.path().rename("path", &["dir_path"]).rename("pattern", &["query", "regex"]);
+    call.rename("include", &["glob", "include_pattern"]).rename("file_type", &["type"]);
+    call.rename("context", &["-C"]).rename("before", &["-B"]).rename("after", &["-A"]);
+    call.rename("ignore_case", &["-i", "case_insensitive", "ignoreCase"]);
+    call.convert("ignore_case", &["case_sensitive"], |it| Some((!it.as_bool()?).into()));
+    call.rename("literal", &["-F", "fixed_strings"]).rename("limit", &["head_limit"]);
+    call.convert("output", &["output", "output_mode"], |it| match it.as_str()? {
+        "content" => Some("lines".into()),
+        "files_with_matches" => Some("files".into()),
+        other => Some(other.into()),
+    });
+    call.unquote(&["context", "before", "after", "limit", "offset", "ignore_case", "multiline"]);
+    call.ignore(&["-n"]);
 }
 
 impl Tool for Grep {
-    const DECLARATION: BuiltinTool =
-        BuiltinTool::new::<Self>(NAME, ToolKind::Search).subject("pattern").aliases(&[
+    const DECLARATION: BuiltinTool = BuiltinTool::new::<Self>(NAME, ToolKind::Search)
+        .subject("pattern")
+        .aliases(&[
             "grep_search",
             "search_file_content",
             "textsearch",
             "usages",
             "search",
             "codebase",
-        ]);
+        ])
+        .habits(habits);
 
     async fn run(self, call: Call) -> ToolResult {
         Watch::run(call, move |call, watch| search(call, watch, self)).await
@@ -64,14 +114,16 @@ impl Tool for Grep {
 }
 
 fn search(call: &Call, watch: &Watch, request: Grep) -> ToolResult {
-    let mut search =
-        Search::new(call, watch, &request.pattern, Encoding::named(request.encoding.as_deref())?)?;
+    let mut search = Search::new(call, watch, &request)?;
+    let types = types(request.file_type.as_deref().filter(|name| !name.is_empty()))?;
     let include = request.include.filter(|glob| !glob.is_empty());
     let include = include.as_deref().map(Include::new).transpose()?;
     let start = request.path.filter(|path| !path.is_empty());
     let root = target::readable(call, NAME, start.as_deref().unwrap_or("."))?;
     let failure = |error| target::failure(call, "search", &root, &error);
-    let mut findings = Findings::new(MAX_MATCHES);
+    let limit = request.limit.filter(|&limit| limit > 0).unwrap_or(MAX_MATCHES);
+    let mut findings = Findings::new(limit.min(MAX_MATCHES));
+    findings.to_skip = request.offset.unwrap_or(0);
 
     let kind = fs::symlink_metadata(&root).map_err(failure)?.file_type();
     if !kind.is_dir() {
@@ -84,6 +136,7 @@ fn search(call: &Call, watch: &Watch, request: Grep) -> ToolResult {
     walk(call, watch, &root, &mut findings, |entry, findings| {
         let path = entry.path();
         let is_wanted = entry.file_type().is_some_and(|kind| kind.is_file())
+            && !types.matched(path, false).is_ignore()
             && include.as_ref().is_none_or(|include| include.admits(path, &root, &search.names));
         if !is_wanted {
             return ControlFlow::Continue(());
@@ -96,8 +149,15 @@ fn search(call: &Call, watch: &Watch, request: Grep) -> ToolResult {
     Ok(search.finish(findings))
 }
 
+/// The files of one of ripgrep's types, or else all.
+fn types(name: Option<&str>) -> ToolResult<Types> {
+    let Some(name) = name else { return Ok(Types::empty()) };
+    let types = TypesBuilder::new().add_defaults().select(name).build();
+    Ok(types.map_err(|error| format!("{error}. Give a glob as `include` instead."))?)
+}
+
 struct Include {
-    matcher: GlobMatcher,
+    matcher: GlobSet,
     is_negated: bool,
 }
 
@@ -122,6 +182,7 @@ struct Search<'a> {
     names: Names,
     matcher: RegexMatcher,
     searcher: Searcher,
+    output: Output,
     encoding: Option<Encoding>,
     /// Whether the pattern would miss its text in another encoding than UTF-8.
     needs_encoding: bool,
@@ -130,33 +191,52 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn new(
-        call: &Call,
-        watch: &'a Watch,
-        pattern: &str,
-        encoding: Option<Encoding>,
-    ) -> ToolResult<Self> {
-        let matcher = RegexMatcherBuilder::new()
-            .multi_line(true)
-            .crlf(true)
-            .line_terminator(Some(b'\n'))
-            .size_limit(MAX_REGEX_BYTES)
-            .dfa_size_limit(MAX_REGEX_BYTES)
-            .build(pattern)
-            .map_err(|error| {
-                format!(
-                    "`pattern` is not valid: {error}\nPut `\\` before a literal ( [ {{ * + ? or |. \
-                     A match cannot span lines."
-                )
-            })?;
+    fn new(call: &Call, watch: &'a Watch, request: &Grep) -> ToolResult<Self> {
+        let Grep { pattern, context, multiline, .. } = request;
+        let encoding = Encoding::named(request.encoding.as_deref())?;
+        let compile = |spans_lines: bool| {
+            let matcher = RegexMatcherBuilder::new()
+                .multi_line(true)
+                .crlf(true)
+                .line_terminator((!spans_lines).then_some(b'\n'))
+                .dot_matches_new_line(*multiline == Some(true))
+                .case_insensitive(request.ignore_case == Some(true))
+                .fixed_strings(request.literal == Some(true))
+                .size_limit(MAX_REGEX_BYTES)
+                .dfa_size_limit(MAX_REGEX_BYTES)
+                .build(pattern);
+            matcher.map(|matcher| (matcher, spans_lines))
+        };
+        // A pattern with a line end in it can mean only one thing.
+        let compiled = compile(*multiline == Some(true)).or_else(|_| compile(true));
+        let (matcher, spans_lines) = compiled.map_err(|error| {
+            format!("`pattern` is not valid: {error}\nPut `\\` before a literal ( [ {{ * + ? or |.")
+        })?;
+        let output = request.output.unwrap_or_default();
+        let around = |side: Option<usize>| match output {
+            Output::Lines => side.or(*context).unwrap_or(0).min(MAX_CONTEXT),
+            Output::Files | Output::Count => 0,
+        };
         let searcher = SearcherBuilder::new()
             .bom_sniffing(false)
             .binary_detection(BinaryDetection::quit(0))
             .heap_limit(Some(MAX_LINE_BYTES))
+            .multi_line(spans_lines)
+            .before_context(around(request.before))
+            .after_context(around(request.after))
             .build();
 
         let (names, needs_encoding) = (Names::new(call), encoding.is_none() && !pattern.is_ascii());
-        Ok(Self { watch, names, matcher, searcher, encoding, needs_encoding, undecoded: None })
+        Ok(Self {
+            watch,
+            names,
+            matcher,
+            searcher,
+            output,
+            encoding,
+            needs_encoding,
+            undecoded: None,
+        })
     }
 
     fn finish(self, findings: Findings) -> ToolOutput {
@@ -168,7 +248,8 @@ impl<'a> Search<'a> {
 
     /// Searches one file, and says whether it was text.
     fn file(&mut self, path: &Path, findings: &mut Findings) -> io::Result<bool> {
-        let Self { watch, names, matcher, searcher, encoding, needs_encoding, undecoded } = self;
+        let Self { watch, names, matcher, searcher, output, encoding, needs_encoding, undecoded } =
+            self;
         let (file, head) = (open::for_reading(path)?, &mut Vec::with_capacity(SNIFF_BYTES));
         let is_whole = (&file).take(SNIFF_BYTES as u64).read_to_end(head)? < SNIFF_BYTES;
         let Some(format) = Format::sniff(head, *encoding) else {
@@ -179,23 +260,45 @@ impl<'a> Search<'a> {
             undecoded.get_or_insert_with(|| names.of(path));
         }
         let rest = watch.reader((&file).take(if is_whole { 0 } else { u64::MAX }));
-        let sink = sinks::Bytes(|number, line| {
-            let line = excerpt(matcher, &line_text(line));
-            Ok(findings.push(&format!("{}:{number}:{line}", names.of(path))).is_continue())
+        let mut text = format.stream(head, rest);
+        if searcher.multi_line() {
+            text = Box::new(io::Cursor::new(with_plain_line_ends(text)?));
+        }
+        let (matcher, name) = (&*matcher, &|| names.of(path));
+        if *output == Output::Lines {
+            searcher.search_reader(
+                matcher,
+                text,
+                Lines { name, matcher, findings, is_apart: true },
+            )?;
+            return Ok(true);
+        }
+        let (mut count, spans_lines) = (0, searcher.multi_line());
+        let counter = sinks::Bytes(|_, lines| {
+            count += if spans_lines { lines.split_inclusive(|&it| it == b'\n').count() } else { 1 };
+            Ok(*output == Output::Count)
         });
-        searcher.search_reader(&*matcher, format.stream(head, rest), sink)?;
+        searcher.search_reader(matcher, text, counter)?;
+        match output {
+            _ if count == 0 => {}
+            Output::Count => _ = findings.push(&format!("{}:{count}", name())),
+            Output::Files | Output::Lines => _ = findings.push(&name()),
+        }
         Ok(true)
     }
 }
 
-/// `line`, or if it is long the part around its first match.
-fn excerpt(matcher: &RegexMatcher, line: &str) -> String {
-    if line.len() <= MAX_SHOWN_BYTES {
-        return line.into();
+/// All of `text`, with LF for each CRLF, so that `\n` in a pattern finds either.
+fn with_plain_line_ends(text: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if text.take(MAX_LINE_BYTES as u64).read_to_end(&mut bytes)? == MAX_LINE_BYTES {
+        let limit = MAX_LINE_BYTES >> 20;
+        return Err(io::Error::other(format!("a search across lines takes only {limit} MiB")));
     }
-    let found = matcher.find(line.as_bytes()).ok().flatten().map_or(0, |found| found.start());
-    let start = line.floor_char_boundary(found.saturating_sub(MAX_SHOWN_BYTES / 4));
-    let end = line.floor_char_boundary(start + MAX_SHOWN_BYTES);
-    let mark = |is_cut| if is_cut { "…" } else { "" };
-    format!("{}{}{}", mark(start > 0), &line[start..end], mark(end < line.len()))
+    bytes.dedup_by(|next, last| {
+        let is_pair = [*last, *next] == *b"\r\n";
+        *last = if is_pair { b'\n' } else { *last };
+        is_pair
+    });
+    Ok(bytes)
 }

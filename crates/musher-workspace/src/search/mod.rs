@@ -2,6 +2,7 @@
 
 pub(crate) mod glob;
 pub(crate) mod grep;
+mod lines;
 #[cfg(test)]
 mod tests;
 mod walk;

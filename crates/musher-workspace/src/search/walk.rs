@@ -7,7 +7,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::{GlobBuilder, GlobSet};
 use ignore::{DirEntry, WalkBuilder};
 use musher_protocol::ToolOutput;
 
@@ -20,19 +20,49 @@ use crate::{
 const MAX_OUTPUT_BYTES: usize = 48 << 10;
 /// Bytes in a glob, which is compiled recursively.
 const MAX_GLOB_BYTES: usize = 1024;
+/// Ways in which one glob is read.
+const MAX_READINGS: usize = 64;
 
 /// Compiles a glob for paths relative to where the walk began.
-pub(super) fn compile_glob(glob: &str, is_anchored: bool) -> ToolResult<GlobMatcher> {
+pub(super) fn compile_glob(glob: &str, is_anchored: bool) -> ToolResult<GlobSet> {
     if glob.len() > MAX_GLOB_BYTES {
         return Err(format!("A glob may have at most {MAX_GLOB_BYTES} bytes.").into());
     }
     let anywhere = if is_anchored { "" } else { "**/" };
     let below = if glob.ends_with('/') { "**" } else { "" };
-    let whole = format!("{anywhere}{glob}{below}");
-    match GlobBuilder::new(&whole).literal_separator(true).empty_alternates(true).build() {
-        Ok(glob) => Ok(glob.compile_matcher()),
-        Err(error) => Err(format!("`{glob}` is not a valid glob: {}.", error.kind()).into()),
+    let compile = |glob: &str| {
+        let whole = format!("{anywhere}{glob}{below}");
+        GlobBuilder::new(&whole).literal_separator(true).empty_alternates(true).build()
+    };
+    let mut valid = Vec::from_iter(readings(glob).iter().filter_map(|it| compile(it).ok()));
+    let invalid =
+        |error: globset::Error| format!("`{glob}` is not a valid glob: {}.", error.kind());
+    if valid.is_empty() {
+        valid.push(compile(glob).map_err(invalid)?);
     }
+    Ok(GlobSet::new(valid).map_err(invalid)?)
+}
+
+/// `glob` with each name that has brackets taken both as a pattern and as it is written. Web
+/// frameworks have folders such as `[shop]` and `[[...slug]]`, and templates `{{name}}`.
+fn readings(glob: &str) -> Vec<String> {
+    let mut readings = vec![String::new()];
+    for name in glob.split_inclusive('/') {
+        let literal = |open: &str, close: &str| {
+            let escaped = |text: &str| String::from_iter(text.chars().flat_map(|c| ['\\', c]));
+            let is_bracketed = name.contains(open) && name.contains(close) && !name.contains('\\');
+            is_bracketed.then(|| name.replace(open, &escaped(open)).replace(close, &escaped(close)))
+        };
+        let braces = literal("{", "}").filter(|_| !name.contains(','));
+        let forms =
+            Vec::from_iter([literal("[", "]"), braces, Some(name.into())].into_iter().flatten());
+        let longer =
+            readings.iter().flat_map(|start| forms.iter().map(move |it| format!("{start}{it}")));
+        readings = longer.take(MAX_READINGS).collect();
+    }
+    readings.push(glob.into());
+    readings.dedup();
+    readings
 }
 
 /// An ignore file of `folder` that is a pipe or a device. A walk in or below the folder would read it,
@@ -108,6 +138,8 @@ pub(super) struct Findings {
     text: String,
     count: usize,
     max_count: usize,
+    /// Findings at the start that are left out.
+    pub(super) to_skip: usize,
     has_more: bool,
     is_out_of_time: bool,
     /// The first that kept the walk out of a folder.
@@ -123,12 +155,27 @@ impl Findings {
 
     /// Adds `line` if there is room.
     pub(super) fn push(&mut self, line: &str) -> ControlFlow<()> {
-        self.has_more = self.count == self.max_count || self.text.len() >= MAX_OUTPUT_BYTES;
-        if !self.has_more {
+        if self.to_skip > 0 {
+            self.to_skip -= 1;
+            return self.flow();
+        }
+        self.has_more |= self.count == self.max_count;
+        self.push_uncounted(line)?;
+        self.count += 1;
+        self.flow()
+    }
+
+    /// As [`Findings::push`], for a line that is no finding itself.
+    pub(super) fn push_uncounted(&mut self, line: &str) -> ControlFlow<()> {
+        self.has_more |= self.text.len() >= MAX_OUTPUT_BYTES;
+        if !self.has_more && self.to_skip == 0 {
             self.text.extend([line, "\n"]);
-            self.count += 1;
         }
         self.flow()
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.text.is_empty()
     }
 
     /// Whether the search should go on.
@@ -138,7 +185,7 @@ impl Findings {
 
     pub(super) fn finish(self) -> ToolOutput {
         let Self { mut text, count, unreadable, .. } = self;
-        if count == 0 {
+        if text.is_empty() {
             text.push_str("No matches.\n");
         }
         if self.has_more {

@@ -55,6 +55,11 @@ impl Buffer {
         Excerpt { text, more_at: Some(more_at) }
     }
 
+    /// The last byte, unless [`Buffer::news`] has given it.
+    pub(super) fn last_unreported(&self) -> Option<u8> {
+        self.tail.back().or(self.head.last()).copied().filter(|_| self.reported < self.written)
+    }
+
     /// As much as is shown at once, from `offset` or the next byte that is still kept.
     pub(super) fn page(&self, offset: u64) -> Excerpt {
         let (start, lost) = (offset.min(self.written), self.lost());

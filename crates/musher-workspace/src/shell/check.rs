@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Shell,
     job::Terms,
-    launch::{self, Launch},
+    launch::{self, Launch, Manner},
     setting::Wish,
 };
 
@@ -26,7 +26,8 @@ pub(crate) async fn set_up(
     rights: &Rights,
     cancel: &CancellationToken,
 ) -> Result<(), String> {
-    let launch = launch::prepare(shell, command, rights, Wish::Network, cancel).await?;
+    let launch =
+        launch::prepare(shell, command, Manner::default(), rights, Wish::Network, cancel).await?;
     // The user wrote the command, but an agent may have written the scripts that it runs.
     if launch.setting.placement == Placement::NoSandbox
         && shell.policy.command(command, launch.setting.placement, rights) != Verdict::Allow

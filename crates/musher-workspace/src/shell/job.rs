@@ -8,7 +8,7 @@ use std::{
 use musher_host::{OutputPipe, Process};
 use musher_protocol::{AgentId, CommandRun, Denial, Seq, ToolOutput, lock, text::headline};
 use tokio::{
-    sync::watch,
+    sync::{Notify, watch},
     time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -16,7 +16,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::{
     background::{Background, Link},
     buffer::Buffer,
+    directory::Trail,
     hint::Surroundings,
+    keyboard::Keyboard,
     setting::Aftermath,
 };
 use crate::{git::NOT_KEPT, network::Exit};
@@ -25,6 +27,10 @@ pub(super) const PREFIX: &str = "job-";
 /// How long a command's leftovers get to finish before it is reported. The `tee` in
 /// `make > >(tee log)` is one, and still has the last lines to pass on.
 const SETTLE: Duration = Duration::from_millis(100);
+/// After this much silence in the middle of a line, a job is taken to wait at a prompt.
+const PROMPT_SILENCE: Duration = Duration::from_millis(300);
+/// The same for one that has printed whole lines, or nothing.
+const OTHER_SILENCE: Duration = Duration::from_secs(2);
 
 /// What a command is held to.
 #[derive(Clone, Copy)]
@@ -60,11 +66,14 @@ pub(crate) struct Job {
     surroundings: Option<Surroundings>,
     aftermath: Aftermath,
     pub(crate) link: Link,
+    pub(crate) trail: Option<Trail>,
+    pub(crate) keyboard: Option<Keyboard>,
     background: OnceLock<Background>,
     /// What the model has yet to be told, besides the output.
     notes: Mutex<Vec<String>>,
     started: Instant,
     buffer: Mutex<Buffer>,
+    has_printed: Notify,
     stage: watch::Sender<Stage>,
     stop: CancellationToken,
 }
@@ -101,10 +110,13 @@ impl Job {
             surroundings,
             aftermath,
             link,
+            trail: None,
+            keyboard: None,
             background: OnceLock::new(),
             notes: Mutex::default(),
             started: Instant::now(),
             buffer: Mutex::default(),
+            has_printed: Notify::new(),
             stage: watch::Sender::new(Stage::Running),
             stop: CancellationToken::new(),
         }
@@ -118,7 +130,10 @@ impl Job {
         grace: Duration,
         exit: Exit,
     ) {
-        let collect = |bytes: &[u8]| lock(&self.buffer).push(bytes);
+        let collect = |bytes: &[u8]| {
+            lock(&self.buffer).push(bytes);
+            self.has_printed.notify_waiters();
+        };
         let (end, has_leftovers) = pipe.read_during(self.run(&mut process), collect).await;
         if let End::Exited(code) = end
             && has_leftovers
@@ -187,6 +202,32 @@ impl Job {
         self.wait_for(|stage| matches!(stage, Stage::Ended(_))).await;
     }
 
+    /// Waits until it has ended, or falls silent as if it wanted input.
+    pub(crate) async fn wait_for_pause(&self) {
+        loop {
+            let more = self.has_printed.notified();
+            let is_prompt = lock(&self.buffer).last_unreported().is_some_and(|byte| byte != b'\n');
+            tokio::select! {
+                biased;
+                () = self.wait_for_all() => return,
+                () = more => {}
+                () = sleep(if is_prompt { PROMPT_SILENCE } else { OTHER_SILENCE }) => return,
+            }
+        }
+    }
+
+    /// Waits until it has ended. One with a terminal never does that by itself, so for such a job
+    /// a prompt will do.
+    pub(crate) async fn wait_for_outcome(&self) {
+        while self.keyboard.is_some() && !self.has_ended() {
+            self.wait_for_pause().await;
+            if lock(&self.buffer).last_unreported().is_some_and(|byte| byte != b'\n') {
+                return;
+            }
+        }
+        self.wait_for_all().await;
+    }
+
     async fn wait_for(&self, is_reached: fn(&Stage) -> bool) {
         // It fails only without a sender, and `self` has the sender.
         let _ = self.stage.subscribe().wait_for(is_reached).await;
@@ -226,6 +267,11 @@ impl Job {
             format!("[For more: job_output(job_id: \"{}\", offset: {offset})]", name_of(id))
         }));
         lines.extend(exit_code.filter(|_| is_error).map(|code| format!("[Exit code {code}]")));
+        if shown.contains("apply_patch: command not found") {
+            lines.push(
+                "[No patch was applied. `apply_patch <<'EOF'` must start the command.]".into(),
+            );
+        }
         lines.extend(self.note_on(&stage));
         let own_notes = std::mem::take(&mut *lock(&self.notes));
         let dropped = own_notes.iter().map(|note| note.trim_matches(['[', ']']));
@@ -252,7 +298,10 @@ impl Job {
         // With the time in it, polling a quiet job does not look like a loop.
         let as_job = |id| {
             let (name, age_s) = (name_of(id), self.started.elapsed().as_secs_f64());
-            format!("running as {name}, for {age_s:.3} s so far; see job_output and job_kill")
+            let input = if self.keyboard.is_some() { "job_input, " } else { "" };
+            format!(
+                "running as {name}, for {age_s:.3} s so far; see {input}job_output and job_kill"
+            )
         };
         let effects = "It may have had effects.";
         Some(match stage {

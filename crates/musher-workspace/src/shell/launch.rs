@@ -1,16 +1,19 @@
 //! Readies a command, and starts it.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use futures_util::FutureExt;
 use musher_host::{Program, task::Task};
+use musher_policy::Started;
 use musher_protocol::{Rights, limits::duration};
 use tokio_util::sync::CancellationToken;
 
 use super::{
     Shell,
     background::Link,
+    directory::{self, Trail},
     job::{Job, Terms},
+    keyboard::Keyboard,
     paths::Paths,
     setting::{Setting, Wish},
 };
@@ -19,9 +22,27 @@ use crate::{network::Side, undo::Watched};
 /// Bytes in one command. Linux takes no argument above 128 KiB.
 const MAX_COMMAND_BYTES: usize = 120 << 10;
 
+/// Where a command starts, and what it gets as input.
+#[derive(Default)]
+pub(crate) struct Manner {
+    /// Relative to the workspace.
+    pub(crate) directory: PathBuf,
+    pub(crate) input: Input,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Input {
+    #[default]
+    None,
+    /// None either, but its shell reports the directory in which it ends.
+    Trail,
+    Terminal,
+}
+
 /// A command that is ready to start.
 pub(crate) struct Launch {
     pub(crate) command: String,
+    pub(crate) manner: Manner,
     pub(crate) rights: Rights,
     pub(crate) setting: Setting,
     /// What the model is to be told with the result.
@@ -33,6 +54,7 @@ pub(crate) struct Launch {
 pub(crate) async fn prepare(
     shell: &Arc<Shell>,
     command: &str,
+    manner: Manner,
     rights: &Rights,
     wish: Wish,
     cancel: &CancellationToken,
@@ -45,9 +67,19 @@ pub(crate) async fn prepare(
         return Err(format!("The command is longer than {MAX_COMMAND_BYTES} bytes. {fix}"));
     }
     let (script, notes) = Paths::for_command(shell, rights, command, wish).await;
-    let program = Program::new("bash").args(["-c", "--", &script]);
+    let program = match manner.input {
+        Input::Trail => directory::reporting(&script),
+        Input::None | Input::Terminal => Program::new("bash").args(["-c", "--", &script]),
+    };
     let setting = Setting::place(shell, program, rights, wish, cancel).await?;
-    Ok(Launch { command: command.into(), rights: rights.clone(), setting, notes, watched: None })
+    Ok(Launch {
+        command: command.into(),
+        manner,
+        rights: rights.clone(),
+        setting,
+        notes,
+        watched: None,
+    })
 }
 
 impl Launch {
@@ -59,7 +91,9 @@ impl Launch {
         terms: Terms,
         cancel: &CancellationToken,
     ) -> Result<(Arc<Job>, Task<()>), String> {
-        let Setting { program, surroundings, aftermath, .. } = self.setting;
+        let Setting { program, placement, surroundings, aftermath, .. } = self.setting;
+        let Manner { directory, input } = self.manner;
+        let program = program.descend(&directory);
         let not_started = |error| format!("The command did not start: {error}.");
         let (side, user) = (Side(program.loopback()), (super::NAME, &self.command[..]));
         let connected = shell.network.connect(program, user, &self.rights, cancel).await;
@@ -67,12 +101,25 @@ impl Launch {
         if terms.is_attended {
             gate.attend(&self.rights);
         }
-        let (process, pipe) = program.spawn().await.map_err(not_started)?;
+        let trail = (input == Input::Trail).then(Trail::open).transpose().map_err(not_started)?;
+        let (trail, stdin) = trail.unzip();
+        let (process, pipe, keyboard) = if input == Input::Terminal {
+            let (process, pipe, terminal) =
+                program.spawn_in_terminal().await.map_err(not_started)?;
+            let (command, mode) = (self.command.clone(), self.rights.mode);
+            let started = Started { command, directory, placement, mode };
+            (process, pipe, Some(Keyboard::new(terminal, started)))
+        } else {
+            let (process, pipe) = program.spawn_from(stdin).await.map_err(not_started)?;
+            (process, pipe, None)
+        };
         gate.watch(process.family());
         let (workspace, announce) =
             (self.rights.workspace, shell.settings.network.announce.clone());
         let link = Link { gate, side, processes: process.family(), workspace, announce };
-        let job = Arc::new(Job::new(terms, self.command, surroundings, aftermath, link));
+        let mut job = Job::new(terms, self.command, surroundings, aftermath, link);
+        (job.trail, job.keyboard) = (trail, keyboard);
+        let job = Arc::new(job);
         job.add_notes(self.notes);
         let grace = duration(shell.settings.limits.stop_grace_s);
         let follow = Arc::clone(&job).follow(process, pipe, grace, exit);

@@ -38,13 +38,18 @@ fn changing() -> BitFlags<AccessFs> {
     AccessFs::from_write(ABI::V9)
 }
 
+/// The terminal that Musher made for this program, if any, so that `/dev/stderr` can be opened.
+fn terminal() -> Option<&'static Path> {
+    rustix::termios::isatty(io::stdout()).then_some(Path::new("/proc/self/fd/1"))
+}
+
 fn second_layer(walls: &Walls) -> Result<RulesetCreated, RulesetError> {
     let mut ruleset = Ruleset::default().handle_access(changing())?;
     if walls.access.has_network {
         // Abstract sockets belong to the network, so otherwise only the session's are in reach.
         ruleset = ruleset.scope(Scope::AbstractUnixSocket)?;
     }
-    let writable = walls.writable().chain([Path::new("/dev")]);
+    let writable = walls.writable().chain([Path::new("/dev")]).chain(terminal());
     // What was in those before is on read-only mounts, which do not guard sockets.
     let scratches =
         path_beneath_rules(&walls.access.scratches, changing() & !AccessFs::ResolveUnix);
@@ -61,7 +66,7 @@ fn only_layer(walls: &Walls) -> Result<RulesetCreated, RulesetError> {
         // The keeper connects for the program.
         ruleset = ruleset.handle_access(AccessNet::ConnectTcp)?;
     }
-    let writable = walls.writable().chain(DEVICES.map(Path::new));
+    let writable = walls.writable().chain(DEVICES.map(Path::new)).chain(terminal());
     let rules = ruleset.create()?.add_rules(path_beneath_rules(writable, everything))?;
     let shared = is_shared_memory_free(walls).then_some(SHARED_MEMORY);
     let files = make_bitflags!(AccessFs::{MakeReg | ReadFile | WriteFile | Truncate | RemoveFile});
