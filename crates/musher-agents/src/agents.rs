@@ -84,6 +84,10 @@ impl Agents {
                 Loaded::Skill(None) => {}
                 Loaded::Broken(Broken { fault, name }) => {
                     if file.source.content != Content::Skills {
+                        // A plugin's file must not take the name of another's agent.
+                        let own = name.clone().unwrap_or_else(|| names::of_file(&file.path));
+                        let of_plugin = file.source.plugin.as_ref();
+                        let name = of_plugin.map(|_| file.source.qualified(&own)).or(name.clone());
                         agents.add_broken(name.as_deref(), fault.error(&file.path));
                     }
                     agents.file_problems.push(fault.error(&file.path));
@@ -143,7 +147,13 @@ impl Agents {
         }
         let mut untrusted_program = None;
         for power in &parsed.powers {
-            if self.is_trusted(file, power.line, &power.setting, trusts) {
+            if file.source.plugin.is_some() {
+                let fault = "a plugin's agent may run no program of its own; copy it to use that";
+                self.file_problems.push(Fault::at(power.line, fault).warning(&file.path));
+                if matches!(power.effect, Effect::Program) {
+                    return;
+                }
+            } else if self.is_trusted(file, power.line, &power.setting, trusts) {
                 let definition = Arc::make_mut(&mut definition);
                 match &power.effect {
                     Effect::Verify(command) => definition.terms.verify = Some(command.clone()),
@@ -160,7 +170,7 @@ impl Agents {
             return;
         }
         // A bare name reaches a provider only through one of the user's aliases.
-        if definition.models.iter().any(|model| model.contains('/')) {
+        if file.source.plugin.is_none() && definition.models.iter().any(|it| it.contains('/')) {
             let setting = format!("model = {:?}", definition.models);
             Arc::make_mut(&mut definition).may_choose_provider = self.claim(file, &setting, trusts);
         }
@@ -295,10 +305,13 @@ impl Agents {
         &self.skills
     }
 
-    /// The skill called `name`, however that is spelt.
+    /// The skill called `name`, however that is spelt, or else a plugin's of that name.
     pub fn skill(&self, name: &str) -> Option<&Skill> {
         let key = names::key(name);
-        self.skills.iter().find(|skill| names::key(&skill.name) == key)
+        let is_last_part =
+            |name: &str| name.rsplit(':').next().map(names::key) == Some(key.clone());
+        let exact = self.skills.iter().find(|skill| names::key(&skill.name) == key);
+        exact.or_else(|| self.skills.iter().find(|skill| is_last_part(&skill.name)))
     }
 }
 

@@ -1,65 +1,101 @@
-//! Markdown commands: prompts that the person keeps in files, and calls up by name.
+//! Commands and skills, as prompts that the person calls up by name.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use musher_protocol::{
-    CommandView,
+    CommandView, path,
     text::{headline, nearest, printable},
 };
-use serde_json::Value;
 
 use crate::{
-    Places, Problem,
-    header::{Document, Entry, scalar},
+    Expansion, Places, Problem,
+    expansion::Reach,
     loading::read,
-    names, placeholders,
+    names,
     problem::Fault,
+    recipe::{Recipe, name_by_path},
     walk::{Found, scan},
 };
 
 /// Characters in a description or a hint.
 const MAX_LINE_CHARS: usize = 200;
 
-/// The commands of a project and its user.
+/// The commands and skills of a project, its user and their plugins.
 #[derive(Debug, Default)]
 pub struct Commands {
-    /// A file that cannot be used still takes its name, so that no other runs in its place.
-    by_name: BTreeMap<String, Result<Command, Problem>>,
+    places: Places,
+    by_name: BTreeMap<String, Command>,
     problems: Vec<Problem>,
+    unused: Vec<Problem>,
 }
 
 #[derive(Debug)]
 struct Command {
-    view: CommandView,
-    /// The names of its arguments, in order.
-    parameters: Vec<String>,
-    body: String,
+    file: Found,
+    /// A file that cannot be used still takes its name, so that no other runs in its place.
+    recipe: Result<Recipe, Problem>,
 }
 
 impl Commands {
     /// Reads their files. It blocks.
     pub fn load(places: &Places) -> Self {
         let scan = scan(&places.command_sources());
-        let mut commands = Self { by_name: BTreeMap::new(), problems: scan.problems };
-        for file in &scan.files {
-            let inside = file.path.strip_prefix(&file.source.folder).unwrap_or(&file.path);
-            let name = key(&inside.with_extension("").to_string_lossy());
-            commands.by_name.entry(name.clone()).or_insert_with(|| {
-                let command = parse(name, file).map_err(|fault| fault.error(&file.path));
-                command.inspect_err(|problem| commands.problems.push(problem.clone()))
-            });
-        }
+        let mut commands =
+            Self { places: places.clone(), problems: scan.problems, ..Self::default() };
+        scan.files.into_iter().for_each(|file| commands.add(file));
         commands
+    }
+
+    fn add(&mut self, file: Found) {
+        let recipe = read(&file).and_then(|text| Recipe::parse(text, &file));
+        let recipe = recipe.map_err(|fault| fault.error(&file.path));
+        let name = recipe.as_ref().map_or_else(|_| name_by_path(&file), |it| it.name.clone());
+        // The person cannot mend a plugin's files, and is not told of them at every turn.
+        let problems =
+            if file.source.plugin.is_some() { &mut self.unused } else { &mut self.problems };
+        match (self.by_name.get(&name), &recipe) {
+            (_, Ok(recipe)) if !recipe.is_for_person => {}
+            // Installers copy one skill into each program's folder.
+            (Some(holder), Ok(_)) if read(&holder.file) == read(&file) => {}
+            (Some(holder), _) => {
+                let holder = holder.file.path.display();
+                let fault = format!("/{name} runs {holder} instead; rename one of them");
+                problems.push(Fault::whole(fault).warning(&file.path));
+            }
+            (None, _) => {
+                problems.extend(recipe.as_ref().err().cloned());
+                self.by_name.insert(name, Command { file, recipe });
+            }
+        }
     }
 
     /// Those that can be used, by name.
     pub fn views(&self) -> Vec<CommandView> {
-        self.by_name.values().flatten().map(|command| command.view.clone()).collect()
+        let line = |text: &str| printable(&headline(&names::one_line(text), MAX_LINE_CHARS)).into();
+        let view = |Command { file, recipe }: &Command| {
+            recipe.as_ref().ok().map(|recipe| CommandView {
+                name: recipe.name.clone(),
+                description: line(&recipe.description),
+                argument_hint: line(&recipe.hint),
+                path: Some(file.path.clone()),
+            })
+        };
+        self.by_name.values().filter_map(view).collect()
     }
 
-    /// Whether a file has exactly this name, even one that cannot be used.
-    pub fn has(&self, name: &str) -> bool {
-        self.by_name.contains_key(name)
+    /// The file that has exactly this name, even one that cannot be used.
+    pub fn file_of(&self, name: &str) -> Option<&PathBuf> {
+        self.by_name.get(name).map(|command| &command.file.path)
+    }
+
+    /// Whether any file answers to this name.
+    pub fn knows(&self, name: &str) -> bool {
+        !self.called(&names::path(name)).is_empty()
+    }
+
+    /// The name of which `name` may be a misspelling.
+    pub fn nearest(&self, name: &str) -> Option<&str> {
+        nearest(&names::path(name), self.by_name.keys().map(String::as_str))
     }
 
     /// What is wrong with their files.
@@ -67,82 +103,50 @@ impl Commands {
         &self.problems
     }
 
-    /// The prompt that `/name arguments` stands for.
-    pub fn expand(&self, name: &str, arguments: &str) -> Result<String, String> {
-        let Command { body, parameters, .. } =
-            self.find(name)?.as_ref().map_err(Problem::to_string)?;
-        placeholders::fill(body, parameters, arguments.trim())
+    /// What their files have that is not used.
+    pub fn unused(&self) -> Vec<Problem> {
+        let settings = self.by_name.values().flat_map(|Command { file, recipe }| {
+            recipe.iter().flat_map(|it| &it.unused).map(|fault| fault.warning(&file.path))
+        });
+        self.unused.iter().cloned().chain(settings).collect()
     }
 
-    /// A command in a folder also answers to its last part, if no other has that.
-    fn find(&self, written: &str) -> Result<&Result<Command, Problem>, String> {
-        let name = key(written);
-        let has_last_part = |it: &(&String, _)| it.0.rsplit(':').next() == Some(&name);
-        let nested: Vec<_> = self.by_name.iter().filter(has_last_part).collect();
-        match (self.by_name.get(&name), &nested[..]) {
-            (Some(command), _) | (None, &[(_, command)]) => Ok(command),
-            (None, [(one, _), (other, _), ..]) => {
-                Err(format!("/{name} could be /{one} or /{other}; give the whole name"))
+    /// What `/name arguments` stands for. It blocks.
+    pub fn expand(&self, name: &str, arguments: &str) -> Result<Expansion, String> {
+        let name = names::path(name);
+        let Command { file, recipe } = match self.called(&name)[..] {
+            [(_, command)] => command,
+            [(one, _), (other, _), ..] => {
+                return Err(format!("/{name} could be /{one} or /{other}; give the whole name"));
             }
-            (None, []) => Err(match nearest(&name, self.by_name.keys().map(String::as_str)) {
-                Some(near) => format!("there is no command /{name}; did you mean /{near}?"),
-                None => format!("there is no command /{name}; a file in .musher/commands adds one"),
-            }),
+            [] => {
+                return Err(match self.nearest(&name) {
+                    Some(near) => format!("there is no command /{name}; did you mean /{near}?"),
+                    None => {
+                        format!("there is no command /{name}; a file in .musher/commands adds one")
+                    }
+                });
+            }
+        };
+        let reach = Reach {
+            cwd: &path::real(&self.places.cwd),
+            project_root: &file.source.workspace,
+            home: self.places.user_home.as_deref(),
+            bound: file.source.project.as_deref(),
+        };
+        Expansion::new(recipe.as_ref().map_err(Problem::to_string)?, arguments.trim(), &reach)
+    }
+
+    /// A command also answers to its last part, and a skill to its folder, if none has that name.
+    fn called(&self, name: &str) -> Vec<(&String, &Command)> {
+        let answers = |(whole, command): &(&String, &Command)| {
+            [whole, &name_by_path(&command.file)]
+                .iter()
+                .any(|it| *it == name || it.rsplit(':').next() == Some(name))
+        };
+        match self.by_name.get_key_value(name) {
+            Some(exact) => vec![exact],
+            None => self.by_name.iter().filter(answers).collect(),
         }
     }
-}
-
-/// `Git/Quick Fix` is known as `git:quick-fix`.
-fn key(written: &str) -> String {
-    let parts = written.split(['/', ':']).map(names::agent).filter(|part| !part.is_empty());
-    parts.collect::<Vec<_>>().join(":")
-}
-
-fn parse(name: String, file: &Found) -> Result<Command, Fault> {
-    let text = read(file)?;
-    let (entries, body) = match Document::has_frontmatter(&text) {
-        true => Document::from_markdown(text).map(|it| (it.entries, it.body))?,
-        false => (Vec::new(), text.trim().into()),
-    };
-    if name.is_empty() {
-        return Err(Fault::whole("its name has no letter or digit; rename it"));
-    } else if body.is_empty() {
-        return Err(Fault::whole("it has no prompt; write one, after the frontmatter if any"));
-    }
-    let (mut description, mut hint) =
-        (headline(body.trim_start_matches('#'), MAX_LINE_CHARS), None);
-    let mut parameters = Vec::new();
-    for entry in entries.iter().filter(|entry| !entry.value.is_null()) {
-        match entry.key.as_str() {
-            "description" => description = entry.text()?,
-            "argumenthint" => hint = Some(as_written(&entry.value)),
-            "arguments" => parameters = parameters_in(entry),
-            _ => {}
-        }
-    }
-    let hint = hint.unwrap_or_else(|| parameters.iter().map(|it| format!("[{it}] ")).collect());
-    let line = |text: &str| printable(&headline(&names::one_line(text), MAX_LINE_CHARS)).into();
-    let (description, argument_hint) = (line(&description), line(&hint));
-    let view = CommandView { name, description, argument_hint, path: Some(file.path.clone()) };
-    Ok(Command { view, parameters, body })
-}
-
-/// YAML reads a hint such as `[file]` as a list.
-fn as_written(value: &Value) -> String {
-    let joined = |parts: Vec<String>| parts.join(", ");
-    match value {
-        Value::Array(items) => format!("[{}]", joined(items.iter().map(as_written).collect())),
-        Value::Object(pairs) => joined(
-            pairs.iter().map(|(key, value)| format!("{key}: {}", as_written(value))).collect(),
-        ),
-        other => scalar(other).unwrap_or_default(),
-    }
-}
-
-/// People write a line of names, a list of them, or a list of tables that each have a `name`.
-fn parameters_in(entry: &Entry) -> Vec<String> {
-    let items = entry.value.as_array().map_or(std::slice::from_ref(&entry.value), Vec::as_slice);
-    let texts = items.iter().filter_map(|item| item.get("name").unwrap_or(item).as_str());
-    let names = texts.flat_map(|text| text.split([',', ' '])).filter(|name| !name.is_empty());
-    names.map(From::from).collect()
 }

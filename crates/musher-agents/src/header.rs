@@ -51,8 +51,13 @@ pub(crate) fn fold(key: &str) -> String {
 }
 
 impl Document {
-    pub(crate) fn has_frontmatter(text: &str) -> bool {
-        text.trim_start().lines().next().is_some_and(is_fence)
+    /// For a file that need not have frontmatter.
+    pub(crate) fn from_any_markdown(text: String) -> Result<Self, Fault> {
+        if text.trim_start().lines().next().is_some_and(is_fence) {
+            return Self::from_markdown(text);
+        }
+        let body_line = line_at(&text, text.len() - text.trim_start().len());
+        Ok(Self { entries: Vec::new(), body: text.trim().into(), body_line, strays: Vec::new() })
     }
 
     pub(crate) fn from_markdown(mut text: String) -> Result<Self, Fault> {
@@ -253,13 +258,19 @@ fn quoted(text: &str) -> Option<&str> {
 /// What the author of an entry that YAML refuses must have meant, where that is plain.
 fn loose(key: &str, rest: &str) -> Option<Value> {
     let text = rest.trim();
-    if is_description(key) || fold(key) == "argumenthint" {
+    if is_description(key) || matches!(&*fold(key), "argumenthint" | "whentouse") {
         let inside = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
         let block = text.strip_prefix(['|', '>']).map(|text| text.trim_start_matches(['-', '+']));
         return Some(inside('"').or(inside('\'')).or(block).unwrap_or(text).trim().into());
     }
     let lines = text.lines().filter(|line| !is_blank(line));
     let items: Vec<_> = lines.map(|line| line.trim().trim_start_matches("- ")).collect();
+    // Patterns such as `**/*.ts` are seldom quoted.
+    if matches!(key, "globs" | "paths") {
+        let text = items.join(",");
+        let inside = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+        return Some(inside.unwrap_or(&text).into());
+    }
     let is_names = items.iter().all(|item| !item.contains([':', '[', '{', '"', '\'']));
     (fold(key).ends_with("tools") && is_names).then(|| items.join(",").into())
 }
@@ -296,8 +307,8 @@ pub(crate) fn scalar(value: &Value) -> Option<String> {
 
 pub(crate) fn flag(value: &Value) -> Option<bool> {
     match scalar(value)?.to_lowercase().as_str() {
-        "true" | "yes" | "on" => Some(true),
-        "false" | "no" | "off" => Some(false),
+        "true" | "yes" | "on" | "1" => Some(true),
+        "false" | "no" | "off" | "0" => Some(false),
         _ => None,
     }
 }

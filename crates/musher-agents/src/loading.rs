@@ -10,7 +10,7 @@ use crate::{
     parse::{self, Broken, Parsed},
     places::Content,
     problem::Fault,
-    skill,
+    recipe::Recipe,
     walk::{self, Found},
 };
 
@@ -39,7 +39,7 @@ pub(crate) fn load(file: &Found, tools: &'static [BuiltinTool]) -> Result<Loaded
         Content::Agents(format) => {
             parse::parse(text, format, Some((&file.path, &file.source)), tools).map(Loaded::Agent)
         }
-        Content::Skills => Ok(Loaded::Skill(skill::parse(text, &file.path)?)),
-        Content::Commands => unreachable!("no folder of commands is among a library's sources"),
+        Content::Skills => Ok(Loaded::Skill(Recipe::parse(text, file)?.into_skill(file))),
+        Content::Commands | Content::Rules => unreachable!("a library has no such source"),
     }
 }

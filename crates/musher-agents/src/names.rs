@@ -11,6 +11,12 @@ pub(crate) fn agent(written: &str) -> String {
     name.trim_matches(['.', '_', '-']).chars().take(MAX_NAME_CHARS).collect()
 }
 
+/// `Git/Quick Fix` is known as `git:quick-fix`.
+pub(crate) fn path(written: &str) -> String {
+    let parts = written.split(['/', ':']).map(agent).filter(|part| !part.is_empty());
+    parts.collect::<Vec<_>>().join(":")
+}
+
 /// What all spellings of one name have in common.
 pub(crate) fn key(written: &str) -> String {
     joined(&agent(written), char::is_alphanumeric)

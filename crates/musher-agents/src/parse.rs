@@ -192,7 +192,7 @@ impl Reader<'_> {
                 definition.lines.model = entry.line;
             }
             "skills" if !entry.value.is_object() => {
-                definition.skills = entry.list()?.iter().map(|name| names::agent(name)).collect();
+                definition.skills = entry.list()?.iter().map(|name| names::path(name)).collect();
                 definition.lines.skills = entry.line;
             }
             "disable" | "disabled" if entry.flag()? => self.state = State::Disabled,
@@ -368,6 +368,10 @@ impl Reader<'_> {
             if definition.name.is_empty() || definition.format == Format::Opencode {
                 definition.name = names::of_file(path);
             }
+            if source.plugin.is_some() {
+                definition.name = source.qualified(&definition.name);
+            }
+            definition.prompt = source.with_variables(&definition.prompt);
             let is_lenient = definition.format == Format::Oneshot;
             definition.template =
                 is_template.then(|| Template::new(path, source, body_line, is_lenient));

@@ -1,70 +1,108 @@
 //! Putting a command's arguments into its text.
 
+use std::ops::Range;
+
 use musher_protocol::limits::MAX_PROMPT_BYTES;
 
-/// The agent runs them, so that the mode, the rules and the sandbox hold for them as for any other.
-const SHELL_NOTE: &str = "Before anything else, run each shell command above that is marked with \
-    `!`, and read its output in its place.";
-
-enum Piece<'a> {
-    Text(&'a str),
+enum Piece {
+    Text,
     All,
+    /// By the place of its name, from 0.
+    Named(usize),
     /// By its place, from 0.
     Indexed(usize),
     /// `$1`, which may count from 0 or from 1.
     Numbered(usize),
 }
 
-/// Nothing in `arguments` is itself taken for a placeholder.
-pub(crate) fn fill(body: &str, parameters: &[String], arguments: &str) -> Result<String, String> {
-    let (pieces, words) = (pieces(body, parameters), words(arguments));
-    // Commands are written both ways, and one that counts from 0 has a use for `$0`.
-    let first = usize::from(!pieces.iter().any(|piece| matches!(piece, Piece::Numbered(0))));
-    let (mut text, mut used_words) = (String::new(), 0);
-    for piece in &pieces {
-        let word =
-            |index: usize| (words.get(index).copied().unwrap_or_default(), index.saturating_add(1));
-        let (part, reach) = match *piece {
-            Piece::Text(part) => (part, 0),
-            Piece::All => (arguments, words.len()),
-            Piece::Indexed(index) => word(index),
-            Piece::Numbered(number) => word(number - first),
-        };
-        used_words = used_words.max(reach);
-        text += part;
-        if text.len() > MAX_PROMPT_BYTES {
-            return Err(format!("the prompt would be over {MAX_PROMPT_BYTES} bytes; shorten it"));
-        }
-    }
-    // What the person typed is never dropped.
-    if used_words < words.len() {
-        text += &format!("\n\nArguments: {arguments}");
-    }
-    let starts_command = |word: &str| word.starts_with("!`") || word == "```!";
-    if body.split_whitespace().any(starts_command) {
-        text += &format!("\n\n{SHELL_NOTE}");
-    }
-    Ok(text)
+/// Fills in the parts of one command. Nothing in its arguments is itself taken for a placeholder.
+pub(crate) struct Filler<'a> {
+    parameters: &'a [String],
+    arguments: &'a str,
+    words: Vec<&'a str>,
+    /// The number of the first argument.
+    first: usize,
+    used_words: usize,
 }
 
-fn pieces<'a>(mut rest: &'a str, parameters: &[String]) -> Vec<Piece<'a>> {
-    let mut pieces = Vec::new();
-    while let Some((before, after)) = rest.split_once('$') {
-        let (before, piece, after) =
-            match (placeholder(after, parameters), before.strip_suffix('\\')) {
-                (Some(_), Some(before)) => (before, Piece::Text("$"), after),
-                (Some((piece, after)), None) => (before, piece, after),
-                (None, _) => (before, Piece::Text("$"), after),
-            };
-        pieces.extend([Piece::Text(before), piece]);
-        rest = after;
+impl<'a> Filler<'a> {
+    pub(crate) fn new(body: &str, parameters: &'a [String], arguments: &'a str) -> Self {
+        // Commands are written both ways, and one that counts from 0 has a use for `$0`.
+        let has_zero = pieces(body, parameters).iter().any(|it| matches!(it.0, Piece::Numbered(0)));
+        let first = usize::from(!has_zero);
+        Self { parameters, arguments, words: words(arguments), first, used_words: 0 }
     }
-    pieces.push(Piece::Text(rest));
+
+    /// It stops once the text is longer than any prompt may be.
+    pub(crate) fn fill(&mut self, part: &str) -> String {
+        let mut text = String::new();
+        for (piece, written) in pieces(part, self.parameters) {
+            let word = |index: usize| Some((*self.words.get(index)?, index + 1));
+            let filled = match piece {
+                Piece::Text => None,
+                Piece::All => Some((self.arguments, self.words.len())),
+                Piece::Named(index) => word(index).or(Some(("", 0))),
+                Piece::Indexed(index) => word(index),
+                Piece::Numbered(number) => number.checked_sub(self.first).and_then(word),
+            };
+            let (filled, reach) = filled.unwrap_or((written, 0));
+            self.used_words = self.used_words.max(reach);
+            text += filled;
+            if text.len() > MAX_PROMPT_BYTES {
+                break;
+            }
+        }
+        text
+    }
+
+    pub(crate) fn has_unused(&self) -> bool {
+        self.used_words < self.words.len()
+    }
+}
+
+/// Each piece, and how it is written.
+fn pieces<'a>(text: &'a str, parameters: &[String]) -> Vec<(Piece, &'a str)> {
+    let (mut pieces, mut from, programs) = (Vec::new(), 0, awk_programs(text));
+    for (at, _) in text.match_indices('$') {
+        let Some((piece, rest)) = placeholder(&text[at + 1..], parameters) else { continue };
+        let next = programs.partition_point(|program| program.end <= at);
+        let is_field = matches!(piece, Piece::Numbered(_))
+            && programs.get(next).is_some_and(|program| program.contains(&at));
+        if at < from {
+        } else if let Some(before) = text[from..at].strip_suffix('\\') {
+            pieces.push((Piece::Text, before));
+            from = at;
+        } else if !is_field {
+            let end = text.len() - rest.len();
+            pieces.extend([(Piece::Text, &text[from..at]), (piece, &text[at..end])]);
+            from = end;
+        }
+    }
+    pieces.push((Piece::Text, &text[from..]));
     pieces
 }
 
+/// What stands in single quotes after `awk` and its options, where `$1` is a field.
+fn awk_programs(text: &str) -> Vec<Range<usize>> {
+    let (mut programs, mut from) = (Vec::new(), 0);
+    for (at, _) in text.match_indices("awk ") {
+        if at < from {
+            continue;
+        }
+        from = at;
+        loop {
+            from += text[from..].find(['\'', '\n', '|', '`']).unwrap_or(text.len() - from);
+            let quoted = text[from..].strip_prefix('\'').and_then(|rest| rest.find('\''));
+            let Some(length) = quoted else { break };
+            programs.push(from..from + length + 1);
+            from += length + 2;
+        }
+    }
+    programs
+}
+
 /// What the text after a `$` names, and what follows that.
-fn placeholder<'a>(text: &'a str, parameters: &[String]) -> Option<(Piece<'a>, &'a str)> {
+fn placeholder<'a>(text: &'a str, parameters: &[String]) -> Option<(Piece, &'a str)> {
     let is_in_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
     let (name, rest) = text.split_at(text.find(|c| !is_in_name(c)).unwrap_or(text.len()));
     let is_amount =
@@ -82,7 +120,7 @@ fn placeholder<'a>(text: &'a str, parameters: &[String]) -> Option<(Piece<'a>, &
         }
         _ => parameters.iter().enumerate().find_map(|(index, name)| {
             let rest = text.strip_prefix(name.as_str()).filter(|it| !it.starts_with(is_in_name))?;
-            Some((Piece::Indexed(index), rest))
+            Some((Piece::Named(index), rest))
         }),
     }
 }

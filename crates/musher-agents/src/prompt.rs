@@ -58,8 +58,9 @@ pub fn system_prompt(parts: &PromptParts) -> Result<String, String> {
         sections.push(include_str!("prompt/instructions.md").into());
     }
     sections.extend(parts.instructions.files.iter().map(|file| {
-        format!("<instructions from={:?}>\n{}\n</instructions>", file.label, file.text)
+        format!("<instructions from={:?}>\n{}\n</instructions>", file.source, file.text)
     }));
+    sections.extend(parts.instructions.memory.clone());
     Ok(joined(&sections))
 }
 

@@ -22,9 +22,8 @@ impl Bound {
         let (mut by_name, mut by_file) = (Vec::new(), Vec::new());
         for (file, loaded) in files.iter().zip(loaded) {
             let (name, bound) = match &**loaded {
-                _ if file.source.project.is_some() || file.source.content == Content::Skills => {
-                    continue;
-                }
+                _ if file.source.project.is_some() || file.source.plugin.is_some() => continue,
+                _ if file.source.content == Content::Skills => continue,
                 Loaded::Agent(parsed) => {
                     let Definition { name, ceiling, tool_set, isolated, .. } = &*parsed.definition;
                     let tools = Some(tool_set.clone());

@@ -56,6 +56,9 @@ pub(crate) fn scan(sources: &[Arc<Source>]) -> Scan {
             bytes: 0,
         };
         match walk.follow(&source.folder) {
+            Ok(Some(metadata)) if metadata.is_file() && source.plugin.is_some() => {
+                walk.take(source.folder.clone(), &metadata);
+            }
             Ok(Some(metadata)) => walk.enter(&source.folder, &metadata, 0),
             Err(error) if !is_absent(&error) => walk.cannot_read(&source.folder, &error),
             Ok(None) | Err(_) => {}
@@ -89,10 +92,11 @@ impl Walk<'_> {
     /// What `path` leads to, unless that is somewhere a project may not point.
     fn follow(&mut self, path: &Path) -> io::Result<Option<Metadata>> {
         let metadata = fs::metadata(path)?;
-        if let Some(root) = &self.source.project
+        let Source { project, plugin, .. } = &**self.source;
+        if let Some(root) = project.as_ref().or(plugin.as_ref().map(|plugin| &plugin.root))
             && !is_public_in(root, &path.canonicalize()?)
         {
-            let cause = "skipped, as a link out of the project or to a private file";
+            let cause = "skipped, as a link out of the project or plugin, or to a private file";
             self.warn(path, &format!("{cause}; put a copy in its place"));
             return Ok(None);
         }
@@ -140,28 +144,33 @@ impl Walk<'_> {
         if metadata.is_dir() {
             self.enter(&path, &metadata, depth + 1);
         } else if metadata.is_file() {
-            self.files += 1;
-            self.bytes += metadata.len().min(MAX_FILE_BYTES as u64);
-            self.scan.files.push(Found {
-                path,
-                source: self.source.clone(),
-                size_bytes: metadata.len(),
-                identity: (metadata.dev(), metadata.ino()),
-                times: [
-                    (metadata.mtime(), metadata.mtime_nsec()),
-                    (metadata.ctime(), metadata.ctime_nsec()),
-                ],
-            });
+            self.take(path, &metadata);
         } else {
             self.warn(&path, "skipped, as it is not a regular file; remove it");
         }
         Ok(())
     }
 
+    fn take(&mut self, path: PathBuf, metadata: &Metadata) {
+        self.files += 1;
+        self.bytes += metadata.len().min(MAX_FILE_BYTES as u64);
+        self.scan.files.push(Found {
+            path,
+            source: self.source.clone(),
+            size_bytes: metadata.len(),
+            identity: (metadata.dev(), metadata.ino()),
+            times: [
+                (metadata.mtime(), metadata.mtime_nsec()),
+                (metadata.ctime(), metadata.ctime_nsec()),
+            ],
+        });
+    }
+
     fn wants(&self, lowercase_name: &str) -> bool {
         match self.source.content {
             Content::Skills => lowercase_name == "skill.md",
             Content::Agents(Format::Codex) => lowercase_name.ends_with(".toml"),
+            Content::Rules => [".md", ".mdc"].iter().any(|end| lowercase_name.ends_with(end)),
             Content::Agents(_) | Content::Commands => lowercase_name.ends_with(".md"),
         }
     }

@@ -104,6 +104,18 @@ impl Home {
         self.data.join("caches")
     }
 
+    /// The notes that agents keep on the project at `root`.
+    pub fn memory_file(&self, root: &Path) -> PathBuf {
+        let root = real(root);
+        let name = root.file_name().unwrap_or_default().to_string_lossy();
+        let id = digest(root.as_os_str().as_encoded_bytes());
+        self.memories_dir().join(format!("{name:.40}-{id:.16}/MEMORY.md"))
+    }
+
+    fn memories_dir(&self) -> PathBuf {
+        self.data.join("memories")
+    }
+
     /// What the user has trusted and granted in the project at `root`.
     pub(crate) fn project_dir(&self, root: &Path) -> PathBuf {
         let root = real(root);
@@ -129,6 +141,7 @@ impl Home {
             self.sockets_dir(),
             self.snapshots_dir(),
             self.projects_dir(),
+            self.memories_dir(),
             self.registries_dir(),
             self.layers_dir(),
         ];

@@ -207,6 +207,11 @@ impl Settings {
         self.env.home_folder()
     }
 
+    /// The folder that a variable names, if that is an absolute path.
+    pub fn folder_named_by(&self, variable: &str) -> Option<PathBuf> {
+        self.env.expand(self.env.path(variable)?).ok().filter(|path| path.is_absolute())
+    }
+
     /// Whether a file, a variable or a flag names the model, be it one that exists or not.
     pub fn names_a_model(&self) -> bool {
         self.model.is_some()

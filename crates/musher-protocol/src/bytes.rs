@@ -54,14 +54,19 @@ pub fn read_file(path: &Path, max_bytes: usize, strays: Strays) -> io::Result<Op
         Ok(file) if !file.is_file() => return Err(io::Error::other("it is not a regular file")),
         _ => {}
     }
+    read_text(File::open(path)?, max_bytes, strays).map(Some)
+}
+
+/// As [`read_file`], for one that is open.
+pub fn read_text(file: File, max_bytes: usize, strays: Strays) -> io::Result<Text> {
     let mut bytes = Vec::new();
-    let is_cut = File::open(path)?.take(max_bytes as u64 + 1).read_to_end(&mut bytes)? > max_bytes;
+    let is_cut = file.take(max_bytes as u64 + 1).read_to_end(&mut bytes)? > max_bytes;
     if is_cut {
         // The cut may split a character.
         let last = bytes[..max_bytes].utf8_chunks().last();
         bytes.truncate(max_bytes - last.map_or(0, |it| it.invalid().len()));
     }
-    Ok(Some(Text { content: file_text(&bytes, strays), is_cut }))
+    Ok(Text { content: file_text(&bytes, strays), is_cut })
 }
 
 /// A program's output without escape sequences, with `\n` line ends, and with one U+FFFD for each

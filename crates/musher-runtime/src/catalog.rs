@@ -9,8 +9,9 @@ use std::{
 use musher_agents::{Agents, Definition, Instructions, Library, Places, Problem};
 use musher_config::{Home, Settings};
 use musher_protocol::{Media, Terms};
+use musher_workspace::Workspace;
 
-use crate::{lock, models::Models};
+use crate::{guidance::gated, lock, models::Models};
 
 pub(crate) struct Catalog {
     pub(crate) settings: Arc<Settings>,
@@ -28,6 +29,10 @@ pub fn places(home: &Home, settings: &Settings, cwd: &Path) -> Places {
         cwd: cwd.to_owned(),
         user_home: settings.home_folder().map(Path::to_owned),
         config_dir: home.config_dir(),
+        claude_dir: settings.folder_named_by("CLAUDE_CONFIG_DIR"),
+        codex_dir: settings.folder_named_by("CODEX_HOME"),
+        memory_file: home.memory_file(&settings.project),
+        plugins: settings.extensions.plugins.clone(),
     }
 }
 
@@ -36,8 +41,14 @@ fn provider_of(model: &str) -> &str {
 }
 
 impl Catalog {
-    pub(crate) fn load(places: Places, settings: Arc<Settings>, models: Arc<Models>) -> Self {
-        let instructions = Instructions::load(&places);
+    pub(crate) fn load(
+        places: Places,
+        settings: Arc<Settings>,
+        models: Arc<Models>,
+        workspace: &Workspace,
+    ) -> Self {
+        let instructions =
+            gated(&settings, workspace, &places.cwd, |gate| Instructions::load(&places, gate));
         let chosen = Mutex::new(settings.chosen_providers.clone());
         Self {
             settings,

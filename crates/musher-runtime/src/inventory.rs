@@ -73,6 +73,13 @@ impl Inventory {
         .await
     }
 
+    /// What is wrong or not used in instruction files, commands and skills, wherever they are.
+    pub async fn instruction_problems(&self) -> Vec<Problem> {
+        let (services, commands) = (Arc::clone(&self.services), self.services.commands().await);
+        let survey = blocking(move || services.survey_instructions()).await;
+        [survey.problems, commands.problems().into(), commands.unused()].concat()
+    }
+
     /// Checks that the model's server answers and accepts the key. It spends no tokens. Tells
     /// whether the server has a list of models, without which the key stays unchecked.
     pub async fn probe(&self, endpoint: &Endpoint) -> Result<bool, Error> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use musher_agents::{Definition, words};
+use musher_agents::Definition;
 use musher_protocol::{
     AgentId, FIND_TOOLS, McpKnown, McpOffers, McpScope, McpServerView, Profile, ToolSpec,
     api::Commands,
@@ -87,7 +87,7 @@ impl Services {
 impl Session {
     /// The Markdown commands, as their files are now, and the prompts of the root's servers.
     pub async fn commands(&self) -> Result<Commands, Error> {
-        let markdown = self.markdown_commands().await;
+        let markdown = self.services.commands().await;
         let names = self.view(|kernel| kernel.mcp_servers(AgentId::ROOT)).await?;
         let servers = self.services.workspace.mcp_servers();
         let offers = join_all(names.iter().map(|name| servers.offer(name))).await;
@@ -95,19 +95,20 @@ impl Session {
         commands.extend(offers.iter().flatten().flat_map(|offer| offer.prompts.clone()));
         // Of two with one name, the file stays.
         commands.sort_by(|a, b| a.name.cmp(&b.name));
-        commands.dedup_by(|a, b| a.name == b.name);
-        let problems = markdown.problems().iter().map(ToString::to_string).collect();
+        let mut problems: Vec<_> = markdown.problems().iter().map(ToString::to_string).collect();
+        commands.dedup_by(|prompt, file| {
+            let holder = file.path.as_ref().filter(|_| prompt.name == file.name);
+            problems.extend(holder.map(|holder| {
+                format!("/{} runs {}, not the server's prompt", file.name, holder.display())
+            }));
+            prompt.name == file.name
+        });
         Ok(Commands { commands, problems })
     }
 
     /// The prompt that `/name arguments` stands for.
     pub async fn expand(&self, name: &str, arguments: &str) -> Result<String, String> {
-        let (markdown, servers) =
-            (self.markdown_commands().await, self.services.workspace.mcp_servers());
-        let is_server = |(server, _): (&str, _)| servers.names().iter().any(|it| it == server);
-        if markdown.has(name) || !name.split_once(':').is_some_and(is_server) {
-            return markdown.expand(name, arguments);
-        }
-        servers.prompt(name, &words(arguments.trim())).await.map(|text| self.services.masked(text))
+        let agent = self.overview().await.map_err(|error| error.to_string())?.agent;
+        self.services.expand(self.services.commands().await, &agent, name, arguments).await
     }
 }

@@ -8,7 +8,7 @@ use std::{
 
 use musher_agents::Agents;
 use musher_host::task::blocking;
-use musher_kernel::{Configuration, Kernel, Refusal, Wanted};
+use musher_kernel::{Configuration, Kernel, Overview, Refusal, Wanted};
 use musher_protocol::{AgentId, Content, Entry, HookPoint, Record, Rights, SessionId, Terms};
 use musher_store::{Lease, StoreError};
 use musher_workspace::{Signals, request::Recover};
@@ -20,6 +20,7 @@ use crate::{
     programs,
     runtime::{restore, workspace},
     services::Services,
+    setup::DEFAULT_AGENT,
     table,
 };
 
@@ -61,13 +62,17 @@ pub struct Reopening {
 
 impl Runtime {
     /// Begins a session. Nothing is stored unless it can start.
-    pub async fn create(&self, new: NewSession) -> Result<Hold, Error> {
+    pub async fn create(&self, mut new: NewSession) -> Result<Hold, Error> {
         if new.prompt.as_ref().is_some_and(|prompt| prompt.text.trim().is_empty()) {
             return Err(Refusal::Blank.into());
         }
         let (id, cwd) = (SessionId::from_random(random()?), workspace(&new.cwd)?);
         let _reserved = self.table.entry(id).await?;
         let services = self.services(id, cwd.clone(), &[], new.editor).await?;
+        if let Some(prompt) = new.prompt.take() {
+            let expanded = services.expanded(new.agent.as_deref().unwrap_or(DEFAULT_AGENT), prompt);
+            new.prompt = Some(Box::pin(expanded).await.map_err(Error::Usage)?);
+        }
         let model = new.model.map(Ok).or_else(|| self.named_model(&services)).transpose();
         let wanted =
             Wanted { agent: new.agent, model: model.map_err(Error::Usage)?, ..Wanted::default() };
@@ -151,7 +156,9 @@ impl Runtime {
             tell(&mut kernel);
         }
         if let Some(prompt) = reopening.prompt {
-            let rights = Rights::new(kernel.overview().mode, cwd);
+            let Overview { agent, mode, .. } = kernel.overview();
+            let prompt = Box::pin(services.expanded(&agent, prompt)).await.map_err(Error::Usage)?;
+            let rights = Rights::new(mode, cwd);
             let content = services.content(&rights, &model, prompt).await.map_err(Error::Usage)?;
             kernel.prompt(content, false)?;
         }

@@ -179,7 +179,11 @@ impl Services {
                     ));
                 }
                 let is_confined = request.rights.mode != Mode::Yolo;
-                let outcome = self.use_tool(request, prompt, signals).await;
+                let (rights, action) = (request.rights.clone(), request.action.clone());
+                let mut outcome = self.use_tool(request, prompt, signals).await;
+                if let ToolOutcome::Done(output) = &mut outcome {
+                    Box::pin(self.guide(rights, action, output)).await;
+                }
                 let has_run = matches!(&outcome, ToolOutcome::Done(it) if it.command.is_some());
                 if is_confined
                     && has_run

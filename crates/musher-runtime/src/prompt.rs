@@ -15,9 +15,19 @@ pub struct Prompt {
     pub pasted: Vec<Attachment>,
     /// Whether a model named the files and pages, so that naming them approves nothing.
     pub is_from_model: bool,
+    /// How much of the start of `text` the person typed. That may call up a command.
+    pub typed_bytes: usize,
 }
 
 impl Prompt {
+    /// The name and the arguments, if it is typed as a command, and the rest of the text.
+    pub(crate) fn command(&self) -> Option<(&str, &str, &str)> {
+        let (typed, rest) = self.text.split_at_checked(self.typed_bytes)?;
+        let line = typed.strip_prefix('/')?;
+        let (name, arguments) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+        (!name.is_empty() && !name.contains('/')).then_some((name, arguments, rest))
+    }
+
     pub(crate) fn is_only_text(&self) -> bool {
         self.files.is_empty() && self.urls.is_empty() && self.pasted.is_empty()
     }

@@ -106,11 +106,15 @@ impl Services {
             caches_dir: home.caches_dir(),
             snapshots_dir: home.snapshots_dir(),
             searcher: Some(Arc::new(searcher)),
+            memory_file: home.memory_file(&settings.project),
             buffers: editor.buffers,
         });
-        let catalog = Catalog::load(places(home, &settings, &cwd), settings, Arc::clone(models));
-        let warnings =
-            [&catalog.settings.warnings[..], &catalog.instructions.warnings[..]].concat();
+        let workspace = workspace.map_err(Error::usage)?;
+        let catalog =
+            Catalog::load(places(home, &settings, &cwd), settings, Arc::clone(models), &workspace);
+        let problems = catalog.instructions.problems.iter().take(MAX_WARNINGS / 2);
+        let mut warnings = catalog.settings.warnings.clone();
+        warnings.extend(problems.map(|it| workspace.secrets().masked(it.to_string())));
         Ok(Self {
             session,
             cwd,
@@ -118,7 +122,7 @@ impl Services {
             store: store.clone(),
             feed,
             catalog,
-            workspace: workspace.map_err(Error::usage)?,
+            workspace,
             programs: Arc::default(),
             extras,
             looked_up: Mutex::default(),

@@ -5,8 +5,6 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use musher_agents::Commands;
-use musher_host::task::blocking;
 use musher_kernel::{Configuration, Kernel, Overview, Refusal, Steered, Submitted};
 use musher_protocol::{
     Activity, AgentId, AgentResult, Choice, Event, EventBody, Extra, Message, Mode, RequestId,
@@ -22,7 +20,6 @@ use crate::{
     compaction::{self, Plan, render},
     driver::{Clients, Command, Driver, MAX_QUEUED_COMMANDS, Ports},
     histories::{self, Histories},
-    places,
     services::Services,
 };
 
@@ -132,7 +129,12 @@ impl Session {
     /// Gives the root a prompt. If it is in the middle of one, this steers it, or with `queue`
     /// waits for its answer.
     pub async fn prompt(&self, prompt: impl Into<Prompt>, queue: bool) -> Result<Submitted, Error> {
-        let prompt = prompt.into();
+        let mut prompt = prompt.into();
+        if prompt.command().is_some() {
+            let agent = self.overview().await?.agent;
+            prompt =
+                Box::pin(self.services.expanded(&agent, prompt)).await.map_err(Error::Usage)?;
+        }
         self.services.look_for_secrets(Effort::Routine).await;
         let content = if prompt.is_only_text() {
             self.services.masked(prompt.text).into()
@@ -241,13 +243,6 @@ impl Session {
     /// The configured models, and those of `provider` in the catalogue, as `PROVIDER/MODEL`.
     pub fn model_choices(&self, provider: &str) -> Vec<String> {
         self.services.catalog.choices(provider)
-    }
-
-    /// The Markdown commands, as their files are now.
-    pub(crate) async fn markdown_commands(&self) -> Commands {
-        let Services { home, catalog, cwd, .. } = &*self.services;
-        let places = places(home, &catalog.settings, cwd);
-        blocking(move || Commands::load(&places)).await
     }
 
     /// The limits that hold in this session.

@@ -14,14 +14,14 @@ use musher_protocol::{
     AgentId, Attachment, Backend, CALL_TOOL, Content, DELEGATE_TASK, FIND_TOOLS, McpOffers,
     Profile, Rights, Terms, ToolSpec, WEB_SEARCH,
 };
-use musher_workspace::Attacher;
+use musher_workspace::{Attacher, REMEMBER};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     Prompt, mcp, output_schema, programs, prompt, search_agents, services::Services, web_search,
 };
 
-const DEFAULT_AGENT: &str = "default";
+pub(crate) const DEFAULT_AGENT: &str = "default";
 
 impl Services {
     /// The definitions as their files are now.
@@ -170,7 +170,7 @@ impl Services {
             Ok::<_, String>((system, attached))
         };
         let (system, attached) = blocking(render).await?;
-        let (tools, offers) = match (&backend, attached.media.first()) {
+        let (mut tools, offers) = match (&backend, attached.media.first()) {
             (Backend::Model(model), _) => {
                 catalog.check_media(model, &attached.media)?;
                 self.tools(agents, definition, model, can_delegate).await
@@ -183,6 +183,7 @@ impl Services {
                 ));
             }
         };
+        tools.retain(|tool| is_root || tool.name != REMEMBER);
         let mut profile =
             Profile { system, tools, sampling: definition.sampling, ..Profile::default() };
         mcp::equip(&mut profile, definition, &offers);

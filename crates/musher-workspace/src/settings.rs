@@ -48,6 +48,8 @@ pub struct WorkspaceSettings {
     pub caches_dir: PathBuf,
     /// Where snapshots are kept.
     pub snapshots_dir: PathBuf,
+    /// The project's memory. No agent may reach it but through `remember`.
+    pub memory_file: PathBuf,
     /// The MCP servers, custom tools and hooks.
     pub extensions: Extensions,
     /// The sign-ins of remote MCP servers.

@@ -37,6 +37,7 @@ impl Default for WorkspaceSettings {
             project: std::env::temp_dir(),
             worktrees_dir: Default::default(),
             snapshots_dir: Default::default(),
+            memory_file: Default::default(),
             layers_dir: Default::default(),
             caches_dir: Default::default(),
             extensions: Default::default(),
@@ -53,7 +54,15 @@ impl WorkspaceSettings {
     pub(crate) fn kept_in(root: &std::path::Path) -> Self {
         let [worktrees_dir, layers_dir, caches_dir, snapshots_dir] =
             ["worktrees", "layers", "caches", "snapshots"].map(|name| root.join(name));
-        Self { worktrees_dir, layers_dir, caches_dir, snapshots_dir, ..Self::default() }
+        let memory_file = root.join("memories/MEMORY.md");
+        Self {
+            worktrees_dir,
+            layers_dir,
+            caches_dir,
+            snapshots_dir,
+            memory_file,
+            ..Self::default()
+        }
     }
 }
 

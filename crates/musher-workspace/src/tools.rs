@@ -6,7 +6,7 @@ use musher_protocol::{Action, BuiltinTool, MCP_PREFIX, ToolSpec, parse_arguments
 use crate::{
     Workspace, commands,
     extension::{custom, find_tools, mcp, skill},
-    fetch, files, lsp, search,
+    fetch, files, lsp, memory, search,
     shared::Shared,
     tool::{Call, Tool, ToolResult},
     web_search,
@@ -28,6 +28,7 @@ static TOOLS: &[Entry] = &[
     entry::<web_search::WebSearch>(),
     entry::<lsp::tool::Lsp>(),
     entry::<skill::LoadSkill>(),
+    entry::<memory::Remember>(),
     entry::<find_tools::FindTools>(),
 ];
 
@@ -105,8 +106,9 @@ mod tests {
 
     /// Those that every session has.
     fn specs() -> Vec<ToolSpec> {
-        let usual = builtin_tools()
-            .filter(|tool| !matches!(tool.name, "lsp" | "skill" | "find_tools" | "web_search"));
+        let usual = builtin_tools().filter(|tool| {
+            !matches!(tool.name, "lsp" | "skill" | "remember" | "find_tools" | "web_search")
+        });
         usual.map(|tool| tool.spec()).collect()
     }
 

@@ -4,7 +4,9 @@
 
 mod commands;
 mod formats;
+mod instructions;
 mod library;
+mod plugins;
 mod prompts;
 mod rights;
 mod templates;
@@ -54,6 +56,8 @@ impl World {
             cwd: self.path("repo/src"),
             user_home: Some(self.path("home")),
             config_dir: self.path("config"),
+            memory_file: self.path("data/MEMORY.md"),
+            ..Places::default()
         }
     }
 

@@ -1,13 +1,6 @@
-//! Instructions, lists of agents and skills, and the prompts made of them.
+//! Lists of agents and skills, and the prompts made of them.
 
 use super::*;
-
-fn instructed(world: &World) -> (String, Vec<String>) {
-    let (agents, instructions) =
-        (Agents::builtin(builtin_tools()), Instructions::load(&world.places()));
-    let prompt = prompt_of(&agents, "default", |parts| parts.instructions = &instructions);
-    (prompt.unwrap(), instructions.warnings)
-}
 
 #[test]
 fn the_default_prompt_is_small_and_says_only_what_applies() {
@@ -64,44 +57,4 @@ fn a_skill_is_listed_for_who_can_load_it_and_given_whole_to_who_names_it() {
     assert!(listed.contains("- pdf: Fills forms") && !listed.contains("@steps"));
     assert!(preloaded.contains("@steps") && !preloaded.contains("release-notes"));
     assert_says(messages(&agents.problems()), &["a.md:3: there is no skill `pfd`", "rename one"]);
-}
-
-#[test]
-fn instructions_come_from_the_user_and_then_from_the_root_down() {
-    let world = World::new();
-    world.write("AGENTS.md", "@above");
-    world.write("config/AGENTS.md", "@user");
-    world.write("repo/AGENTS.md", "\u{feff}@root\r\n");
-    world.write("repo/CLAUDE.md", "@shadowed");
-    world.write("repo/src/CLAUDE.md", "@nearest");
-    let (prompt, warnings) = instructed(&world);
-    let found: Vec<_> = prompt.lines().filter(|line| line.contains('@')).collect();
-    assert_eq!((found, warnings), (vec!["@user", "@root", "@nearest"], Vec::new()));
-}
-
-#[test]
-fn a_link_is_followed_only_to_the_repositorys_own_files() {
-    for (target, is_read) in
-        [("docs.md", true), ("../private", false), (".env", false), (".git/config", false)]
-    {
-        let world = World::new();
-        world.write(&format!("repo/{target}"), "@linked");
-        symlink(target, world.path("repo/AGENTS.md")).unwrap();
-        let (prompt, warnings) = instructed(&world);
-        assert_eq!(
-            (prompt.contains("@linked"), warnings.is_empty()),
-            (is_read, is_read),
-            "{target}"
-        );
-    }
-}
-
-#[test]
-fn a_huge_file_is_cut_with_a_warning_and_leaves_room_for_the_next() {
-    let world = World::new();
-    world.write("repo/AGENTS.md", "€".repeat(1 << 20));
-    world.write("repo/src/AGENTS.md", "@nearest");
-    let (prompt, warnings) = instructed(&world);
-    assert!(prompt.len() < 70 << 10 && prompt.contains("@nearest"));
-    assert_says(&warnings[0], &["only the first 65536 bytes"]);
 }

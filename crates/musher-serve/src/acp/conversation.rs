@@ -328,7 +328,7 @@ async fn submit(session: &Session, editor: &Editor, prompt: Prompt) -> Result<()
             return crate::answering::answer(session, id, Some(&prompt.text)).await;
         }
     }
-    session.prompt(commands::expand(session, prompt).await?, false).await.map(drop)
+    session.prompt(Prompt { typed_bytes: prompt.text.len(), ..prompt }, false).await.map(drop)
 }
 
 async fn next(editor: &Editor, events: &mut Subscription) -> Result<Option<Arc<Event>>, Error> {

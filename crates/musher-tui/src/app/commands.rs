@@ -1,7 +1,7 @@
 //! Slash commands, and the choices that they offer.
 
 use musher_protocol::{
-    AgentId, Mode, Seq, UndoRequest,
+    AgentId, CommandView, Mode, Seq, UndoRequest,
     api::{
         CommandExpand, DelegationPause, McpList, SessionCompact, SessionDiff, SessionList,
         SessionPrompts, SubagentDiff,
@@ -14,6 +14,7 @@ use super::{
     App, Call, Choosing, Effect, Focus, Link,
     exchange::Draft,
     saying::{Timing, mentions},
+    shadowing,
 };
 use crate::view::{Entry, Page, Pager, Picker};
 
@@ -78,12 +79,13 @@ commands! {
 impl App {
     pub(super) fn run_command(&mut self, name: &str, arguments: &str, line: &str) {
         let draft = Draft { text: line.into(), ..Draft::default() };
-        let outcome = match COMMANDS.iter().find(|command| command.name == name) {
+        let built_in = self.built_in_name(name);
+        let outcome = match COMMANDS.iter().find(|command| Some(command.name) == built_in) {
             Some(command) if command.arguments.is_empty() && !arguments.is_empty() => {
                 Err(format!("/{name} takes no arguments."))
             }
             Some(command) => (command.run)(self, arguments),
-            None => self.expand(name, arguments, draft.clone()),
+            None => self.expand(shadowing::added_name(name), arguments, draft.clone()),
         };
         if let Err(cause) = outcome {
             // A bare command name would only be in the way of the next input.
@@ -94,7 +96,7 @@ impl App {
     fn expand(&mut self, name: &str, arguments: &str, draft: Draft) -> Result<(), String> {
         // A server's prompt is `SERVER:PROMPT`, and only the session knows those.
         if let Some(known) = self.commands.as_ref().filter(|_| !name.contains(':'))
-            && !known.iter().any(|command| command.name == name)
+            && !known.iter().any(|command| shadowing::answers_to(command, name))
         {
             let names = COMMANDS.iter().map(|it| it.name).chain(known.iter().map(|it| &*it.name));
             return Err(match nearest(name, names) {
@@ -105,6 +107,16 @@ impl App {
         let call = Call::new(CommandExpand { name: name.into(), arguments: arguments.into() });
         self.call(Call { addressee: self.agent().id, ..call }.keeping(draft));
         Ok(())
+    }
+
+    /// Takes the commands that files add, and says which have the names of built-in ones.
+    pub(super) fn take_commands(&mut self, added: Vec<CommandView>, problems: Vec<String>) {
+        let clashes = added.iter().filter(|it| COMMANDS.iter().any(|own| own.name == it.name));
+        for warning in problems.into_iter().chain(clashes.filter_map(shadowing::news)) {
+            self.model.warn(warning);
+        }
+        self.commands = Some(added);
+        self.refresh_menu(true);
     }
 
     fn choose_mode(&mut self) {
@@ -223,17 +235,19 @@ impl App {
         self.focus = Focus::Pager(Box::new(Pager::new(title, page, is_from_tree)));
     }
 
-    /// The built-in commands, then the Markdown ones that have other names, then servers' prompts.
+    /// The built-in commands, then the Markdown ones, then servers' prompts.
     pub(super) fn command_entries(&self) -> Vec<Entry> {
         let entry = |name: &str, arguments: &str, description: &str| Entry {
             label: format!("/{name} {arguments}").trim_end().into(),
             detail: description.into(),
             value: format!("/{name}"),
         };
-        let own = COMMANDS.iter().map(|it| entry(it.name, it.arguments, it.description));
-        let added = (self.commands.iter().flatten().chain(&self.prompts))
-            .filter(|added| COMMANDS.iter().all(|own| own.name != added.name))
-            .map(|it| entry(&it.name, &it.argument_hint, &it.description));
+        let own = COMMANDS
+            .iter()
+            .map(|it| entry(&self.typed_for_built_in(it.name), it.arguments, it.description));
+        let added = (self.commands.iter().flatten().chain(&self.prompts)).map(|it| {
+            entry(&shadowing::typed_for_added(&it.name), &it.argument_hint, &it.description)
+        });
         own.chain(added).collect()
     }
 

@@ -8,6 +8,7 @@ mod menu;
 mod replies;
 mod saying;
 mod setup;
+mod shadowing;
 
 use std::{collections::HashMap, path::PathBuf, time::Duration};
 
@@ -190,11 +191,7 @@ impl App {
                 self.refresh_menu(true);
             }
             Notice::NoFile(name, cause) => self.refuse_attachment(&name, &cause),
-            Notice::Commands(commands, problems) => {
-                problems.into_iter().for_each(|problem| self.model.warn(problem));
-                self.commands = Some(commands);
-                self.refresh_menu(true);
-            }
+            Notice::Commands(commands, problems) => self.take_commands(commands, problems),
             Notice::Loaded(grammar) => self.transcript.grammars().add(grammar),
             Notice::Offer(offer) => self.take_offer(offer),
             Notice::SignInAt(text) => self.show_sign_in(text),

@@ -69,7 +69,8 @@ impl App {
                 return Err("That question needs no answer any more.".into());
             }
             Reply::CommandExpand(Expansion { text }) => {
-                let mentions = mentions(&text);
+                // The files that the command itself names are in its text already.
+                let mentions = call.draft.iter().flat_map(|it| mentions(&it.text)).collect();
                 self.say(call.addressee, text, mentions, Timing::NextTurn);
             }
             Reply::CommandList(Commands { mut commands, .. }) => {

@@ -335,3 +335,23 @@ fn servers_are_listed_their_prompts_complete_and_their_questions_reach_the_perso
         [("question.respond", json!({"request_id": request_id, "text": "3"}))]
     );
 }
+
+#[test]
+fn a_file_replaces_a_built_in_command_but_not_one_that_restrains_agents() {
+    let mut scene = Scene::prompted("Hi");
+    let file = |name: &str| musher_protocol::CommandView {
+        name: name.into(),
+        description: String::new(),
+        argument_hint: String::new(),
+        path: Some(format!("{name}.md").into()),
+    };
+    let files = ["cost", "git:ship", "mode"].map(file);
+    scene.app.notice(Notice::Commands(files.into(), Vec::new()));
+    scene.expect(&["is /musher:cost", "/custom:mode runs mode.md"]);
+    for line in ["/cost x\r", "/custom:mode x\r", "/ship x\r"] {
+        scene.keys(line);
+        scene.reply("command.expand", json!({"text": "Expanded"}));
+    }
+    scene.keys("/musher:cost x\r");
+    scene.expect(&["takes no arguments"]);
+}

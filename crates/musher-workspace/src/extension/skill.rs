@@ -49,7 +49,9 @@ impl Tool for LoadSkill {
         Watch::run(call, move |call, watch| {
             let skills = Arc::clone(&lock(&call.shared.shell.skills));
             let skill = find(&skills, name.trim())?;
-            let (instructions, folder) = (skill.instructions.trim(), skill.folder.display());
+            let (session, folder) = (call.shared.settings.session, skill.folder.display());
+            let instructions =
+                skill.instructions.trim().replace("${CLAUDE_SESSION_ID}", &session.to_string());
             let mut text = format!("{instructions}\n\n[The skill's folder: {folder}]");
             let files = files_in(call, watch, &skill.folder);
             if !files.is_empty() {
@@ -67,7 +69,8 @@ impl Tool for LoadSkill {
 fn find<'a>(skills: &'a [Skill], name: &str) -> Result<&'a Skill, String> {
     // A skill whose file says `Low Case` is known as `low-case`.
     let wanted = name.to_lowercase().split_whitespace().collect::<Vec<_>>().join("-");
-    skills.iter().find(|skill| skill.name == wanted).ok_or_else(|| {
+    let of_plugin = || skills.iter().find(|it| it.name.rsplit(':').next() == Some(&wanted));
+    skills.iter().find(|skill| skill.name == wanted).or_else(of_plugin).ok_or_else(|| {
         let mut names: Vec<_> = skills.iter().map(|skill| skill.name.as_str()).collect();
         if names.len() > MAX_NAMES {
             names = text::nearest(name, names).into_iter().collect();

@@ -9,6 +9,7 @@ mod gateway;
 mod interface;
 mod login;
 mod mcp;
+mod memory;
 mod models;
 mod reference;
 mod run;
@@ -76,6 +77,8 @@ commands! {
     Doctor(doctor::Arguments) => doctor::execute,
     /// List, show, export or delete stored sessions
     Sessions(sessions::Arguments) => sessions::execute,
+    /// Show the notes that agents keep on this project
+    Memory(memory::Arguments) => memory::execute,
     /// Allow this project's settings and agent files to run commands and add permissions
     Trust(trust::Arguments) => trust::execute,
     /// Print a shell completion script

@@ -6,7 +6,7 @@ use clap::Args;
 use musher_agents::Library;
 use musher_config::{Trust, TrustState};
 use musher_host::task::blocking;
-use musher_runtime::{builtin_tools, places};
+use musher_runtime::{builtin_tools, import_claims, places};
 use rustix::{
     stdio::stdin,
     termios::{QueueSelector, isatty, tcflush},
@@ -46,9 +46,9 @@ pub(crate) async fn execute(global: &Global, arguments: Arguments) -> Result<(),
     } else {
         let trust = Trust::inspect(home, cwd).map_err(Failure::usage)?;
         let settings = context.settings()?;
-        let mut claims = Library::new(places(home, &settings, cwd), builtin_tools())
-            .current(&|_| false)
-            .claims();
+        let places = places(home, &settings, cwd);
+        let mut claims = Library::new(places.clone(), builtin_tools()).current(&|_| false).claims();
+        claims.extend(import_claims(&places));
         claims.extend(settings.language_server_claim());
         review(&trust, &claims).await?
     };

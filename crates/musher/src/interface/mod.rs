@@ -67,6 +67,8 @@ pub(crate) fn app(
     });
     if target.is_none() {
         settings.warnings.into_iter().for_each(|text| app.notice(Notice::Warning(text)));
+        // A file may replace a built-in command, so this must be known before the first key.
+        app.notice(lookup::commands(context));
     }
     Ok(app)
 }

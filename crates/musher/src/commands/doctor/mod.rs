@@ -147,6 +147,11 @@ async fn check_setup(
     } else {
         findings.add("agents", Health::Ok, agents);
     }
+    for problem in inventory.instruction_problems().await {
+        if !inventory.warnings().contains(&problem.message) {
+            findings.add("instructions", Warning, problem);
+        }
+    }
     let of_configuration = inventory.warnings().len();
     if let Some(tools) = findings.pass("tools", inventory.tools(None).await.map_err(Failure::from))
     {

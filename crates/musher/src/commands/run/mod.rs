@@ -93,7 +93,13 @@ async fn open(
     if prompt.is_none() && !(files.is_empty() && urls.is_empty()) {
         return Err(Failure::usage("--file and --url go with a prompt; say what to do with them"));
     }
-    let prompt = prompt.map(|text| Prompt { text, files, urls, ..Prompt::default() });
+    let prompt = prompt.map(|text| {
+        // Input that is piped in alone may be anybody's text.
+        let is_typed = arguments.prompt.iter().any(|word| word != "-");
+        let typed_bytes = text.find(prompt::BEFORE_PIPED).unwrap_or(text.len());
+        let typed_bytes = if is_typed { typed_bytes } else { 0 };
+        Prompt { text, files, urls, typed_bytes, ..Prompt::default() }
+    });
     let Some(id) = stored else {
         let (cwd, agent) = (context.cwd.clone(), arguments.agent.clone());
         let new = NewSession { cwd, agent, prompt, terms, is_attended, ..NewSession::default() };

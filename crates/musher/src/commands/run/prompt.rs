@@ -21,6 +21,9 @@ use crate::{exit::Failure, output};
 /// Many programs start their children with a pipe that they never write to or close.
 const MAX_SILENCE_S: i64 = 3;
 
+/// What parts the arguments from the input that is piped in with them.
+pub(super) const BEFORE_PIPED: &str = "\n\n<stdin>\n";
+
 /// Gives `None` only for a session that is being resumed, which needs no prompt.
 pub(super) async fn gather(words: &[String], is_resumed: bool) -> Result<Option<String>, Failure> {
     let (dashes, words): (Vec<_>, Vec<_>) =
@@ -42,7 +45,7 @@ pub(super) async fn gather(words: &[String], is_resumed: bool) -> Result<Option<
     };
 
     let prompt = match (is_typed, !piped.trim().is_empty()) {
-        (true, true) => format!("{typed}\n\n<stdin>\n{}\n</stdin>", without_line_end(&piped)),
+        (true, true) => format!("{typed}{BEFORE_PIPED}{}\n</stdin>", without_line_end(&piped)),
         (true, false) => typed,
         (false, true) => without_line_end(&piped).to_owned(),
         (false, false) if is_resumed && words.is_empty() && dashes.is_empty() => return Ok(None),

@@ -302,13 +302,12 @@ fn instructions_join_the_prompt_of_every_agent() {
     let project = &scene.project;
     project.write(project.musher_home().join("AGENTS.md"), "Mine: be brief.");
     project.write("CLAUDE.md", "Top: use tabs.").write("app/AGENTS.md", "App: no globals.");
-    project.write("app/CLAUDE.md", "Shadowed.").git_init();
+    project.write("app/CLAUDE.md", "Also: be kind.").git_init();
     scene.start(&["-C", "app", "root"]).finish().expect_code(0);
     for goal in ["root", "child"] {
         let system = scene.last_request(goal).system;
-        let places = ["Mine:", "Top:", "App:"].map(|mark| system.find(mark));
+        let places = ["Mine:", "Top:", "App:", "Also:"].map(|mark| system.find(mark));
         assert!(places[0].is_some() && places.is_sorted(), "{system}");
-        assert!(!system.contains("Shadowed."));
     }
 }
 

@@ -9,6 +9,7 @@ mod costs;
 mod delegation;
 mod everyday;
 mod first_day;
+mod instructions;
 mod limits;
 mod loose_ends;
 mod main_job;
