@@ -62,6 +62,17 @@ pub(crate) fn read(path: &Path) -> Layer {
     layer
 }
 
+/// The one server `name`, whose `entry` stands somewhere in `file`.
+pub(crate) fn read_entry(file: &Path, name: &str, entry: &Value) -> Layer {
+    let origin = Origin { file: Some(file.into()), line: 1 };
+    let key = ["mcp_servers", &mcp_server_name(name)];
+    let raw = serde_json::value::to_raw_value(entry).map_err(|error| error.to_string());
+    raw.and_then(|raw| convert(&raw, key, &origin)).unwrap_or_else(|cause| Layer {
+        warnings: vec![left_out(&origin, &key, &cause)],
+        ..Layer::default()
+    })
+}
+
 /// The entries by name, or the line and cause of a problem. A message never quotes a value.
 fn servers_in(text: &str) -> Result<Object<'_>, (usize, String)> {
     if text.trim().is_empty() {

@@ -16,7 +16,7 @@ use crate::{
     ConfigError,
     files::{Lines, read_text},
     layer::{Layer, Origin, Setting, dotted, has_entries, left_out},
-    merged,
+    lookalikes, merged,
     shape::{self, ROOT},
 };
 
@@ -24,7 +24,7 @@ use crate::{
 pub(crate) fn read_file(path: &Path) -> Result<Layer, ConfigError> {
     let Some(text) = read_text(path)? else { return Ok(Layer::default()) };
     let mut reader = Reader::new(&text, Some(path.into()));
-    match reader.read(&text) {
+    match reader.read() {
         Ok(()) => Ok(reader.layer),
         Err(Problem { offset, message }) => {
             Err(ConfigError::new(format!("{}: {message}", reader.origin(offset))))
@@ -44,7 +44,7 @@ pub(crate) fn read_flag(flag: &str) -> Result<Vec<Setting>, ConfigError> {
     let read = |value: &str| {
         let text = format!("{key} = {value}");
         let mut reader = Reader::new(&text, None);
-        reader.read(&text).map(|()| reader.layer.settings)
+        reader.read().map(|()| reader.layer.settings)
     };
     let value = value.trim();
     let bare = Value::from(value).to_string();
@@ -66,53 +66,33 @@ struct Problem {
     message: String,
 }
 
-impl Problem {
-    /// Text pasted from a page often has characters that only look like TOML's, so these are named.
-    fn syntax(text: &str, error: &toml::de::Error) -> Self {
-        let offset = error.span().map_or(0, |span| span.start);
-        let before = &text[..text.floor_char_boundary(offset)];
-        let line = text[before.rfind('\n').map_or(0, |end| end + 1)..].lines().next();
-        let mut characters = line.unwrap_or_default().chars().take_while(|&c| c != '#');
-        let cause = characters.find_map(|c| {
-            let (name, fix) = match c {
-                '\u{a0}' | '\u{202f}' => ("a no-break space", "use a plain space"),
-                '\u{200b}' | '\u{feff}' => ("an invisible character", "remove it"),
-                '‘' | '’' | '“' | '”' => ("a curly quote", "use straight quotes"),
-                '`' if line.is_some_and(|it| it.starts_with("```")) => {
-                    ("a Markdown fence", "remove it")
-                }
-                _ if c.is_whitespace() && !c.is_ascii() => ("a special space", "use a plain space"),
-                _ => return None,
-            };
-            Some(format!(". The line has {name}; {fix}"))
-        });
-        let message = format!("not valid TOML: {}{}", error.message(), cause.unwrap_or_default());
-        Self { offset, message }
-    }
-}
-
 /// Whether `key` names a whole server or tool.
 fn is_entry(key: &[&str]) -> bool {
     matches!(key, [table, _] if has_entries(table))
 }
 
-struct Reader {
+struct Reader<'a> {
+    text: &'a str,
     file: Option<Arc<Path>>,
     lines: Lines,
     layer: Layer,
 }
 
-impl Reader {
-    fn new(text: &str, file: Option<Arc<Path>>) -> Self {
-        Self { file, lines: Lines::of(text), layer: Layer::default() }
+impl<'a> Reader<'a> {
+    fn new(text: &'a str, file: Option<Arc<Path>>) -> Self {
+        Self { text, file, lines: Lines::of(text), layer: Layer::default() }
     }
 
     fn origin(&self, offset: usize) -> Origin {
         Origin { file: self.file.clone(), line: self.lines.at(offset) }
     }
 
-    fn read(&mut self, text: &str) -> Result<(), Problem> {
-        let table = DeTable::parse(text).map_err(|error| Problem::syntax(text, &error))?;
+    fn read(&mut self) -> Result<(), Problem> {
+        let text = self.text;
+        let table = DeTable::parse(text).map_err(|error| {
+            let (offset, message) = lookalikes::syntax_error(text, &error);
+            Problem { offset, message }
+        })?;
         self.table(table.into_inner(), ROOT, &[])?;
         self.layer.settings.sort_by(|a, b| a.key.cmp(&b.key));
         Ok(())
@@ -125,6 +105,9 @@ impl Reader {
         for (name, value) in table {
             let (key, offset) = ([above, &[name.get_ref().as_ref()]].concat(), name.span().start);
             let problem = |message| Problem { offset, message };
+            if let Some(cause) = lookalikes::unseen_in(&self.text[name.span()]) {
+                return Err(problem(format!("the key `{}` has {cause}", dotted(&key))));
+            }
             let Some((shape, _)) = shape::member(shape, name.get_ref()) else {
                 let hint = shape::hint(shape, name.get_ref());
                 return Err(problem(format!("unknown key `{}`. {hint}", dotted(&key))));
@@ -161,6 +144,11 @@ impl Reader {
             message: format!("`{}` must be {wanted}", dotted(key)),
         };
         let span = value.span();
+        // With one of these a rule, a name or a command looks right, and never matches or runs.
+        let is_prose = matches!(shape, Shape::Json) || key.last() == Some(&"description");
+        if !is_prose && let Some(cause) = self.unseen_in(&value) {
+            return Err(Problem { offset, message: format!("`{}` has {cause}", dotted(key)) });
+        }
         let value = match (shape, value.into_inner()) {
             (_, DeValue::Table(inner)) if inner.is_empty() && is_entry(key) => {
                 return Err(Problem { offset, message: "it is empty; give it a command".into() });
@@ -190,6 +178,14 @@ impl Reader {
         }
         self.layer.settings.push(setting);
         Ok(())
+    }
+
+    fn unseen_in(&self, value: &Spanned<DeValue>) -> Option<String> {
+        match value.get_ref() {
+            DeValue::String(_) => lookalikes::unseen_in(&self.text[value.span()]),
+            DeValue::Array(items) => items.iter().find_map(|item| self.unseen_in(item)),
+            _ => None,
+        }
     }
 
     /// Adds one `[[KEY]]` table, as a setting whose value is a list of just that table.

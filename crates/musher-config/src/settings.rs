@@ -13,7 +13,7 @@ use musher_protocol::{
 use toml::Value;
 
 use crate::{
-    ConfigError, Env, Home, Search, Trust,
+    ConfigError, Env, Home, Search, Trust, Unused,
     catalogue::{Catalogue, Facts},
     claude,
     cloud_files::CloudFiles,
@@ -88,6 +88,9 @@ pub struct Settings {
     /// By provider and model, what providers have said of models that the catalogue lacks.
     pub(crate) learned: Arc<Mutex<BTreeMap<(String, String), Facts>>>,
     pub(crate) env: Env,
+    /// What `musher trust` has to allow for the rest of the project's Claude Code settings to hold.
+    pub claude_claims: Vec<String>,
+    pub(crate) unused: Vec<Unused>,
     server_secrets: Vec<String>,
     trust: Trust,
     home: Home,
@@ -109,16 +112,26 @@ impl Settings {
         let base_urls = Vec::from_iter(presets::base_urls_in(env));
         let mut invocation = from_environment_and_flags(env, overrides)?;
         let mut admitted = trust.admit(&Merged::of(&[&user.settings, &invocation]));
+        let imported = claude::import(env, cwd, &trust, builtin_tools);
+        admitted.settings.retain(|setting| !imported.turns_off(setting));
         expand_paths(&mut user.settings, env, &project)?;
         expand_paths(&mut admitted.settings, env, &project)?;
         expand_paths(&mut invocation, env, cwd)?;
 
         let layers = [&user.settings[..], &admitted.settings, &invocation];
-        let merged = Merged::of(&[layers[0], layers[1], &base_urls, layers[2]]);
+        let merged = Merged::of(&[&imported.servers, layers[0], layers[1], &base_urls, layers[2]]);
         let mut config = merged.config()?;
         let mut warnings = [user.warnings, admitted.warnings].concat();
         let settings: Vec<_> = layers.into_iter().flatten().collect();
-        let sources = Sources { merged: &merged, env, home, cwd, trust: &trust, builtin_tools };
+        let sources = Sources {
+            merged: &merged,
+            env,
+            home,
+            cwd,
+            trust: &trust,
+            imported: &imported,
+            builtin_tools,
+        };
         let extensions = extensions::build(&config, &settings, &sources, &mut warnings)?;
         let mut server_secrets = extensions::disguised_secrets(&config, env, &project);
         server_secrets.retain(|name| !config.sandbox.pass_env.contains(name));
@@ -133,7 +146,8 @@ impl Settings {
         // A layer's rules stay apart from the others', so that its exceptions cannot reach them.
         let permissions = |layer| Merged::of(&[layer]).config().map(|config| config.permissions);
         let mut rules: Vec<_> = layers.into_iter().map(permissions).collect::<Result<_, _>>()?;
-        rules.extend(claude::rules(env, cwd, builtin_tools, &mut warnings));
+        rules.extend(imported.permissions);
+        warnings.extend(imported.findings.warnings);
         let mut loaded = Self {
             mode: config.mode,
             flagged_effort: Merged::of(&[&invocation]).config()?.effort,
@@ -145,6 +159,8 @@ impl Settings {
             worktree: config.worktree,
             search: Search::new(config.search, env, &mut warnings),
             extensions,
+            claude_claims: imported.claims,
+            unused: imported.findings.unused,
             server_secrets,
             server_entries,
             catalogue_url: config.catalogue_url,

@@ -72,7 +72,7 @@ fn place_of(shape: Shape, name: &str) -> Option<Vec<&'static str>> {
 pub(crate) fn check(shape: Shape, mut value: Value) -> Result<Value, String> {
     match (shape, &mut value) {
         (OneOf(names), Value::String(text)) => {
-            text.make_ascii_lowercase();
+            *text = text.trim().to_ascii_lowercase();
             if let Some(near) = nearest(text, names().iter().copied()).filter(|it| it != text) {
                 return Err(format!("{}; did you mean `{near}`?", wanted(shape)));
             }

@@ -84,11 +84,8 @@ impl Kernel {
             return self.refuse_call(id, index, format!("You have no tool named `{name}`. {hint}"));
         }
         if self.settings.hooked_before.contains(&call.name) {
-            self.start(
-                id,
-                Duty::Hook(index),
-                Work::BeforeCall(self.rights_of(id), self.meant(id, index)),
-            );
+            let rights = self.rights_with(id, &self.call(id, index).answers);
+            self.start(id, Duty::Hook(index), Work::BeforeCall(rights, self.meant(id, index)));
         } else {
             self.carry_out(id, index);
         }

@@ -29,7 +29,7 @@ impl Kernel {
         {
             self.start_verify(id);
         } else {
-            return false;
+            return self.start_stop_hooks(id);
         }
         true
     }
@@ -65,7 +65,9 @@ impl Kernel {
 
     /// Drops the checks in flight, because their verdict would be out of date.
     pub(crate) fn cancel_checks(&mut self, id: AgentId) {
-        self.cancel(id, |duty| matches!(duty, Duty::Verify { .. } | Duty::CheckOutput));
+        self.cancel(id, |duty| {
+            matches!(duty, Duty::Verify { .. } | Duty::CheckOutput | Duty::StopHooks)
+        });
         self.withdraw_moot_approval(id, Purpose::Verify);
     }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 pub use musher_protocol::api::Submitted;
 use musher_protocol::{
-    AgentId, Backend, Content, Mode, Permissions, Record, Source, Status, Terms, Timing,
+    AgentId, Backend, Content, Mode, Permissions, Record, Rights, Source, Status, Terms, Timing,
     limits::MAX_PROMPT_BYTES,
 };
 
@@ -40,6 +40,26 @@ impl Kernel {
             Phase::Unprompted | Phase::Ended { .. } => return Ok(self.begin_on(prompt)),
         };
         self.post_steer(AgentId::ROOT, prompt, timing, Author::Person(None)).map(|_| submitted)
+    }
+
+    /// As [`Kernel::prompt`], with what hooks have to add. That is not the person's text, so a URL
+    /// in it is not approved.
+    pub fn prompt_with(
+        &mut self,
+        prompt: Content,
+        queue: bool,
+        context: Vec<String>,
+    ) -> Result<Submitted, Refusal> {
+        let submitted = self.prompt(prompt, queue)?;
+        for text in context {
+            self.record(AgentId::ROOT, Record::Notified(text));
+        }
+        Ok(submitted)
+    }
+
+    /// The rights under which the hooks on a prompt run.
+    pub fn root_rights(&self) -> Rights {
+        self.rights_of(AgentId::ROOT)
     }
 
     fn begin_on(&mut self, prompt: Content) -> Submitted {

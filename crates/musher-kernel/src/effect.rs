@@ -59,11 +59,15 @@ pub enum Work {
     Listen(Box<Listen>),
     /// Wait for the program's call, and judge what it asks permission for: [`Outcome::Tool`].
     Follow(Rights),
-    /// Ask the user's hooks about a call to one of the kernel's tools: [`Outcome::Cleared`].
+    /// Ask the user's hooks about a call to one of the kernel's tools: [`Outcome::Cleared`], or an
+    /// [`Outcome::Tool`] that needs approval.
     BeforeCall(Rights, ToolCall),
+    /// Ask them whether an agent that has answered may stop: [`Outcome::Cleared`].
+    BeforeStop(Stopping),
     /// Run a tool: [`Outcome::Tool`].
     Tool(ToolRequest),
-    /// Look up the definitions and models that tasks name: [`Outcome::Resolved`].
+    /// Look up the definitions and models that tasks name: [`Outcome::Resolved`], or an
+    /// [`Outcome::Tool`] if a rule stands in the way of one.
     Resolve(Lineage, Vec<Wanted>),
     /// Check an answer against a JSON Schema: [`Outcome::Output`].
     CheckOutput {
@@ -97,6 +101,19 @@ pub struct Ask {
     pub must_compact: bool,
     /// Whether the agent is likely to wait for children or the person after this reply.
     pub may_wait: bool,
+}
+
+/// An answer that has passed its other checks.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Stopping {
+    /// The agent's rights.
+    pub rights: Rights,
+    /// The name of its definition.
+    pub definition: String,
+    /// What it said.
+    pub answer: String,
+    /// How often hooks have sent it back in this task.
+    pub blocks: u32,
 }
 
 /// A turn of an agent that is another program.
@@ -138,7 +155,7 @@ pub enum Outcome {
     },
     /// The program has opened this session, and has not been prompted in it.
     Connected(String),
-    /// The hooks let the call go on, or say why not.
+    /// The hooks let the call go on or the agent stop, or say why not.
     Cleared(Result<(), String>),
     /// A model request was cancelled after streaming this text.
     Dropped(String),

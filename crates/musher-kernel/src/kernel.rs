@@ -36,6 +36,10 @@ pub struct Settings {
     pub hooked_before: Vec<String>,
     /// The kernel's tools that a hook is told of afterwards.
     pub hooked_after: Vec<String>,
+    /// Whether hooks must pass the root's answer.
+    pub hooks_stop: bool,
+    /// Whether hooks must pass a sub-agent's.
+    pub hooks_child_stop: bool,
     /// Seeds ids and jitter. Must differ each time that a session is opened.
     pub seed: u64,
 }
@@ -101,6 +105,7 @@ pub(crate) enum Duty {
     Merge { index: usize, child: AgentId, removes_worktree: bool },
     CheckOutput,
     Verify { serial: Seq },
+    StopHooks,
     Isolate,
     CleanUp,
 }
@@ -241,9 +246,11 @@ impl Kernel {
         let allowed_s = match duty {
             Duty::Request => MAX_REQUEST_S,
             Duty::Call(_) if self.is_program(agent) => MAX_REQUEST_S,
-            Duty::Verify { .. } | Duty::Isolate | Duty::Hook(_) | Duty::Merge { .. } => {
-                MAX_CHECK_S + MAX_TOOL_WAIT_S
-            }
+            Duty::Verify { .. }
+            | Duty::Isolate
+            | Duty::Hook(_)
+            | Duty::StopHooks
+            | Duty::Merge { .. } => MAX_CHECK_S + MAX_TOOL_WAIT_S,
             // Its hooks may run before and after it.
             Duty::Call(_) => {
                 self.settings.limits.background_after_s + MAX_CHECK_S + MAX_TOOL_WAIT_S

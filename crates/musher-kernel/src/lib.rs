@@ -28,6 +28,7 @@ mod servers;
 mod settle;
 mod state;
 mod steering;
+mod stop_hooks;
 mod tools;
 mod turn;
 mod undo;
@@ -37,7 +38,9 @@ mod watchdog;
 mod worktrees;
 
 pub use command::{Configuration, Submitted};
-pub use effect::{Ask, Effect, Lineage, Listen, OpId, Outcome, Setup, Step, Wanted, Work};
+pub use effect::{
+    Ask, Effect, Lineage, Listen, OpId, Outcome, Setup, Step, Stopping, Wanted, Work,
+};
 pub use kernel::{Kernel, Settings};
 pub use refusal::Refusal;
 pub use state::Inconsistent;

@@ -70,6 +70,7 @@ impl Kernel {
             (Duty::Request, Outcome::Tool(ToolOutcome::NeedsApproval(approval))) => {
                 self.request_approval(id, Purpose::Launch, approval);
             }
+            (Duty::StopHooks, Outcome::Cleared(verdict)) => self.take_stop_verdict(id, verdict),
             (Duty::CheckOutput, Outcome::Output(checked)) => self.take_output_check(id, checked),
             (Duty::Verify { .. }, Outcome::Tool(ToolOutcome::Done(output))) => {
                 self.take_verification(id, output);
@@ -180,6 +181,9 @@ impl Kernel {
             _ if self.power != Power::On => return,
             _ if op.is_cancelled => format!("Not run: {URGENT_STEER}."),
             Outcome::Cleared(Ok(())) => return self.carry_out(id, index),
+            Outcome::Tool(ToolOutcome::NeedsApproval(approval)) => {
+                return self.request_approval(id, Purpose::Call(index), approval);
+            }
             Outcome::Cleared(Err(why)) => {
                 let denial = Denial::new(&self.call(id, index).call.name, &why);
                 return self.deny_call(id, index, why, denial);

@@ -157,7 +157,9 @@ impl Kernel {
         if self.budget_spent(id).is_some() {
             return;
         }
-        self.cancel(id, |duty| matches!(duty, Duty::Request | Duty::Verify { .. } | Duty::Hook(_)));
+        self.cancel(id, |duty| {
+            matches!(duty, Duty::Request | Duty::Verify { .. } | Duty::Hook(_) | Duty::StopHooks)
+        });
         if self.is_program(id) {
             self.cancel(id, |duty| matches!(duty, Duty::Call(_)));
         }

@@ -112,7 +112,7 @@ impl Kernel {
                 Duty::Call(index) | Duty::Merge { index, .. } => {
                     Waiting::Tool(&self.call(id, index).call.name)
                 }
-                Duty::Hook(_) => Waiting::Hook,
+                Duty::Hook(_) | Duty::StopHooks => Waiting::Hook,
                 Duty::CheckOutput | Duty::Verify { .. } => Waiting::Check,
                 Duty::Isolate => Waiting::Worktree,
                 Duty::CleanUp => Waiting::CleanUp,

@@ -6,6 +6,7 @@
 mod bash;
 mod command;
 mod home;
+mod hook_filter;
 mod mentions;
 mod path;
 mod path_pattern;
@@ -30,6 +31,7 @@ use std::{
 
 pub use command::{Placement, Started, absolute_operands};
 use home::Home;
+pub use hook_filter::{Condition, Matcher};
 use mentions::Mention;
 use musher_protocol::{Extensions, Guarded, Permissions};
 pub use path::{
@@ -50,6 +52,8 @@ pub struct Policy(Arc<Session>);
 #[derive(Debug, Clone)]
 struct Session {
     allow: Rules,
+    /// Those of `allow` that are not [imported](Permissions::is_imported).
+    own_allow: Rules,
     ask: Rules,
     deny: Rules,
     hosts: Vec<UrlPattern>,
@@ -81,6 +85,7 @@ impl Policy {
         };
         Ok(Self(Arc::new(Session {
             allow: rules("allow", |layer| &layer.allow)?,
+            own_allow: rules("allow", |layer| if layer.is_imported { &[] } else { &layer.allow })?,
             ask: rules("ask", |layer| &layer.ask)?,
             deny: rules("deny", |layer| &layer.deny)?,
             hosts: Vec::new(),

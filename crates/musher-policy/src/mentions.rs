@@ -31,7 +31,10 @@ pub(crate) fn of(extensions: &Extensions, workspace: &Path, project: &Path) -> B
     let hooks = extensions.hooks.iter();
     let hooks = hooks.flat_map(|hook| mentions(&words(&hook.command), workspace, project));
     let servers = extensions.mcp_servers.iter().flat_map(|server| of_server(server, project));
-    hooks.chain(servers).collect()
+    // Claude Code runs these outside any sandbox. A plugin's folder is protected as a whole.
+    let imported = extensions.claude_hooks.iter().filter(|hook| hook.variables.is_empty());
+    let imported = imported.flat_map(|it| mentions(&words(&it.command), &it.project, &it.project));
+    hooks.chain(imported).chain(servers).collect()
 }
 
 pub(crate) fn of_server(server: &McpServer, project: &Path) -> Vec<Mention> {

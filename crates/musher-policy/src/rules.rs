@@ -3,11 +3,15 @@
 use std::path::Path;
 
 use musher_protocol::{
-    MCP_PREFIX, Permissions,
+    DELEGATE_TASK, MCP_PREFIX, Permissions,
     text::{self, matches_wildcard},
 };
 
-use crate::{bash::pattern::CommandPattern, path_pattern::PathPattern, url_pattern::UrlPattern};
+use crate::{
+    bash::{line::LinePattern, pattern::CommandPattern},
+    path_pattern::PathPattern,
+    url_pattern::UrlPattern,
+};
 
 /// Bytes in one rule.
 const MAX_RULE_BYTES: usize = 4096;
@@ -33,9 +37,14 @@ pub(crate) struct Rule<Pattern> {
 pub(crate) struct Rules {
     /// The built-in tools that rules can name.
     builtin_tools: Vec<&'static str>,
+    /// Whether this is the list `allow`.
+    allows: bool,
     names: Vec<Rule<String>>,
     custom_tools: Vec<Rule<String>>,
+    /// Rules on agents and skills: the tool, and a pattern for the [`name_key`].
+    subjects: Vec<Rule<(&'static str, String)>>,
     pub(crate) commands: Vec<Rule<CommandPattern>>,
+    pub(crate) lines: Vec<Rule<LinePattern>>,
     /// By layer, so that an exception cannot take back what another layer restricts.
     pub(crate) paths: Vec<PathRules>,
     pub(crate) urls: Vec<Rule<UrlPattern>>,
@@ -49,18 +58,19 @@ pub(crate) struct PathRules {
     pub(crate) spares_commands: bool,
 }
 
-/// Checks a rule that names no custom tool. The error is a clause about "it", with the fix.
+/// Checks a rule of `list` that names no custom tool. The error is a clause about "it", with the fix.
 pub fn check_rule(
+    list: &str,
     rule: &str,
     builtin_tools: &[&'static str],
     workspace: &Path,
 ) -> Result<(), String> {
-    Rules::new(builtin_tools).add(rule, &mut PathRules::default(), &[], workspace)
+    Rules::new(list, builtin_tools).add(rule, &mut PathRules::default(), &[], workspace)
 }
 
 impl Rules {
-    fn new(builtin_tools: &[&'static str]) -> Self {
-        Self { builtin_tools: builtin_tools.to_vec(), ..Self::default() }
+    fn new(list: &str, builtin_tools: &[&'static str]) -> Self {
+        Self { builtin_tools: builtin_tools.to_vec(), allows: list == "allow", ..Self::default() }
     }
 
     pub(crate) fn parse(
@@ -71,7 +81,7 @@ impl Rules {
         custom_tools: &[&str],
         workspace: &Path,
     ) -> Result<Self, RuleError> {
-        let mut rules = Self::new(builtin_tools);
+        let mut rules = Self::new(list, builtin_tools);
         for layer in layers {
             let mut paths =
                 PathRules { spares_commands: layer.spares_commands, ..PathRules::default() };
@@ -87,6 +97,7 @@ impl Rules {
     pub(crate) fn is_empty(&self) -> bool {
         self.names.is_empty()
             && self.commands.is_empty()
+            && self.lines.is_empty()
             && self.urls.is_empty()
             && !self.has_paths()
     }
@@ -102,6 +113,36 @@ impl Rules {
         let is_custom = !self.builtin_tools.contains(&tool) && !tool.starts_with(MCP_PREFIX);
         let mut rules = self.names.iter().chain(self.custom_tools.iter().filter(|_| is_custom));
         Some(&rules.find(|rule| matches_wildcard(&rule.pattern, tool))?.text)
+    }
+
+    /// The rule on the agent or skill `name`, which `tool` starts or loads.
+    pub(crate) fn naming_subject(&self, tool: &str, name: &str) -> Option<&str> {
+        let fits = |(of, pattern): &(&str, String)| {
+            *of == tool && matches_wildcard(pattern, &name_key(name))
+        };
+        Some(&self.subjects.iter().find(|rule| fits(&rule.pattern))?.text)
+    }
+
+    fn add_command(&mut self, text: String, pattern: &str) -> Result<(), String> {
+        let Some(line) = LinePattern::parse(pattern) else {
+            self.commands.push(Rule { text, pattern: CommandPattern::parse(pattern)? });
+            return Ok(());
+        };
+        // Without spaces around it, an operator may be a part of an argument, as in a URL.
+        let is_operator =
+            |word: &str| word.ends_with(';') || word.chars().all(|c| "|&<>".contains(c));
+        let plain = CommandPattern::parse(pattern).ok();
+        match plain.filter(|_| !pattern.split_whitespace().any(is_operator)) {
+            Some(pattern) => self.commands.push(Rule { text: text.clone(), pattern }),
+            None if self.allows && !line.can_cover() => {
+                return Err("it can allow only programs and their arguments. Leave out \
+                            assignments and redirections."
+                    .into());
+            }
+            None => {}
+        }
+        self.lines.push(Rule { text, pattern: line });
+        Ok(())
     }
 
     fn add(
@@ -128,13 +169,21 @@ impl Rules {
             self.custom_tools.push(Rule { text, pattern: pattern.into() });
             return Ok(());
         }
+        let subjects = [("agent", DELEGATE_TASK), ("skill", "skill")];
+        if let Some((_, tool)) = subjects.into_iter().find(|(form, _)| *form == tool.trim_end()) {
+            if name_key(pattern).is_empty() {
+                return Err("put a name in it, with `*` for any text.".into());
+            }
+            self.subjects.push(Rule { text, pattern: (tool, name_key(pattern)) });
+            return Ok(());
+        }
         let tool = name_pattern(tool.trim_end(), &known)?;
         if pattern.is_empty() {
             return Err(format!("its pattern is empty. For every call, write `{tool}` alone."));
         }
         let path = || PathPattern::parse(pattern, workspace);
         match tool.as_str() {
-            "bash" => self.commands.push(Rule { text, pattern: CommandPattern::parse(pattern)? }),
+            "bash" => self.add_command(text, pattern)?,
             "read" => paths.reads.push(Rule { text, pattern: path()? }),
             "edit" => paths.writes.push(Rule { text, pattern: path()? }),
             "fetch" => self.urls.push(Rule { text, pattern: UrlPattern::parse(pattern)? }),
@@ -147,6 +196,11 @@ impl Rules {
         }
         Ok(())
     }
+}
+
+/// What all spellings of an agent's or a skill's name have in common.
+fn name_key(name: &str) -> String {
+    name.to_lowercase().replace(|c: char| !c.is_alphanumeric() && c != '*', "")
 }
 
 fn is_name_pattern(text: &str) -> bool {

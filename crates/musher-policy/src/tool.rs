@@ -14,6 +14,18 @@ impl Policy {
         self.by_name(name, rights)
     }
 
+    /// Judges starting the agent, or loading the skill, called `name` with `tool`.
+    pub fn subject(&self, tool: &str, name: &str, rights: &Rights) -> Verdict {
+        let action = format!("using `{name}`");
+        match (self.0.deny.naming_subject(tool, name), self.0.ask.naming_subject(tool, name)) {
+            (Some(rule), _) => Verdict::forbidden(&action, rule),
+            (None, Some(rule)) => {
+                Verdict::ruled(&action, rule, format!("use {name} with {tool}"), rights)
+            }
+            (None, None) => Verdict::Allow,
+        }
+    }
+
     /// Judges a call of an MCP tool, which `changes` something unless its server says otherwise.
     pub fn mcp_tool(&self, name: &str, changes: bool, rights: &Rights) -> Verdict {
         self.by_name(name, rights).and(match rights.mode {

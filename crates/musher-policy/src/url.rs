@@ -66,7 +66,7 @@ impl Policy {
         let is_free = is_private
             || rights.mode == Mode::Yolo
             || (url.scheme() == "https" && DOCUMENTATION.contains(&name.as_str()))
-            || self.is_allowed(url)
+            || allows(&self.0.allow, url)
             || self.is_listed(url)
             || rights.grants.contains(&connecting_to(&name));
         let by_host = match is_free {
@@ -90,7 +90,12 @@ impl Policy {
         }
         let is_spared = match rights.mode {
             Mode::ReadOnly => false,
-            Mode::Ask | Mode::Auto => self.is_allowed(url),
+            Mode::Ask | Mode::Auto => {
+                // An imported rule opens a private address only by naming its host.
+                let target = &url[Position::BeforePath..Position::AfterQuery];
+                allows(&self.0.own_allow, url)
+                    || matching(&self.0.allow, url, target).is_some_and(|it| !it.contains('*'))
+            }
             Mode::Yolo => true,
         };
         if is_private && !is_spared && !self.is_listed(url) {
@@ -140,11 +145,6 @@ impl Policy {
         }
     }
 
-    fn is_allowed(&self, url: &Url) -> bool {
-        let target = &url[Position::BeforePath..Position::AfterQuery];
-        self.0.allow.naming("fetch").or(matching(&self.0.allow, url, target)).is_some()
-    }
-
     /// Whether `sandbox.hosts` has it. Unlike a rule, an entry covers subdomains only with `*.`.
     fn is_listed(&self, url: &Url) -> bool {
         let is_entry =
@@ -187,6 +187,11 @@ fn against<'a>(rules: &'a Rules, url: &Url) -> Option<&'a str> {
     // A server takes `/%61dmin` for `/admin`, so a rule against the one holds for the other.
     let decoded = percent_encoding::percent_decode_str(target).decode_utf8_lossy();
     matching(rules, url, target).or_else(|| matching(rules, url, &decoded))
+}
+
+fn allows(rules: &Rules, url: &Url) -> bool {
+    let target = &url[Position::BeforePath..Position::AfterQuery];
+    rules.naming("fetch").or(matching(rules, url, target)).is_some()
 }
 
 fn matching<'a>(rules: &'a Rules, url: &Url, target: &str) -> Option<&'a str> {

@@ -239,5 +239,7 @@ fn verdict(check: &Check) -> &'static str {
         Check::Output(Err(_)) => "the answer does not match output_schema",
         Check::Verify(run) if run.passed => "verify passed",
         Check::Verify(_) => "verify failed",
+        Check::Hooks { passed: true } => "the stop hooks are done",
+        Check::Hooks { passed: false } => "a stop hook sent it back to work",
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Media, OAuthSettings, Secret};
+use crate::{ClaudeHook, Media, OAuthSettings, Secret};
 
 /// An MCP server whose tools agents can call as `mcp__NAME__TOOL`.
 #[derive(Debug, Clone, PartialEq)]
@@ -137,6 +137,15 @@ impl LanguageServer {
     }
 }
 
+/// A Claude Code plugin that is installed and enabled, by the user or by a project that they trust.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Plugin {
+    /// What the names of its commands, skills and agents start with.
+    pub name: String,
+    /// Its folder, which `${CLAUDE_PLUGIN_ROOT}` stands for.
+    pub root: PathBuf,
+}
+
 /// Everything of the kind that one session has.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Extensions {
@@ -146,6 +155,10 @@ pub struct Extensions {
     pub tools: Vec<CustomTool>,
     /// In the order in which they run.
     pub hooks: Vec<Hook>,
+    /// The hooks of Claude Code's settings and plugins.
+    pub claude_hooks: Vec<ClaudeHook>,
+    /// In order of name.
+    pub plugins: Vec<Plugin>,
     /// In order of preference.
     pub language_servers: Vec<LanguageServer>,
 }

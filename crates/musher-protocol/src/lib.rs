@@ -9,6 +9,7 @@ mod announce;
 pub mod api;
 mod builtin;
 pub mod bytes;
+mod claude_hook;
 mod command;
 mod details;
 mod event;
@@ -46,6 +47,7 @@ mod worktree;
 
 pub use agent::*;
 pub use builtin::*;
+pub use claude_hook::*;
 pub use command::*;
 pub use details::*;
 pub use event::*;

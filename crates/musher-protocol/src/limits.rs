@@ -57,6 +57,8 @@ pub const MAX_OVERFLOWS: u32 = 4;
 pub const MAX_OUTPUT_CORRECTIONS: u32 = 1;
 /// How often a failing `verify` is sent back.
 pub const MAX_VERIFY_CORRECTIONS: u32 = 2;
+/// How often in one task hooks can send back an agent that has answered.
+pub const MAX_STOP_BLOCKS: u32 = 8;
 
 /// How many past turns a turn is compared with to detect a loop.
 pub const LOOP_WINDOW: usize = 8;

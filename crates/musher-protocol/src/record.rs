@@ -353,6 +353,11 @@ pub enum Check {
     Output(Result<Value, String>),
     /// The `verify` command ran, or was refused.
     Verify(Verification),
+    /// The hooks on stopping ran.
+    Hooks {
+        /// Whether the agent may stop.
+        passed: bool,
+    },
 }
 
 /// What an approval is for.

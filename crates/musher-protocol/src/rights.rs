@@ -55,7 +55,8 @@ impl FromStr for Mode {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let known = Self::ALL.into_iter().find(|mode| mode.name() == text);
+        let known =
+            Self::ALL.into_iter().find(|mode| mode.name().eq_ignore_ascii_case(text.trim()));
         known.ok_or_else(|| format!("unknown mode {text:?}; use read-only, ask, auto or yolo"))
     }
 }

@@ -63,6 +63,9 @@ table! {
         /// Whether the rules on paths bind only the file tools.
         #[serde(skip_serializing_if = "std::ops::Not::not")]
         spares_commands: bool => Internal;
+        /// Whether they are another program's. Their `allow` then opens no way out of the sandbox.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        is_imported: bool => Internal;
     }
 }
 

@@ -9,9 +9,12 @@ use std::{
 use musher_agents::Agents;
 use musher_host::task::blocking;
 use musher_kernel::{Configuration, Kernel, Overview, Refusal, Wanted};
-use musher_protocol::{AgentId, Content, Entry, HookPoint, Record, Rights, SessionId, Terms};
+use musher_protocol::{
+    AgentId, ClaudeEvent, Content, Entry, HookPoint, Record, Rights, SessionId, Terms,
+};
 use musher_store::{Lease, StoreError};
 use musher_workspace::{Signals, request::Recover};
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     Editor, Error, Hold, Prompt, Runtime, Session,
@@ -87,9 +90,12 @@ impl Runtime {
         let mut kernel = Kernel::create(settings, wall_clock(), root, mode, cwd);
         kernel.configure(Configuration { terms: Some(terms), ..Configuration::default() })?;
         if let Some(Prompt { text, .. }) = new.prompt {
-            kernel.prompt(
-                Content { text: services.masked(text) + &attached.text, ..attached },
+            let (text, never) = (services.masked(text), CancellationToken::new());
+            let context = services.clear_prompt(&kernel.root_rights(), &text, &never).await?;
+            kernel.prompt_with(
+                Content { text: text + &attached.text, ..attached },
                 false,
+                context,
             )?;
         }
 
@@ -160,7 +166,9 @@ impl Runtime {
             let prompt = Box::pin(services.expanded(&agent, prompt)).await.map_err(Error::Usage)?;
             let rights = Rights::new(mode, cwd);
             let content = services.content(&rights, &model, prompt).await.map_err(Error::Usage)?;
-            kernel.prompt(content, false)?;
+            let (rights, never) = (kernel.root_rights(), CancellationToken::new());
+            let context = services.clear_prompt(&rights, &content.text, &never).await?;
+            kernel.prompt_with(content, false, context)?;
         }
         self.launch(kernel, lease, Histories::of(&journal), services).await
     }
@@ -266,6 +274,8 @@ fn settings(services: &Services, is_attended: bool) -> Result<musher_kernel::Set
         tools: crate::builtin_tools(),
         hooked_before: hooked(HookPoint::BeforeTool),
         hooked_after: hooked(HookPoint::AfterTool),
+        hooks_stop: services.workspace.has_claude_hook(ClaudeEvent::Stop),
+        hooks_child_stop: services.workspace.has_claude_hook(ClaudeEvent::SubagentStop),
         seed: random()?,
     })
 }

@@ -8,9 +8,9 @@ use std::{
 };
 
 use musher_host::{Level, task::blocking};
-use musher_kernel::{OpId, Outcome, Work};
+use musher_kernel::{OpId, Outcome, Stopping, Work};
 use musher_protocol::{
-    Action, AgentId, Mode, Rights, Seq, ToolCall, ToolOutcome, ToolOutput, ToolRequest, Transcript,
+    Action, AgentId, Mode, Rights, Seq, ToolCall, ToolOutcome, ToolRequest, Transcript,
     limits::{WATCHDOG_SLACK_MS, duration},
 };
 use musher_workspace::{
@@ -167,7 +167,7 @@ impl Services {
                 action: Action::Call { name, arguments }, rights, ..
             }) if name == search_agents::TOOL.name => {
                 let search = self.search_agents(agent, &rights, &arguments, cancel);
-                Outcome::Tool(ToolOutcome::Done(Box::pin(search).await))
+                Outcome::Tool(Box::pin(search).await)
             }
             Work::Tool(request) => {
                 if let Action::Call { name, arguments } = &request.action
@@ -195,9 +195,23 @@ impl Services {
             }
             Work::BeforeCall(rights, ToolCall { name, arguments, .. }) => {
                 let hooks = workspace.before_tool(agent, &rights, &name, &arguments, cancel);
+                match Box::pin(hooks).await {
+                    Ok(()) => Outcome::Cleared(Ok(())),
+                    Err(ToolOutcome::Done(refusal)) => Outcome::Cleared(Err(refusal.text)),
+                    Err(question) => Outcome::Tool(question),
+                }
+            }
+            Work::BeforeStop(Stopping { rights, definition, answer, blocks }) => {
+                let stopping = (&*definition, &*answer, blocks);
+                let hooks = workspace.before_stop(agent, &rights, stopping, prompt, cancel);
                 Outcome::Cleared(Box::pin(hooks).await)
             }
-            Work::Resolve(lineage, wanted) => {
+            Work::Resolve(mut lineage, wanted) => {
+                if let Err(outcome) = Box::pin(self.clear_agents(&lineage.rights, &wanted)).await {
+                    return Outcome::Tool(outcome);
+                }
+                // What the person approved of this call says nothing about its attachments.
+                lineage.rights.approved.clear();
                 Outcome::Resolved(Box::pin(self.children(agent, &lineage, wanted, cancel)).await)
             }
             Work::CheckOutput { schema, answer } => {
@@ -221,13 +235,13 @@ impl Services {
         rights: &Rights,
         arguments: &str,
         cancel: &CancellationToken,
-    ) -> ToolOutput {
+    ) -> ToolOutcome {
         let (workspace, name) = (&self.workspace, search_agents::TOOL.name);
         if let Err(refusal) = workspace.before_tool(agent, rights, name, arguments, cancel).await {
-            return ToolOutput::error(refusal);
+            return refusal;
         }
         let mut output = search_agents::run(&*self.agents().await, arguments);
         workspace.after_tool(agent, rights, name, arguments, cancel, &mut output).await;
-        output
+        ToolOutcome::Done(output)
     }
 }

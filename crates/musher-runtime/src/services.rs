@@ -8,10 +8,11 @@ use std::{
 
 use musher_auth::Credentials;
 use musher_config::{Env, Home, Overrides, Settings};
-use musher_protocol::{AgentId, EventBody, Permissions, Seq, SessionId, UpdateKind};
+use musher_protocol::{AgentId, EventBody, Permissions, Rights, Seq, SessionId, UpdateKind};
 use musher_store::Store;
 use musher_workspace::{FailedStarts, NetworkSettings, Workspace, WorkspaceSettings};
 use tokio::sync::OnceCell;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     Editor, Error,
@@ -53,6 +54,8 @@ pub(crate) struct Services {
     pub(crate) looked_up: Mutex<HashMap<String, Arc<OnceCell<()>>>>,
     pub(crate) surveyed: Surveyed,
     warnings: Mutex<Vec<String>>,
+    /// Whether the session had a journal when it was opened.
+    is_resumed: bool,
 }
 
 impl Services {
@@ -128,7 +131,19 @@ impl Services {
             looked_up: Mutex::default(),
             surveyed: Surveyed::default(),
             warnings: Mutex::new(warnings),
+            is_resumed: last_seq > 0,
         })
+    }
+
+    /// What the hooks add to a prompt that they let through.
+    pub(crate) async fn clear_prompt(
+        &self,
+        rights: &Rights,
+        prompt: &str,
+        cancel: &CancellationToken,
+    ) -> Result<Vec<String>, Error> {
+        let hooks = self.workspace.before_prompt(rights, prompt, self.is_resumed, cancel);
+        Box::pin(hooks).await.map_err(Error::Usage)
     }
 
     /// Tells the person of something that was skipped, once however many agents meet it.

@@ -143,10 +143,15 @@ impl Session {
             let rights = Rights::new(mode, cwd);
             self.services.content(&rights, &model, prompt).await.map_err(Error::Usage)?
         };
+        let mut context = Vec::new();
+        if !self.services.catalog.settings.extensions.claude_hooks.is_empty() {
+            let rights = self.view(Kernel::root_rights).await?;
+            context = self.services.clear_prompt(&rights, &content.text, &self.closing).await?;
+        }
         let tell = self.services.survey_again().await;
         self.command(move |kernel| {
             tell(kernel);
-            kernel.prompt(content, queue)
+            kernel.prompt_with(content, queue, context)
         })
         .await
     }

@@ -12,7 +12,7 @@ use musher_host::task::blocking;
 use musher_kernel::{Lineage, Setup, Wanted};
 use musher_protocol::{
     AgentId, Attachment, Backend, CALL_TOOL, Content, DELEGATE_TASK, FIND_TOOLS, McpOffers,
-    Profile, Rights, Terms, ToolSpec, WEB_SEARCH,
+    Profile, Rights, Terms, ToolOutcome, ToolSpec, WEB_SEARCH,
 };
 use musher_workspace::{Attacher, REMEMBER};
 use tokio_util::sync::CancellationToken;
@@ -67,6 +67,19 @@ impl Services {
         let attachments = self.attachments(&rights, prompt).await?;
         let lineage = Lineage { model, depth: 0, rights, is_in_worktree: false, is_attended };
         Ok(Setup { terms, ..self.setup(&agents, &lineage, &wanted, attachments).await? })
+    }
+
+    /// `Ok` if the rules on agents let every task of a batch start.
+    pub(crate) async fn clear_agents(
+        self: &Arc<Self>,
+        rights: &Rights,
+        tasks: &[Wanted],
+    ) -> Result<(), ToolOutcome> {
+        let agents = self.agents().await;
+        for definition in tasks.iter().filter_map(|wanted| definition(&agents, wanted).ok()) {
+            self.workspace.may_start(&definition.name, rights)?;
+        }
+        Ok(())
     }
 
     /// Resolves a batch. Tasks that ask for the same share one profile.

@@ -18,6 +18,7 @@ impl Driver {
             Work::Tool(request) if self.kernel.may_change_files(request) || awaits_job(request) => {
                 &request.rights
             }
+            Work::BeforeStop(stopping) => &stopping.rights,
             Work::Listen(listen) => &listen.rights,
             _ => return None,
         };

@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     Effort, Signals, Workspace,
     encoding::{Format, NAME_IT, SNIFF_BYTES},
+    extension::hooks::refusal,
     fetch::{self, Download},
     target,
     tool::{Call, Halt, ToolResult},
@@ -94,7 +95,8 @@ impl Workspace {
                     Source::File => ("read", json!({"path": name})),
                     Source::Url => ("fetch", json!({"url": name})),
                 };
-                self.before_tool(agent, rights, tool, &arguments.to_string(), cancel).await?;
+                let arguments = arguments.to_string();
+                self.before_tool(agent, rights, tool, &arguments, cancel).await.map_err(refusal)?;
                 (agent, rights.clone())
             }
         };

@@ -8,6 +8,7 @@ use musher_policy::Policy;
 use crate::{
     Secrets, WorkspaceSettings,
     asking::Asking,
+    extension::claude::ClaudeHooks,
     network::Network,
     seen::{Seen, Synced},
     shell::Shell,
@@ -28,6 +29,7 @@ pub(crate) struct Shared {
     pub(crate) synced: Synced,
     pub(crate) shell: Arc<Shell>,
     pub(crate) mcp_servers: mcp::Servers,
+    pub(crate) claude_hooks: ClaudeHooks,
     pub(crate) asking: Asking,
     pub(crate) language_servers: lsp::Servers,
     pub(crate) undo: Arc<Undo>,

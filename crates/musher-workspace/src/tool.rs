@@ -74,10 +74,7 @@ impl Call {
             shell::NAME | job_input::NAME => subject().into(),
             _ => self.shared.secrets.masked_details(subject().into()),
         };
-        verdict.enforce(tool, &self.rights, subject).map_err(|outcome| match outcome {
-            ToolOutcome::Done(refusal) => Halt::Denied(Box::new(refusal)),
-            ToolOutcome::NeedsApproval(approval) => Halt::NeedsApproval(approval),
-        })
+        verdict.enforce(tool, &self.rights, subject).map_err(Halt::from)
     }
 
     /// Has undo follow a program that is allowed, and about to start in `setting`.
@@ -151,6 +148,15 @@ impl From<String> for Halt {
 impl From<&str> for Halt {
     fn from(reason: &str) -> Self {
         Self::Failed(reason.into())
+    }
+}
+
+impl From<ToolOutcome> for Halt {
+    fn from(outcome: ToolOutcome) -> Self {
+        match outcome {
+            ToolOutcome::Done(refusal) => Self::Denied(Box::new(refusal)),
+            ToolOutcome::NeedsApproval(approval) => Self::NeedsApproval(approval),
+        }
     }
 }
 

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use musher_peers::mcp::Servers;
 use musher_policy::{Policy, RuleError};
-use musher_protocol::{Action, AgentId, ToolKind, ToolOutcome, ToolOutput, ToolRequest};
+use musher_protocol::{
+    Action, AgentId, DELEGATE_TASK, Rights, ToolKind, ToolOutcome, ToolOutput, ToolRequest,
+};
 
 use crate::{
     Effort, Secrets, Workspace, WorkspaceSettings, commands,
-    extension::hooks,
+    extension::{claude::ClaudeHooks, hooks},
     files::patch::typed::TypedPatch,
     network::Network,
     shared::Shared,
@@ -43,6 +45,7 @@ impl Workspace {
                 settings.credentials.clone(),
                 settings.failed_starts.clone(),
             ),
+            claude_hooks: ClaudeHooks::new(&extensions.claude_hooks, &tools, workspace),
             asking: Default::default(),
             language_servers: Default::default(),
             shell: Arc::new(Shell::new(&settings, &policy, &network, &undo)),
@@ -88,9 +91,9 @@ impl Workspace {
         let (agent, rights, cancel) = (call.agent, &call.rights, &call.signals.cancel);
         // A command that waits for an answer has passed its hooks already.
         if self.shared.shell.jobs.get(agent, call.serial).is_none()
-            && let Err(reason) = self.before_tool(agent, rights, &name, &arguments, cancel).await
+            && let Err(outcome) = self.before_tool(agent, rights, &name, &arguments, cancel).await
         {
-            return ToolOutcome::Done(ToolOutput::denial(&name, &reason));
+            return outcome;
         }
         // Protected paths are put right before any hook runs.
         let (guards, work) = (&self.shared.undo.guards, Box::pin(dispatch(call.clone(), action)));
@@ -99,8 +102,18 @@ impl Workspace {
             .await;
         if let ToolOutcome::Done(output) = &mut outcome {
             self.after_tool(agent, rights, &name, &arguments, cancel, output).await;
+            for note in self.shared.claude_hooks.take_notes(agent) {
+                output.text.extend(["\n", hooks::FROM_HOOK, "\n", &note]);
+            }
         }
         outcome
+    }
+
+    /// `Ok` if the rules let an agent with `rights` start one of this `definition`.
+    #[expect(clippy::result_large_err, reason = "it is what the call returns")]
+    pub fn may_start(&self, definition: &str, rights: &Rights) -> Result<(), ToolOutcome> {
+        let verdict = self.shared.policy.subject(DELEGATE_TASK, definition, rights);
+        verdict.enforce(DELEGATE_TASK, rights, || definition.to_owned())
     }
 
     /// One line for each job of `agent` that still runs: its id and its command.
@@ -116,6 +129,7 @@ impl Workspace {
     /// Ends what `agent` left running, and forgets what it read.
     pub(crate) async fn release(&self, agent: AgentId) {
         self.shared.seen.forget(agent);
+        self.shared.claude_hooks.take_notes(agent);
         self.shared.asking.end(shell::jobs::keys_of(agent));
         self.shared.shell.jobs.end(shell::jobs::keys_of(agent)).await;
         self.shared.undo.release(agent).await;
@@ -124,6 +138,7 @@ impl Workspace {
     /// Releases every agent, ends the servers, and removes the session's temporary files.
     pub async fn close(&self) {
         self.shared.asking.end(..);
+        Box::pin(self.session_end()).await;
         // These write among the temporary files.
         self.shared.language_servers.close().await;
         tokio::join!(self.shared.shell.close(), self.shared.mcp_servers.close());

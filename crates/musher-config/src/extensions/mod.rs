@@ -32,6 +32,8 @@ pub(crate) fn build(
         mcp_servers: sources.entries("mcp_servers", mcp_servers, servers::build, warnings),
         tools: sources.entries("tools", tools, tool, warnings),
         hooks: hooks::build(config, settings, &builtin)?,
+        claude_hooks: sources.imported.hooks.clone(),
+        plugins: sources.imported.plugins.clone(),
         language_servers: language_servers::build(config, sources, warnings),
     })
 }

@@ -7,6 +7,7 @@ use musher_protocol::BuiltinTool;
 use super::variables::Scope;
 use crate::{
     Env, Home, Trust,
+    claude::Imported,
     layer::{Origin, left_out},
     merged::Merged,
 };
@@ -17,6 +18,7 @@ pub(crate) struct Sources<'a> {
     pub(crate) home: &'a Home,
     pub(crate) cwd: &'a Path,
     pub(crate) trust: &'a Trust,
+    pub(crate) imported: &'a Imported,
     pub(crate) builtin_tools: &'a [BuiltinTool],
 }
 
@@ -45,7 +47,10 @@ impl Sources<'_> {
     pub(super) fn scope(&self, origin: &Origin) -> Scope<'_> {
         let base = match &origin.file {
             Some(file) if **file == self.home.config_file() => self.home.config_dir(),
-            Some(_) => self.trust.root.clone(),
+            Some(file) => {
+                let mut roots = self.imported.plugins.iter().map(|plugin| &plugin.root);
+                roots.find(|root| file.starts_with(root)).unwrap_or(&self.trust.root).clone()
+            }
             None => self.cwd.into(),
         };
         Scope { env: self.env, project: &self.trust.root, base }

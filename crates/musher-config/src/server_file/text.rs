@@ -75,7 +75,7 @@ fn settings(mut root: Table, left_out: Option<&str>) -> (Table, Table) {
 /// The parser's full message would quote a line, which may hold a key.
 fn parse(text: &str) -> Result<Table, String> {
     text.parse().map_err(|error: toml::de::Error| {
-        let line = Lines::of(text).at(error.span().map_or(0, |span| span.start));
-        format!("line {line} is not valid TOML: {}", error.message())
+        let (offset, message) = crate::lookalikes::syntax_error(text, &error);
+        format!("line {} is {message}", Lines::of(text).at(offset))
     })
 }

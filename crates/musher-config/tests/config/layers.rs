@@ -121,6 +121,10 @@ fn a_mistake_in_a_file_names_its_line_and_the_fix_but_not_its_value() {
         ("[providers.a]\napi_key_env = 'sk-secret'", "not the key itself"),
         ("[providers.a]\napi_key_env = 'A'\napi_key_command = 'b'", ":3: `providers.a.api_key_c"),
         ("\nmodel\u{a0}= 'sk-secret'", "a no-break space; use a plain space"),
+        ("model = 'a/sk-secret\u{a0}'", "`model` has a no-break space; use a plain space"),
+        ("permissions.deny = ['read(\u{200b}.env)']", "an invisible character; remove it"),
+        ("aliases.'fast\u{a0}' = 'a/b'", "has a no-break space"),
+        ("mode ＝ 'ask'", "full-width punctuation"),
         ("model = “sk-secret”", "a curly quote; use straight quotes"),
         ("```toml\nmode = 'ask'\n```", "a Markdown fence; remove it"),
         ("mode = 'read_only'", "did you mean `read-only`?"),
@@ -140,7 +144,7 @@ fn a_mistake_in_a_file_names_its_line_and_the_fix_but_not_its_value() {
 #[test]
 fn a_choice_may_be_in_any_letter_case_and_is_judged_as_what_it_means() {
     let world = World::new();
-    world.write(USER_FILE, "mode = 'Ask'\nproviders.ollama.models.m.inputs = ['PDF']");
+    world.write(USER_FILE, "mode = 'Ask '\nproviders.ollama.models.m.inputs = ['PDF']");
     world.write(PROJECT_FILE, "mode = 'YOLO'");
     let settings = world.load();
     assert_eq!(settings.mode, Mode::Ask);

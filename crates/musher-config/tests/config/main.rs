@@ -5,6 +5,7 @@
 mod access;
 mod catalogue;
 mod claude;
+mod claude_plugins;
 mod extensions;
 mod language_servers;
 mod layers;
@@ -71,6 +72,22 @@ impl World {
 
     fn trust(&self) {
         self.inspect().grant(&[]).unwrap();
+    }
+
+    /// Trusts what the project's Claude Code settings ask for.
+    fn trust_claude(&self) {
+        self.inspect().grant(&self.load().claude_claims).unwrap();
+    }
+
+    /// Makes `ada` the user's home folder.
+    fn at_home(self) -> Self {
+        let home = self.path("ada");
+        self.with("HOME", home.to_str().unwrap())
+    }
+
+    /// What `doctor` names, a line for each file and reason.
+    fn unused(&self) -> String {
+        self.load().unused(&self.cwd()).iter().map(|it| format!("{it}\n")).collect()
     }
 
     fn log_in(&self, provider: &str) {

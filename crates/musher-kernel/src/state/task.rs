@@ -57,6 +57,10 @@ pub(crate) struct Task {
     pub(crate) loops: LoopDetector,
     pub(crate) output_failures: u32,
     pub(crate) verify_failures: u32,
+    /// How often hooks have sent it back.
+    pub(crate) stop_blocks: u32,
+    /// The latest reply after which they let it stop.
+    pub(crate) cleared_reply: Seq,
     /// It has been told of the open items on its checklist.
     pub(crate) is_reminded: bool,
     /// For checking the latest reply.
@@ -263,6 +267,8 @@ impl Task {
         match check {
             Check::Output(Ok(value)) => *output = Some(value.clone()),
             Check::Output(Err(_)) => self.output_failures += 1,
+            Check::Hooks { passed: true } => self.cleared_reply = self.reply,
+            Check::Hooks { passed: false } => self.stop_blocks += 1,
             Check::Verify(run) => {
                 *is_verified = run.passed;
                 self.verify_failures += u32::from(!run.passed);

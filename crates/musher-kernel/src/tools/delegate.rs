@@ -192,7 +192,7 @@ impl Kernel {
         let lineage = Lineage {
             model: parent.spec.backend.name().to_owned(),
             depth: parent.depth + 1,
-            rights: self.rights_of(id),
+            rights: self.rights_with(id, &self.call(id, index).answers),
             is_in_worktree: self.state.worktree_around(id).is_some()
                 || tasks.iter().any(|task| task.worktree_of.is_some()),
             is_attended: self.is_attended(),

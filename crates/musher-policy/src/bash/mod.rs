@@ -2,6 +2,7 @@
 
 mod fidelity;
 mod launchers;
+pub(crate) mod line;
 pub(crate) mod pattern;
 pub(crate) mod script;
 pub(crate) mod word;

@@ -24,20 +24,11 @@ pub(crate) enum Fit {
 
 impl CommandPattern {
     pub(crate) fn parse(pattern: &str) -> Result<Self, String> {
-        let is_operator = |word: &str| {
-            matches!(word, "&&" | "||" | "|" | "&" | ">" | ">>" | "<") || word.ends_with(';')
-        };
         let words: Vec<_> = pattern.split_whitespace().collect();
-        if let Some(operator) = words.iter().find(|word| is_operator(word)) {
-            return Err(format!(
-                "a pattern is matched against one command at a time, so `{operator}` never matches. \
-                 Write a rule for each command."
-            ));
-        }
         if words.first().is_some_and(|first| first.contains('=')) {
             return Err("a pattern starts at the program's name. Leave out the assignment.".into());
         }
-        let full = words.join(" ").replace(['"', '\''], "");
+        let full = words.join(" ").replace(['"', '\''], "").replace("\\;", ";");
         // Other programs spell a trailing ` *` as `:*`, and a rule copied from them must hold.
         let stem = full.strip_suffix(" *").or(full.strip_suffix(":*"));
         let mut forms =

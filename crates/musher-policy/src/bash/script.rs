@@ -40,6 +40,8 @@ pub(crate) struct Script {
     pub(crate) assigns: bool,
     /// The first reason to think that it may run more than `commands`.
     pub(crate) obstacle: Option<String>,
+    /// The line itself, and each script that is nested in it.
+    pub(crate) sources: Vec<String>,
     parsed_bytes: usize,
 }
 
@@ -59,6 +61,7 @@ impl Script {
         if self.parsed_bytes > MAX_SCRIPT_BYTES {
             return self.give_up(format!("it is longer than {MAX_SCRIPT_BYTES} bytes"));
         }
+        self.sources.push(source.into());
         let masked = masked(source);
         let Some(tree) = syntax_tree(&masked) else { return self.give_up("it is too complex") };
         let is_torn = !source.is_ascii() && tears_character(&tree, source);

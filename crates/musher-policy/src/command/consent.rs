@@ -57,6 +57,9 @@ pub(super) fn judge(
     if !is_only_commands(script) {
         return whole();
     }
+    if allow.lines.iter().any(|rule| rule.pattern.covers(script)) {
+        return Verdict::Allow;
+    }
     let is_allowed =
         |command: &&Command| allow.commands.iter().any(|rule| rule.pattern.covers(command));
     let uncovered = script.commands.iter().filter(|command| !is_allowed(command));

@@ -81,21 +81,18 @@ impl Policy {
             verdict = verdict.and(unjudged(&doubt, grant, rights));
         }
         if needs_consent {
-            verdict = verdict.and(consent::judge(
-                command,
-                &script,
-                directory,
-                placement,
-                &self.0.allow,
-                rights,
-            ));
+            let allow = if is_sandboxed { &self.0.allow } else { &self.0.own_allow };
+            verdict =
+                verdict.and(consent::judge(command, &script, directory, placement, allow, rights));
         }
         verdict
     }
 
     /// Whether a command that cannot be judged might be one that a rule is meant to stop.
     fn has_rules_for_commands(&self, mode: Mode) -> bool {
-        let restricts = |rules: &Rules| !rules.commands.is_empty() || rules.has_paths();
+        let restricts = |rules: &Rules| {
+            !rules.commands.is_empty() || !rules.lines.is_empty() || rules.has_paths()
+        };
         match mode {
             Mode::ReadOnly | Mode::Ask | Mode::Auto => {
                 restricts(&self.0.deny) || restricts(&self.0.ask)
@@ -115,6 +112,9 @@ impl Policy {
 
 /// The best fit between a command of `script` and one of `rules`: how sure, what, and the rule.
 fn closest<'a>(rules: &'a Rules, script: &Script) -> Option<(Fit, String, &'a str)> {
+    if let Some(rule) = rules.lines.iter().find(|rule| rule.pattern.is_in(script)) {
+        return Some((Fit::Yes, "this command line".into(), &rule.text));
+    }
     let fits = script.commands.iter().rev().flat_map(|command| {
         rules.commands.iter().map(move |rule| (rule.pattern.fit(command), command, rule))
     });

@@ -99,7 +99,7 @@ impl Scope {
     /// as `read(~/**)` was not written with credentials in mind.
     fn rules_for(&self, place: &Place) -> impl Iterator<Item = (PathBuf, &PathPattern)> {
         let session = &self.policy.0;
-        session.allow.paths.iter().flat_map(|layer| &layer.reads).filter_map(|rule| {
+        session.own_allow.paths.iter().flat_map(|layer| &layer.reads).filter_map(|rule| {
             let base = session.workspace.join(&rule.pattern.base);
             let rest = below(&place.real, &base).or_else(|| below(&place.named, &base))?;
             Some((place.real.join(rest), &rule.pattern))

@@ -1,6 +1,7 @@
 mod commands;
 mod extensions;
 mod hidden;
+mod imported;
 mod names;
 mod paths;
 mod programs;
@@ -32,7 +33,7 @@ struct World {
 
 impl World {
     /// Each rule starts with its list, as in `deny read(.env)`. `ROOT` stands for the folder.
-    /// `--` starts another layer.
+    /// `--` starts another layer, and `imported` marks one as that.
     fn new(rules: &[&str]) -> Self {
         Self::with_extensions(rules, &Extensions::default())
     }
@@ -51,7 +52,8 @@ impl World {
                 allow: list("allow "),
                 ask: list("ask "),
                 deny: list("deny "),
-                spares_commands: false,
+                is_imported: rules.contains(&"imported"),
+                ..Permissions::default()
             }
         };
         let layers: Vec<_> = rules.split(|rule| *rule == "--").map(layer).collect();

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use musher_host::{Ending, Program};
 use musher_protocol::{
-    Action, AgentId, AgentResult, Hook, HookPoint, Rights, ToolOutput,
+    Action, AgentId, AgentResult, ClaudeEvent, Hook, HookPoint, Rights, ToolOutcome, ToolOutput,
     limits::duration,
     parse_arguments,
     text::{headline, matches_wildcard},
@@ -12,11 +12,14 @@ use musher_protocol::{
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{MAX_KEPT_BYTES, printed};
+use super::{MAX_KEPT_BYTES, claude::is_hooks_question, printed};
 use crate::{Workspace, worktree};
 
 /// Bytes of one hook's output that are passed on.
 const MAX_SHOWN_BYTES: usize = 16 << 10;
+
+/// Heads what a hook adds to a result.
+pub(crate) const FROM_HOOK: &str = "[From the user's hook]";
 
 /// What one hook did.
 struct Reply {
@@ -28,12 +31,18 @@ struct Reply {
 impl Workspace {
     /// Whether a hook runs at `point` for `tool`, which an agent's end ignores.
     pub fn has_hook(&self, point: HookPoint, tool: &str) -> bool {
+        let events: &[_] = match point {
+            HookPoint::BeforeTool => &[ClaudeEvent::PreToolUse],
+            HookPoint::AfterTool => &[ClaudeEvent::PostToolUse, ClaudeEvent::PostToolUseFailure],
+            HookPoint::AgentEnd => &[],
+        };
         self.hooks(point, tool).next().is_some()
+            || events.iter().any(|&event| self.shared.claude_hooks.is_on(event, tool))
     }
 
-    /// Runs the hooks before a call, until one refuses it. The error is for the model.
+    /// Runs the hooks before a call, until one refuses it or has a question for the person.
     ///
-    /// A call that comes back with an approval or an answer has passed them already.
+    /// A call that comes back with any other approval, or an answer, has passed them already.
     pub async fn before_tool(
         &self,
         agent: AgentId,
@@ -41,23 +50,26 @@ impl Workspace {
         name: &str,
         arguments: &str,
         cancel: &CancellationToken,
-    ) -> Result<(), String> {
+    ) -> Result<(), ToolOutcome> {
         let Rights { approved, refused, answer, .. } = rights;
-        let is_repeat = !(approved.is_empty() && refused.is_empty() && answer.is_none());
+        let is_repeat =
+            !(approved.iter().all(is_hooks_question) && refused.is_empty() && answer.is_none());
         if is_repeat || !self.has_hook(HookPoint::BeforeTool, name) {
             return Ok(());
         }
         // Written out afresh, so that a hook cannot read a repeated key otherwise than the tool.
-        let details = json!({"tool": name, "arguments": parse_arguments::<Value>(arguments)?});
+        let refused = |reason: String| ToolOutcome::Done(ToolOutput::denial(name, &reason));
+        let arguments = parse_arguments::<Value>(arguments).map_err(refused)?;
+        let details = json!({"tool": name, "arguments": arguments});
         let shell = self.shell("before_tool", agent, &rights.workspace, details);
         for hook in self.hooks(HookPoint::BeforeTool, name) {
             let Reply { printed, failure } = run_hook(hook, &shell, cancel).await;
             if let Some(failure) = failure {
                 let refusal = format!("The call was refused, and did not run: {failure}.");
-                return Err(join(refusal, &printed));
+                return Err(refused(join(refusal, &printed)));
             }
         }
-        Ok(())
+        Box::pin(self.pre_tool_use(agent, rights, name, &arguments, cancel)).await
     }
 
     /// Runs the hooks after a call, and adds what they print to its `output`.
@@ -74,6 +86,7 @@ impl Workspace {
             return;
         }
         let Ok(arguments) = parse_arguments::<Value>(arguments) else { return };
+        Box::pin(self.post_tool_use(agent, rights, name, &arguments, cancel, output)).await;
         let ToolOutput { text, is_error, files_written, .. } = &*output;
         let result = json!({"text": text, "is_error": is_error, "files_written": files_written});
         let details = json!({"tool": name, "arguments": arguments, "result": result});
@@ -84,7 +97,7 @@ impl Workspace {
                     join(format!("[After the call, {failure}]"), &printed)
                 }
                 Reply { printed, .. } if printed.is_empty() => continue,
-                Reply { printed, .. } => join("[From the user's hook]".into(), &printed),
+                Reply { printed, .. } => join(FROM_HOOK.into(), &printed),
             };
             output.text.extend(["\n", &note]);
         }
@@ -139,12 +152,25 @@ async fn run_hook(hook: &Hook, shell: &Program, cancel: &CancellationToken) -> R
         Ok(Ending::Cancelled) => Some("was cut off".into()),
         Err(error) => Some(format!("could not be run ({error})")),
     };
-    // Only its first word: the rest of a command may hold a secret, and this reaches the model.
-    let first_word = hook.command.split_whitespace().find(|word| !word.contains('='));
-    let label = headline(first_word.unwrap_or_default(), 60);
+    let label = label(&hook.command);
     Reply {
         printed: output.map(|output| printed(&output, MAX_SHOWN_BYTES)).unwrap_or_default(),
         failure: failure.map(|failure| format!("the user's hook `{label}` {failure}")),
+    }
+}
+
+/// Only the first word: the rest of a command may hold a secret, and this reaches the model.
+pub(super) fn label(command: &str) -> String {
+    headline(command.split_whitespace().find(|word| !word.contains('=')).unwrap_or_default(), 60)
+}
+
+/// What the model is told of a call that hooks have held up, where nobody can be asked.
+pub(crate) fn refusal(outcome: ToolOutcome) -> String {
+    match outcome {
+        ToolOutcome::Done(output) => output.text,
+        ToolOutcome::NeedsApproval(_) => {
+            "The user's hook wants approval for it, which cannot be asked for here.".into()
+        }
     }
 }
 

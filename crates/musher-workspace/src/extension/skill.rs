@@ -49,6 +49,8 @@ impl Tool for LoadSkill {
         Watch::run(call, move |call, watch| {
             let skills = Arc::clone(&lock(&call.shared.shell.skills));
             let skill = find(&skills, name.trim())?;
+            let verdict = call.shared.policy.subject("skill", &skill.name, &call.rights);
+            call.enforce(verdict, "skill", || skill.name.clone())?;
             let (session, folder) = (call.shared.settings.session, skill.folder.display());
             let instructions =
                 skill.instructions.trim().replace("${CLAUDE_SESSION_ID}", &session.to_string());

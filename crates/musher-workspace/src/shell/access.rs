@@ -66,6 +66,7 @@ pub(super) fn needed(shell: &Shell) -> Vec<PathBuf> {
     let tools_words = settings.extensions.tools.iter().flat_map(|tool| &tool.command);
     let servers_words = settings.extensions.language_servers.iter().flat_map(|it| &it.command);
     paths.extend(tools_words.chain(servers_words).map(PathBuf::from).filter(|path| path.is_file()));
+    paths.extend(settings.extensions.plugins.iter().map(|plugin| plugin.root.clone()));
     paths.extend(lock(&shell.skills).iter().map(|skill| skill.folder.clone()));
     paths
         .extend(granted(shell).chain([settings.workspace.clone(), settings.worktrees_dir.clone()]));

@@ -26,7 +26,7 @@ pub(crate) use guard::{Concern, Outside};
 
 use crate::{WorkspaceSettings, git::Git, network::Network};
 
-/// Warnings that one session's snapshots and guards give.
+/// Warnings that one session's snapshots, guards and hooks give.
 const MAX_WARNINGS: usize = 100;
 
 /// One session's snapshots and guards.
@@ -117,7 +117,7 @@ impl Undo {
 }
 
 impl Context {
-    fn warn(&self, text: String) {
+    pub(crate) fn warn(&self, text: String) {
         self.warnings.send_if_modified(|warnings| {
             let is_new = warnings.len() < MAX_WARNINGS && !warnings.contains(&text);
             warnings.extend(is_new.then_some(text));

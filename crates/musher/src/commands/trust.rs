@@ -50,6 +50,7 @@ pub(crate) async fn execute(global: &Global, arguments: Arguments) -> Result<(),
         let mut claims = Library::new(places.clone(), builtin_tools()).current(&|_| false).claims();
         claims.extend(import_claims(&places));
         claims.extend(settings.language_server_claim());
+        claims.extend(settings.claude_claims);
         review(&trust, &claims).await?
     };
     output::print(format!("{verdict}\n")).await

@@ -1,6 +1,7 @@
-//! Hooks on the kernel's own tools.
+//! Hooks on the kernel's own tools, and on stopping.
 
 use musher_kernel::{Outcome, Settings};
+use musher_protocol::{Source, Status, limits::MAX_STOP_BLOCKS};
 use serde_json::json;
 
 use super::bench::{Bench, ROOT};
@@ -41,4 +42,25 @@ fn a_question_stays_open_while_a_hook_judges_its_answer() {
     bench.calls(ROOT, &[("wait_subagents", json!({})), ("steer_subagent", steer)]);
     bench.settle(ROOT, Outcome::Cleared(Ok(())));
     assert_eq!(bench.last_result(child), "The answer is the next message.");
+}
+
+#[test]
+fn a_stop_hook_cannot_hold_an_agent_for_ever_even_across_restarts() {
+    let mut bench = Bench::with(Settings { hooks_stop: true, ..Settings::default() });
+    for _ in 0..=MAX_STOP_BLOCKS {
+        bench.answer(ROOT, "done");
+        bench.restart_after_ms(10);
+        bench.settle(ROOT, Outcome::Cleared(Err("run the tests".into())));
+    }
+    assert_eq!(bench.status(ROOT), Status::Completed);
+    assert_eq!(bench.heard(ROOT, Source::Correction).len(), MAX_STOP_BLOCKS as usize);
+}
+
+#[test]
+fn a_new_prompt_drops_the_verdict_on_the_last_answer() {
+    let mut bench = Bench::with(Settings { hooks_stop: true, ..Settings::default() });
+    bench.answer(ROOT, "done");
+    bench.prompt("something else");
+    bench.settle(ROOT, Outcome::Cleared(Err("too late".into())));
+    assert!(bench.heard(ROOT, Source::Correction).is_empty() && bench.is_asking_model(ROOT));
 }

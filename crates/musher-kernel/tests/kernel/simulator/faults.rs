@@ -77,6 +77,8 @@ impl World<'_> {
                 self.ledger.set_cleared(agent, call, true);
                 Outcome::Cleared(Ok(()))
             }
+            Work::BeforeStop(_) if fails => Outcome::Cleared(Err("not yet".into())),
+            Work::BeforeStop(_) => Outcome::Cleared(Ok(())),
             Work::Tool(_) if fails => done(ToolOutput::error("it failed or was cut off")),
             Work::Tool(request) => self.tool_outcome(request),
             Work::Resolve(_, wanted) => {

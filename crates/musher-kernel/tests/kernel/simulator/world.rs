@@ -51,6 +51,8 @@ impl<'a> World<'a> {
             tools: &[],
             hooked_before: hooked(&mut dice),
             hooked_after: hooked(&mut dice),
+            hooks_stop: dice.one_in(4),
+            hooks_child_stop: dice.one_in(4),
             seed: dice.rng.u64(..),
         };
         let (root, mode) = (fixtures::root(), dice.pick(&Mode::ALL));

@@ -1,3 +1,4 @@
+mod claude;
 mod custom;
 mod hooks;
 mod mcp;

@@ -162,6 +162,9 @@ async fn check_setup(
         let check = if index < of_configuration { "configuration" } else { "tools" };
         findings.add(check, Warning, warning);
     }
+    for unused in settings.unused(&context.cwd) {
+        findings.add("unused", Warning, unused);
+    }
     if is_live {
         live::check(findings, &inventory, settings).await;
     }

@@ -1,4 +1,4 @@
-//! The rules in Claude Code's settings hold in a project that is not trusted.
+//! The rules and hooks in Claude Code's settings.
 
 use super::*;
 
@@ -24,7 +24,7 @@ fn results_under(rules: &[&str], calls: &[(&'static str, Value)]) -> (Vec<String
 #[test]
 fn denied_paths_and_commands_are_refused_and_other_work_goes_on() {
     let (results, stderr) = results_under(
-        &["Read(./secrets/**)", "Bash(terraform apply:*)", "Bash(curl * | sh)"],
+        &["Read(./secrets/**)", "Bash(terraform apply:*)", "Agent(model:opus)"],
         &[
             ("read", json!({ "path": "secrets/plan" })),
             ("bash", json!({ "command": "cd . && terraform apply -auto-approve" })),
@@ -34,7 +34,7 @@ fn denied_paths_and_commands_are_refused_and_other_work_goes_on() {
     for (result, expected) in results.iter().zip(["denies reading", "denies", "it ran"]) {
         assert_mentions(result, &[expected]);
     }
-    assert_mentions(&stderr, &["settings.json:1: ", "curl * | sh"]);
+    assert_mentions(&stderr, &["settings.json:1: ", "model:opus"]);
 }
 
 #[test]
@@ -53,4 +53,69 @@ fn a_rule_about_generated_files_binds_the_file_tools_and_lets_builds_run() {
     for (result, expected) in results.iter().zip(["denies reading", "denies changing", "it ran"]) {
         assert_mentions(result, &[expected]);
     }
+}
+
+fn trusting(scene: &Scene, settings: &Value) {
+    scene.project.write(".claude/settings.json", settings.to_string());
+    scene.musher(&["trust"]).expect_code(0);
+}
+
+fn hook(matcher: &str, command: &str) -> Value {
+    json!([{ "matcher": matcher, "hooks": [{ "type": "command", "command": command }] }])
+}
+
+#[needs(namespaces)]
+#[test]
+fn hooks_run_through_a_whole_session_and_none_holds_it_for_ever() {
+    let scene = Scene::new(|request| match step(request) {
+        ("root", 0) => delegate(json!({ "goal": "child", "isolation": "worktree" })),
+        ("child", 0) => Response::call("write", json!({ "path": "a", "content": "" })),
+        _ => Response::text("done"),
+    });
+    scene.project.write("b", "").git_init();
+    let is_inside = r#"grep -q "\"file_path\":\"$CLAUDE_PROJECT_DIR/a\"" && test -f a"#;
+    let once = "grep -q 'active\":true' || { echo once more >&2; exit 2; }";
+    let hooks = json!({
+        "SessionStart": hook("startup", "echo on the main branch"),
+        "UserPromptSubmit": hook("", "echo be brief"),
+        "PostToolUse": hook("Write", &format!("{is_inside} && echo seen >&2; exit 2")),
+        "SubagentStop": hook("general-purpose", once),
+        "Stop": hook("", r#"echo '{"decision": "block", "reason": "never"}'"#),
+        "SessionEnd": hook("", "touch ended"),
+    });
+    trusting(&scene, &json!({ "hooks": hooks }));
+    let stderr = scene.musher(&["run", "root"]).expect_code(0).stderr;
+
+    let (root, child) = (scene.last_request("root"), scene.last_request("child"));
+    assert!(root.heard("on the main branch") && root.heard("be brief") && root.heard("never"));
+    assert!(child.heard("once more") && child.results()[0].text.ends_with("seen"));
+    assert_eq!((scene.request_count("root"), scene.request_count("child")), (10, 3));
+    assert_mentions(&stderr, &["sent it back 8 times"]);
+    assert!(scene.project.exists("ended"));
+}
+
+#[test]
+fn a_hook_can_refuse_a_prompt_once_it_is_trusted() {
+    let scene = Scene::new(|_| Response::text("done"));
+    let settings = json!({ "hooks": { "UserPromptSubmit": hook("", "echo no >&2; exit 2") } });
+    scene.project.write(".claude/settings.json", settings.to_string());
+    let run = || scene.musher(&["run", "--mode", "yolo", "root"]);
+    assert_mentions(&run().expect_code(0).stderr, &["ignored: hooks"]);
+    trusting(&scene, &settings);
+    assert_mentions(&run().expect_code(2).stderr, &["a hook refused the prompt: no"]);
+    assert_eq!(scene.request_count("root"), 1);
+}
+
+#[test]
+fn rules_on_agents_hold_for_each_task_of_a_batch() {
+    let scene = Scene::new(|request| match step(request) {
+        ("root", 0) => delegate(json!({ "agent": "explore", "tasks": [{ "goal": "denied" }] })),
+        ("root", 1) => delegate(json!({ "agent": "plan", "goal": "asked" })),
+        ("root", 2) => delegate(json!({ "goal": "free" })),
+        _ => Response::text("done"),
+    });
+    let rules = json!({ "deny": ["Agent(Explore)"], "ask": ["Task(Plan)"] });
+    scene.project.write(".claude/settings.json", json!({ "permissions": rules }).to_string());
+    assert_eq!(each(&scene.run(0)["denied"], "tool"), json!(["delegate_task", "delegate_task"]));
+    assert_eq!(["denied", "asked", "free"].map(|goal| scene.request_count(goal)), [0, 0, 1]);
 }

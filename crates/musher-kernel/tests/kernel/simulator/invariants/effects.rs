@@ -31,6 +31,7 @@ impl Ledger {
                 self.check_rights(id, rights, &[]);
                 self.set_cleared(id, call, false);
             }
+            Work::BeforeStop(stopping) => self.check_rights(id, &stopping.rights, &[]),
             Work::Tool(request) => self.check_tool(request),
             Work::Isolate(rights, worktree) => self.check_isolate(id, rights, worktree.as_ref()),
             Work::CleanUp(worktree, _) => {

@@ -87,6 +87,9 @@ impl Ledger {
                 task.has_valid_output = checked.is_ok();
                 tally.note("output checked");
             }
+            Check::Hooks { passed } => {
+                tally.note(if *passed { "stop hooks passed" } else { "sent back by a hook" });
+            }
             Check::Verify(run) => {
                 task.is_verified = run.exit_code == Some(0);
                 tally.note(if task.is_verified { "verify passed" } else { "verify failed" });
