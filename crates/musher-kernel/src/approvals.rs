@@ -62,6 +62,18 @@ impl Kernel {
         Ok(settled.len())
     }
 
+    /// Denies an approval, and steers its agent with the person's `reason`.
+    pub fn deny_because(&mut self, request: RequestId, reason: &str) -> Result<usize, Refusal> {
+        if let Some(OpenRequest { agent, kind: Need::Approval { approval, .. }, .. }) =
+            self.state.requests.get(&request)
+            && !reason.trim().is_empty()
+        {
+            let text = format!("I denied your {} request: {}", approval.tool, reason.trim());
+            self.steer(*agent, text, false, None)?;
+        }
+        self.approve(request, Choice::Deny)
+    }
+
     /// Takes the person's answer back to the call whose server asked.
     pub(crate) fn answer_server(&mut self, request: RequestId, text: &str) {
         if let Some((id, Purpose::Call(index), _)) = self.close_approval(request, None) {

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 pub use musher_protocol::api::Submitted;
 use musher_protocol::{
-    AgentId, Backend, Content, Mode, Permissions, Record, Rights, Source, Status, Terms, Timing,
-    limits::MAX_PROMPT_BYTES,
+    AgentId, Backend, Content, Mode, Permissions, PersonsCommand, Record, Rights, Source, Status,
+    Terms, Timing, limits::MAX_PROMPT_BYTES,
 };
 
 use crate::{Kernel, Refusal, kernel::Power, state::Phase, steering::Author};
@@ -62,7 +62,7 @@ impl Kernel {
         self.rights_of(AgentId::ROOT)
     }
 
-    fn begin_on(&mut self, prompt: Content) -> Submitted {
+    pub(crate) fn begin_on(&mut self, prompt: Content) -> Submitted {
         self.begin_prompt();
         self.tell(AgentId::ROOT, Source::Task, prompt, Vec::new());
         Submitted::Streaming
@@ -141,6 +141,16 @@ impl Kernel {
             self.record(AgentId::ROOT, Record::Configured { backend, mode, terms: terms.into() });
             self.wake_all();
         }
+        if mode != Mode::ReadOnly {
+            self.end_planning();
+        }
+        Ok(())
+    }
+
+    /// Tells the root of a command that the person ran.
+    pub fn tell_of_command(&mut self, command: PersonsCommand) -> Result<(), Refusal> {
+        self.check_power()?;
+        self.record(AgentId::ROOT, Record::PersonRan(command));
         Ok(())
     }
 

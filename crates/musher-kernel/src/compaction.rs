@@ -45,6 +45,9 @@ impl Kernel {
 
     pub(crate) fn take_compaction(&mut self, id: AgentId, mut compaction: Compaction) {
         compaction.unseen = self.state.agent(id).inbox.unseen_before(compaction.kept_from);
+        if id.is_root() {
+            self.carry_plan(&mut compaction.summary, compaction.kept_from);
+        }
         if let Some(duties) = self.duties(id) {
             compaction.summary += &format!("\n\nAs the runtime has it:\n{duties}");
         }

@@ -28,6 +28,8 @@ pub enum Refusal {
     NoWorktree,
     /// This other agent is working in the sub-agent's worktree.
     WorktreeInUse(AgentId),
+    /// The root is not planning.
+    NotPlanning,
     /// The session is being suspended.
     Suspended,
 }
@@ -63,6 +65,7 @@ impl fmt::Display for Refusal {
             Self::WorktreeInUse(guest) => {
                 write!(f, "{guest} is working in the agent's worktree; wait for it, or stop it")
             }
+            Self::NotPlanning => f.write_str("the session is not planning"),
             Self::Suspended => f.write_str("the session is being suspended; resume it first"),
         }
     }

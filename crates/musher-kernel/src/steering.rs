@@ -81,6 +81,19 @@ impl Kernel {
         self.post_steer(id, text.into(), timing_of(now), Author::Ancestor)
     }
 
+    /// Takes back a steer or a queued prompt of the person's. Tells whether it could: an urgent
+    /// steer has cut work short already.
+    pub fn withdraw_steer(&mut self, id: AgentId, steer_id: &str) -> Result<bool, Refusal> {
+        self.check_power()?;
+        let agent = self.state.agents.get(&id).ok_or(Refusal::UnknownAgent)?;
+        let steer = agent.inbox.steers.values().find(|steer| {
+            steer.id == steer_id
+                && steer.timing != Timing::Now
+                && (steer.is_from_person || id.is_root())
+        });
+        Ok(steer.cloned().map(|steer| self.record(id, Record::SteerWithdrawn(steer))).is_some())
+    }
+
     fn check_steer(&self, id: AgentId, text: &str) -> Result<(), Refusal> {
         Refusal::check_text(text, MAX_STEER_BYTES)?;
         match self.state.agents.get(&id) {

@@ -30,7 +30,12 @@ impl Event {
 #[expect(clippy::too_many_lines, reason = "one table, with a row for each record")]
 fn body(agent: AgentId, at: Millis, record: Record) -> EventBody {
     let subagent_id = agent.as_subagent();
-    let receipt = |steer: Steer| Receipt { steer_id: steer.id, subagent_id, text: steer.text };
+    let receipt = |steer: Steer| Receipt {
+        steer_id: steer.id,
+        subagent_id,
+        text: steer.text,
+        is_from_ancestor: !steer.is_from_person && !agent.is_root(),
+    };
     let update = |kind, text| EventBody::update(subagent_id, kind, text);
     match record {
         Record::Profiled(profile) => EventBody::ProfileStored {
@@ -51,6 +56,9 @@ fn body(agent: AgentId, at: Millis, record: Record) -> EventBody {
         }
         Record::Moved(cwd) => EventBody::SessionMoved { cwd },
         Record::Paused(paused) => EventBody::DelegationPaused { paused },
+        Record::Planning(mode_before) => EventBody::SessionPlanning { mode_before },
+        Record::PlanApproved(_) => EventBody::PlanApproved {},
+        Record::PersonRan(command) => EventBody::ShellComplete(command),
         Record::Suspended => EventBody::SessionSuspended {},
         Record::Reopened => EventBody::SessionReopened {},
         Record::Fault(message) | Record::Stranded(message) => {
@@ -170,6 +178,7 @@ fn body(agent: AgentId, at: Millis, record: Record) -> EventBody {
         Record::SteerAccepted(steer) => EventBody::SteerQueued(receipt(steer)),
         Record::SteerDelivered(steer) => EventBody::SteerDelivered(receipt(steer)),
         Record::SteerMissed(steer) => EventBody::SteerMissed(receipt(steer)),
+        Record::SteerWithdrawn(steer) => EventBody::SteerWithdrawn(receipt(steer)),
         Record::Asked { request, question, .. } if agent.is_root() => {
             EventBody::QuestionRequest { request_id: request, text: question, tool: None }
         }

@@ -11,8 +11,9 @@ use serde_json::Value;
 use serde_with::skip_serializing_none;
 
 use crate::{
-    AgentId, AgentResult, CallView, Choice, CommandRun, Cost, Denial, Details, Mode, RequestId,
-    Role, Seq, SessionId, Snapshot, Source, Spend, Status, TodoItem, Tokens, Usage, Worktree,
+    AgentId, AgentResult, CallView, Choice, CommandRun, Cost, Denial, Details, Mode,
+    PersonsCommand, RequestId, Role, Seq, SessionId, Snapshot, Source, Spend, Status, TodoItem,
+    Tokens, Usage, Worktree,
 };
 
 /// Something that happened in a session.
@@ -76,6 +77,18 @@ pub enum EventBody {
     /// New children are held in the queue, or no longer.
     #[serde(rename = "delegation.paused")]
     DelegationPaused { paused: bool },
+    /// The root is to plan, in a session that had `mode_before`; or (null) no longer.
+    #[serde(rename = "session.planning")]
+    SessionPlanning {
+        #[serialize_always]
+        mode_before: Option<Mode>,
+    },
+    /// The latest prompt is a plan that the person approved.
+    #[serde(rename = "plan.approved")]
+    PlanApproved {},
+    /// The person ran a command. The root hears of it before its next request.
+    #[serde(rename = "shell.complete")]
+    ShellComplete(PersonsCommand),
 
     /// The root began on a prompt.
     #[serde(rename = "message.start")]
@@ -198,6 +211,9 @@ pub enum EventBody {
     /// The agent ended first.
     #[serde(rename = "steer.missed")]
     SteerMissed(Receipt),
+    /// The person took it back first.
+    #[serde(rename = "steer.withdrawn")]
+    SteerWithdrawn(Receipt),
 
     /// An agent needs the person's approval. `agent` is the name of its definition.
     #[serde(rename = "approval.request")]
@@ -334,4 +350,7 @@ pub struct Receipt {
     pub subagent_id: Option<AgentId>,
     /// Its text.
     pub text: String,
+    /// Whether an ancestor of the agent wrote it, rather than the person.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_from_ancestor: bool,
 }

@@ -29,6 +29,8 @@ pub const MAX_STEER_BYTES: usize = 256 << 10;
 pub const MAX_PROMPT_BYTES: usize = 8 << 20;
 /// Bytes in a project's memory. Every request of every agent pays for them.
 pub const MAX_MEMORY_BYTES: usize = 8 << 10;
+/// Bytes in an approved plan, which no compaction shortens.
+pub const MAX_PLAN_BYTES: usize = 48 << 10;
 /// Bytes read of the credentials file: room for a thousand long tokens.
 pub const MAX_CREDENTIALS_BYTES: usize = 8 << 20;
 /// Read-only calls that one agent runs at once.

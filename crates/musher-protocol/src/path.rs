@@ -3,6 +3,7 @@
 
 use std::{
     io,
+    ops::RangeInclusive,
     path::{Component, Path, PathBuf},
 };
 
@@ -32,6 +33,14 @@ pub fn step(path: &mut PathBuf, component: Component<'_>) {
 pub fn folders_upward(cwd: &Path) -> Vec<&Path> {
     let root = cwd.ancestors().position(|folder| folder.join(".git").exists());
     cwd.ancestors().take(root.unwrap_or(0) + 1).collect()
+}
+
+/// The path and the lines that `a.py#L1-9`, `a.py#L1-L9` or `a.py#L5` names.
+pub fn with_lines(name: &str) -> Option<(&str, RangeInclusive<usize>)> {
+    let (path, lines) = name.rsplit_once('#')?;
+    let number = |text: &str| text.strip_prefix(['L', 'l']).unwrap_or(text).parse().ok();
+    let (first, last) = lines.split_once('-').unwrap_or((lines, lines));
+    Some((path, number(first)?..=number(last)?))
 }
 
 /// Whether `error` says that there is no such file.

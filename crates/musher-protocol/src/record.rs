@@ -45,6 +45,10 @@ pub enum Record {
     Moved(PathBuf),
     /// New children are held in the queue, or no longer.
     Paused(bool),
+    /// The root is to plan, in a session that had this mode before; or (`None`) no longer.
+    Planning(Option<Mode>),
+    /// The latest prompt is this plan, which the person approved. A compaction keeps it whole.
+    PlanApproved(String),
     /// The process let go of the session with work unfinished.
     Suspended,
     /// A process took up unfinished work. Whatever was running before is gone.
@@ -152,12 +156,16 @@ pub enum Record {
     Warned { allowance: Allowance, text: String },
     /// As `Notified`, with the agent's surroundings as they are now.
     Surveyed(String),
+    /// As `Notified`, with a command that the person ran and what it printed.
+    PersonRan(PersonsCommand),
     /// A steer was posted to the inbox.
     SteerAccepted(Steer),
     /// The `Heard` record before this one delivered it.
     SteerDelivered(Steer),
     /// The agent ended without hearing it.
     SteerMissed(Steer),
+    /// The person took it back before the agent had heard it.
+    SteerWithdrawn(Steer),
 
     /// The call at `index` asked the parent, or from the root the person, a question.
     Asked { request: RequestId, index: usize, question: String },
@@ -268,6 +276,17 @@ pub enum Source {
     Reminder,
     /// The runtime tells of a change to the agent's files, such as the person's merge.
     Notice,
+}
+
+/// A shell command that the person ran themselves.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct PersonsCommand {
+    /// As they typed it.
+    pub command: String,
+    /// Both of its streams, and how it ended unless it succeeded.
+    pub output: String,
+    /// Whether it did not exit with 0.
+    pub has_failed: bool,
 }
 
 /// Text for an agent that is still working.

@@ -24,6 +24,13 @@ pub struct ToolSpec {
     pub changes: bool,
 }
 
+impl ToolSpec {
+    /// About what it adds to a request.
+    pub fn bytes(&self) -> usize {
+        self.name.len() + self.description.len() + self.parameters.to_string().len()
+    }
+}
+
 /// One thing for the tools to do on an agent's behalf.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ToolRequest {

@@ -122,6 +122,7 @@ impl Driver {
                 .feed
                 .stream(AgentId::ROOT, EventBody::Error { subagent_id: None, message });
         }
+        self.closing.cancel();
         self.operations.stop_all().await;
         self.services.programs.close().await;
         self.finish_chores().await;

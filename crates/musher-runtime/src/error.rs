@@ -72,9 +72,11 @@ impl From<Error> for Failure {
                 Refusal::Busy | Refusal::WorktreeInUse(_) => Reason::Busy,
                 Refusal::Suspended => Reason::SessionClosed,
                 Refusal::TooLong { .. } => Reason::TextTooLong,
-                Refusal::UnknownAgent | Refusal::Idle | Refusal::Ended(_) | Refusal::NoWorktree => {
-                    Reason::InvalidParams
-                }
+                Refusal::UnknownAgent
+                | Refusal::Idle
+                | Refusal::Ended(_)
+                | Refusal::NoWorktree
+                | Refusal::NotPlanning => Reason::InvalidParams,
             },
             Error::Store(StoreError::NotFound(_)) => Reason::SessionNotFound,
             Error::Store(StoreError::InUse { .. }) => Reason::SessionInUse,

@@ -33,12 +33,7 @@ pub(crate) fn finders(definition: &Definition, offers: &McpOffers) -> Vec<ToolSp
 pub(crate) fn equip(profile: &mut Profile, definition: &Definition, offers: &McpOffers) {
     let (mut listed, finders) = (allowed(definition, offers), finders(definition, offers));
     let can_find = !finders.is_empty();
-    let bytes = |tools: &[ToolSpec]| -> usize {
-        tools
-            .iter()
-            .map(|it| it.name.len() + it.description.len() + it.parameters.to_string().len())
-            .sum()
-    };
+    let bytes = |tools: &[ToolSpec]| -> usize { tools.iter().map(ToolSpec::bytes).sum() };
     let mut smallest_first = Vec::from_iter(&mut listed);
     smallest_first.sort_by_cached_key(|tools| bytes(tools));
     let mut used = (0, 0);

@@ -157,6 +157,7 @@ impl Runtime {
         let names = kernel.subagents().into_iter().map(|child| child.agent);
         services.add_servers_of(&agents, names.chain([kernel.overview().agent]).collect());
         kernel.at(wall_clock()).reopen_stopping(change, reopening.stopped);
+        kernel.limit_planning(services.catalog.settings.mode);
         if goes_on {
             let tell = services.survey_again().await;
             tell(&mut kernel);

@@ -9,6 +9,8 @@ pub struct Prompt {
     pub text: String,
     /// Files to attach, absolute or relative to the session's directory.
     pub files: Vec<String>,
+    /// Files that `text` mentions. Unless all can be attached unasked, a warning takes their place.
+    pub mentioned: Vec<String>,
     /// Pages to attach.
     pub urls: Vec<String>,
     /// What the person has pasted in, which needs no loading.
@@ -29,7 +31,8 @@ impl Prompt {
     }
 
     pub(crate) fn is_only_text(&self) -> bool {
-        self.files.is_empty() && self.urls.is_empty() && self.pasted.is_empty()
+        [&self.files, &self.mentioned, &self.urls].iter().all(|names| names.is_empty())
+            && self.pasted.is_empty()
     }
 }
 

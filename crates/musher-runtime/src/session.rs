@@ -217,6 +217,12 @@ impl Session {
         self.command(move |kernel| kernel.approve(request, choice)).await
     }
 
+    /// Denies an approval, and tells its agent why.
+    pub async fn deny(&self, request: RequestId, reason: String) -> Result<usize, Error> {
+        let reason = self.services.masked(reason);
+        self.command(move |kernel| kernel.deny_because(request, &reason)).await
+    }
+
     /// Answers the root's question, or an MCP server's. Tells whether it was open.
     pub async fn answer(&self, request: RequestId, text: String) -> Result<bool, Error> {
         let text = self.services.masked(text);

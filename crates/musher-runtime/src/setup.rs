@@ -131,9 +131,16 @@ impl Services {
         prompt: &Prompt,
     ) -> Result<Vec<Attachment>, String> {
         let never = CancellationToken::new();
-        let Prompt { files, urls, pasted, is_from_model, .. } = prompt;
+        let Prompt { files, mentioned, urls, pasted, is_from_model, .. } = prompt;
         let by = if *is_from_model { Attacher::Agent(AgentId::ROOT) } else { Attacher::Person };
-        let loaded = self.workspace.attach(rights, by, files, urls, &never).await?;
+        let mut loaded = self.workspace.attach(rights, by, files, urls, &never).await?;
+        if !mentioned.is_empty() {
+            // A script may pass on somebody else's text, so a mention approves nothing.
+            let by = Attacher::Agent(AgentId::ROOT);
+            let found = self.workspace.attach(rights, by, mentioned, &[], &never).await;
+            let skipped = |cause| self.warn(format!("no mentioned file is attached. {cause}"));
+            loaded.extend(found.map_err(skipped).unwrap_or_default());
+        }
         Ok([pasted.clone(), loaded].concat())
     }
 

@@ -18,7 +18,7 @@ mod text;
 pub mod theme;
 mod view;
 
-pub use app::{App, Call, Effect, Notice, Offer, Provider, SignIn, Start};
+pub use app::{App, Call, Effect, Notice, Offer, Provider, SignIn, Start, mentions};
 pub use inline::{Inline, Reply};
 pub use input::{Decoder, Input, Key, Mouse};
 pub use screen::{ENTER, LEAVE, Screen};

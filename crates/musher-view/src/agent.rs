@@ -266,7 +266,9 @@ impl Agent {
                 todo.iter().for_each(|items| self.todo.clone_from(items));
             }
             EventBody::SteerQueued(steer) => self.queued_steers.push(steer.clone()),
-            EventBody::SteerDelivered(steer) | EventBody::SteerMissed(steer) => {
+            EventBody::SteerDelivered(steer)
+            | EventBody::SteerMissed(steer)
+            | EventBody::SteerWithdrawn(steer) => {
                 self.queued_steers.retain(|queued| queued.steer_id != steer.steer_id);
                 if matches!(event, EventBody::SteerMissed(_)) {
                     self.missed_steers.push(steer.text.clone());

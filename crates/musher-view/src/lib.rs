@@ -8,6 +8,7 @@
 mod agent;
 mod diff;
 mod outline;
+mod planning;
 mod request;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ mod view;
 pub use agent::{Agent, OpenCall, Step, Task, is_wait};
 pub use diff::{changed_files, parse_diff};
 pub use outline::outline;
+pub use planning::Planning;
 pub use request::{Need, Request};
 pub use timeline::{Phase, Stretch, Timeline};
 pub use transcript::{Body, Call, Item, Mark, Outcome, Tone, Transcript};

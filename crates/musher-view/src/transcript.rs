@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use musher_protocol::{
-    AgentId, AgentResult, CallView, EventBody, FileDiff, Role, Seq, Snapshot, Source, Status,
-    UpdateKind,
+    AgentId, AgentResult, CallView, EventBody, FileDiff, PersonsCommand, Role, Seq, Snapshot,
+    Source, Status, UpdateKind,
 };
 
 use crate::diff::changed_files;
@@ -58,6 +58,8 @@ pub enum Body {
     Reply { reasoning: String, text: String },
     /// A tool call.
     Call(Call),
+    /// A command that the person ran.
+    Command(PersonsCommand),
     /// A task given to a child, with its result once there is one.
     Child { id: AgentId, name: String, goal: String, status: Status, summary: String },
     /// A remark by Musher.
@@ -131,6 +133,7 @@ impl Body {
             | Self::MissedSteer(text)
             | Self::Note(_, text)
             | Self::Mark(Mark::Unmerged(text)) => vec![text],
+            Self::Command(run) => vec![&run.command, &run.output],
             Self::Mark(_) => Vec::new(),
             Self::Reply { reasoning, text } => vec![reasoning, text],
             Self::Child { name, goal, summary, .. } => vec![name, goal, summary],
@@ -191,6 +194,7 @@ impl Transcript {
             EventBody::ToolStart { .. }
             | EventBody::ToolWaiting { .. }
             | EventBody::ToolComplete { .. } => return self.apply_to_calls(event, now),
+            EventBody::ShellComplete(run) => Body::Command(run.clone()),
             EventBody::SteerMissed(steer) => Body::MissedSteer(steer.text.clone()),
             EventBody::StatusUpdate { kind, text, .. } => return self.update(*kind, text, now),
             EventBody::Error { message, .. } => Body::Note(Tone::Error, message.clone()),

@@ -8,12 +8,13 @@ use std::{
 };
 
 use musher_protocol::{
-    AgentId, Choice, Event, EventBody, Mode, RequestId, Seq, Snapshot, Spend, Status,
+    AgentId, AnswerStatus, Choice, Event, EventBody, Mode, RequestId, Seq, Snapshot, Spend, Status,
 };
 
 use crate::{
     agent::{Agent, Step},
     outline::outline,
+    planning::Planning,
     request::{Need, Request},
     transcript::{Body, Mark, Moment, Tone},
     units,
@@ -42,6 +43,8 @@ pub struct View {
     pub mode: Mode,
     /// Whether new children are held in the queue.
     pub is_paused: bool,
+    /// Set while the root plans.
+    pub planning: Option<Planning>,
     /// Open approvals and questions, oldest first.
     pub requests: Vec<Request>,
     /// The whole session's, with whatever was undone.
@@ -268,7 +271,17 @@ impl View {
             EventBody::SessionMoved { cwd } => self.cwd.clone_from(cwd),
             EventBody::SessionSuspended {} => self.suspend(),
             EventBody::SessionReopened {} => self.set_suspended(false),
+            EventBody::SessionPlanning { mode_before } => {
+                let known = self.planning.take().unwrap_or_default();
+                self.planning = mode_before.map(|mode_before| Planning { mode_before, ..known });
+            }
+            EventBody::MessageComplete { text, status: AnswerStatus::Complete, .. } => {
+                let planning = self.planning.iter_mut();
+                planning.for_each(|it| it.answers.push((self.now.seq, text.clone())));
+            }
             EventBody::SessionUndone { prompt_seq } => {
+                let planning = self.planning.iter_mut();
+                planning.for_each(|it| it.answers.retain(|(seq, _)| seq < prompt_seq));
                 let undone = self.remove(|agent| agent.first_seq >= *prompt_seq);
                 self.undone.extend(undone.into_iter().filter(|_| self.keep == Keep::Everything));
             }

@@ -3,12 +3,13 @@
 use std::{
     fs,
     io::{self, Read},
+    ops::RangeInclusive,
     path::Path,
     sync::Arc,
 };
 
 use musher_host::open;
-use musher_protocol::{AgentId, Attachment, MediaFormat, Mode, Rights, text::headline};
+use musher_protocol::{AgentId, Attachment, MediaFormat, Mode, Rights, path, text::headline};
 use reqwest::Url;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -29,6 +30,9 @@ const MAX_ATTACHMENTS: usize = 100;
 const MAX_TEXT_BYTES: usize = 4 << 20;
 /// Bytes of media in all of them.
 const MAX_TOTAL_MEDIA_BYTES: usize = 32 << 20;
+
+/// Entries of a directory that are listed.
+const MAX_LISTED_ENTRIES: usize = 1000;
 
 const READ_IT_INSTEAD: &str = "attach less, and name the rest in the task for the agent to read";
 
@@ -92,7 +96,7 @@ impl Workspace {
             Attacher::Agent(agent) => {
                 // Otherwise an agent could get round a hook by having a child sent the file.
                 let (tool, arguments) = match source {
-                    Source::File => ("read", json!({"path": name})),
+                    Source::File => ("read", json!({"path": split_lines(rights, name).0})),
                     Source::Url => ("fetch", json!({"url": name})),
                 };
                 let arguments = arguments.to_string();
@@ -103,7 +107,8 @@ impl Workspace {
         let signals = Signals { cancel: cancel.clone(), ..Signals::default() };
         let (shared, rights) = (Arc::clone(&self.shared), rights.clone());
         let call = Call { shared, agent, serial: 0, rights, signals };
-        call.look(Effort::Known, call.files_named_in(name)).await;
+        let (file, _) = split_lines(&call.rights, name);
+        call.look(Effort::Known, call.files_named_in(file)).await;
         let mut attachment = match source {
             Source::File => load_file(Call { rights: rights_to_name, ..call }, name.into()).await,
             Source::Url => load_url(&call, name, &rights_to_name).await,
@@ -158,23 +163,74 @@ fn explain(name: &str, by: Attacher, halt: Halt) -> String {
     }
 }
 
+/// The file that `name` stands for, and the lines of it that a `#L1-9` at its end asks for.
+fn split_lines<'a>(rights: &Rights, name: &'a str) -> (&'a str, Option<RangeInclusive<usize>>) {
+    match path::with_lines(name) {
+        Some((file, lines)) if !rights.workspace.join(name).exists() => (file, Some(lines)),
+        _ => (name, None),
+    }
+}
+
 async fn load_file(call: Call, name: String) -> ToolResult<Attachment> {
     Watch::run(call, move |call, watch| {
-        target::parse_path(&name).map_err(|_| refusal(&name, "it is not a path"))?;
-        let path = target::readable(call, "read", &name)?;
-        read_file(watch, &path, name)
-            .map_err(|error| target::failure(call, "attach", &path, &error))
+        let (file, lines) = split_lines(&call.rights, &name);
+        target::parse_path(file).map_err(|_| refusal(&name, "it is not a path"))?;
+        let path = target::readable(call, "read", file)?;
+        let loaded = read_file(call, watch, &path, name).and_then(|whole| match lines {
+            Some(lines) => excerpt(call, &path, whole, lines),
+            None => Ok(whole),
+        });
+        loaded.map_err(|error| target::failure(call, "attach", &path, &error))
     })
     .await
 }
 
-fn read_file(watch: &Watch, path: &Path, name: String) -> io::Result<Attachment> {
+fn read_file(call: &Call, watch: &Watch, path: &Path, name: String) -> io::Result<Attachment> {
     let kind = fs::symlink_metadata(path)?.file_type();
-    if kind.is_dir() {
-        return Err(io::Error::other("it is a directory; attach the files in it"));
+    match kind.is_dir() {
+        true if name.ends_with('/') => Ok(Attachment::Text { name, text: listing(call, path)? }),
+        true => Err(io::Error::other(
+            "it is a directory; attach the files in it, or end its name with `/` to list them",
+        )),
+        false => {
+            open::require_regular(kind)?;
+            attachment(name, watch.reader(open::for_reading(path)?))
+        }
     }
-    open::require_regular(kind)?;
-    attachment(name, watch.reader(open::for_reading(path)?))
+}
+
+fn listing(call: &Call, directory: &Path) -> io::Result<String> {
+    let mut names = target::marked_names(call, directory)?;
+    let heading = format!("[A directory of {} entries.]", names.len());
+    if names.len() > MAX_LISTED_ENTRIES {
+        names.truncate(MAX_LISTED_ENTRIES);
+        names.push("[The rest is left out.]".into());
+    }
+    Ok([vec![heading], names].concat().join("\n"))
+}
+
+fn excerpt(
+    call: &Call,
+    path: &Path,
+    whole: Attachment,
+    lines: RangeInclusive<usize>,
+) -> io::Result<Attachment> {
+    let Attachment::Text { name, text } = whole else {
+        return Err(io::Error::other("only text has lines"));
+    };
+    let count = text.lines().count();
+    if lines.is_empty() || !(1..=count).contains(lines.start()) {
+        return Err(io::Error::other(format!("name a range within its {count} lines")));
+    }
+    let after = |lines| text.split_inclusive('\n').take(lines).map(str::len).sum::<usize>();
+    let mut part = after(lines.start() - 1)..after(*lines.end());
+    // A secret of several lines is masked only where it is whole.
+    for secret in call.shared.secrets.of_file(path, &text).places(&text) {
+        if secret.start < part.end && part.start < secret.end {
+            part = part.start.min(secret.start)..part.end.max(secret.end);
+        }
+    }
+    Ok(Attachment::Text { name, text: text[part].into() })
 }
 
 /// The content of `file` as text or media, whichever its first bytes say that it is.

@@ -75,6 +75,14 @@ pub(crate) fn entries(call: &Call, directory: &Path) -> io::Result<Vec<(String, 
     Ok(visible.take(MAX_SCANNED_ENTRIES).collect())
 }
 
+/// Their names in order, with `/` after each directory's.
+pub(crate) fn marked_names(call: &Call, directory: &Path) -> io::Result<Vec<String>> {
+    let marked = |(name, kind): (String, FileType)| if kind.is_dir() { name + "/" } else { name };
+    let mut names = Vec::from_iter(entries(call, directory)?.into_iter().map(marked));
+    names.sort_unstable();
+    Ok(names)
+}
+
 /// Tells the model why it could not `verb` the resolved `path`.
 pub(crate) fn failure(call: &Call, verb: &str, path: &Path, error: &io::Error) -> Halt {
     let names = Names::new(call);

@@ -9,6 +9,7 @@ mod exit;
 mod export;
 mod interface;
 mod log;
+mod mentions;
 mod observing;
 mod output;
 mod progress;

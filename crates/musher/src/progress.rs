@@ -163,6 +163,7 @@ impl Follower {
         match self.inline.take_keys(&keyboard.read()) {
             None => {}
             Some(Reply::Choice(choice)) => _ = session.approve(request, choice).await,
+            Some(Reply::Denial(reason)) => _ = session.deny(request, reason).await,
             Some(Reply::Answer(text)) => _ = session.answer(request, text).await,
         }
     }

@@ -10,7 +10,7 @@ use musher_protocol::{
 
 use super::{
     Agent, Answers, BeforePrompt, Call, Inbox, Need, OpenRequest, Outage, Phase, PromptTally,
-    Question, Stage, State, Task, Turn,
+    Question, Stage, State, Task, Turn, notices,
     urls::{note_found, note_urls},
 };
 
@@ -63,6 +63,9 @@ impl State {
                 self.has_moved = true;
             }
             Record::Paused(is_paused) => self.is_paused = *is_paused,
+            Record::Planning(mode_before) => self.set_planning(seq, *mode_before)?,
+            Record::PlanApproved(prompt) => _ = self.plans.insert(seq, prompt.clone()),
+            Record::PersonRan(run) => self.inbox(id)?.post_notice(seq, &notices::of_command(run)),
             Record::Reopened => self.reopen(at),
             Record::Suspended
             | Record::Restricted(_)
@@ -149,7 +152,9 @@ impl State {
                 self.inbox(id)?.post_notice(seq, &format!("Your surroundings are now:\n{text}"));
             }
             Record::SteerAccepted(steer) => self.accept_steer(seq, id, steer)?,
-            Record::SteerMissed(steer) => self.inbox(id)?.steers.retain(|_, it| it.id != steer.id),
+            Record::SteerMissed(steer) | Record::SteerWithdrawn(steer) => {
+                self.inbox(id)?.steers.retain(|_, it| it.id != steer.id);
+            }
 
             Record::Asked { request, index, question } => {
                 self.call(id, *index)?;
@@ -324,12 +329,14 @@ impl State {
             seq,
             BeforePrompt { todo, directory, answer: mem::take(&mut self.root_answer) },
         );
+        self.repeat_planning(seq)?;
         self.start_root(at)
     }
 
     fn undo(&mut self, seq: Seq, prompt: Seq) -> Option<()> {
         let BeforePrompt { todo, directory, answer } =
             self.prompts.split_off(&prompt).remove(&prompt)?;
+        self.plans.retain(|&approved, _| approved < prompt);
         let root = self.agents.get_mut(&AgentId::ROOT)?;
         root.inbox.undo(prompt);
         root.guided = root.guided.before(prompt);

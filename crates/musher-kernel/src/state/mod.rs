@@ -7,6 +7,7 @@ mod guided;
 mod inbox;
 mod loops;
 mod notes;
+mod notices;
 mod task;
 mod urls;
 mod wording;
@@ -40,6 +41,10 @@ pub(crate) struct State {
     pub(crate) is_paused: bool,
     /// The working directory is no longer the one that system prompts name.
     pub(crate) has_moved: bool,
+    /// Set while the root plans.
+    pub(crate) mode_before_planning: Option<Mode>,
+    /// The prompts that approved a plan, by record.
+    pub(crate) plans: BTreeMap<Seq, String>,
     /// The terms on which the root takes each prompt.
     pub(crate) root_terms: Terms,
     pub(crate) root_answer: String,
@@ -188,6 +193,8 @@ impl State {
             mode: Mode::ReadOnly,
             is_paused: false,
             has_moved: false,
+            mode_before_planning: None,
+            plans: BTreeMap::new(),
             root_terms: Terms::default(),
             root_answer: String::new(),
             stranded_by: None,

@@ -20,7 +20,8 @@ use super::{
 };
 use crate::{
     Activity, AgentId, AgentResult, Choice, CommandView, Event, McpServerView, MessageView, Mode,
-    PromptView, RequestId, Seq, SessionId, SessionSummary, Snapshot, Status, Undo, UndoRequest,
+    PersonsCommand, PromptView, RequestId, Seq, SessionId, SessionSummary, Snapshot, Status, Undo,
+    UndoRequest,
 };
 
 /// What a method needs of its caller.
@@ -125,6 +126,22 @@ methods! {
         models: Vec<String>,
     };
 
+    /// What the root's next request holds, in tokens. The parts are estimates.
+    Owner "session.context" SessionContext {} -> ContextUse {
+        /// The system prompt, with the instruction files.
+        system: u64,
+        /// The tools' descriptions.
+        tools: u64,
+        /// Prompts, attachments, notices and any summary.
+        prompts: u64,
+        replies: u64,
+        tool_results: u64,
+        /// The whole, going by the server's latest count; null before a reply or after a compaction.
+        counted: Option<u64>,
+        /// Null if it is not known.
+        context_window: Option<u64>,
+    };
+
     /// The stored history of the root or of a sub-agent.
     Owner "session.history" SessionHistory {
         /// One that is unknown or withheld has no messages.
@@ -202,6 +219,28 @@ methods! {
         queue: Option<bool>,
     } -> Submission { status: Submitted };
 
+    /// Makes the session read-only, and has the root answer prompts with a plan. Any other mode
+    /// ends that.
+    Owner "plan.begin" PlanBegin {} -> ModeInForce { mode: Mode };
+
+    /// Ends the planning of an idle root, and has it carry out a plan.
+    Owner "plan.approve" PlanApprove {
+        /// The plan, as the person wants it.
+        text: String,
+        /// The mode from before `plan.begin` if unset.
+        mode: Option<Mode>,
+    } -> ModeInForce;
+
+    /// Ends the planning, and goes back to the mode from before it.
+    Owner "plan.cancel" PlanCancel {} -> ModeInForce;
+
+    /// Runs the person's own command, outside the sandbox and the rules, and answers once it has
+    /// ended. The root hears of it before its next request.
+    Owner "shell.run" ShellRun { command: String } -> PersonsCommand;
+
+    /// Stops what `shell.run` is running.
+    Owner "shell.stop" ShellStop {} -> ShellStopped {};
+
     /// The Markdown commands, as their files are now, and the prompts of the root's MCP servers.
     Owner "command.list" CommandList {} -> Commands {
         /// By name.
@@ -233,6 +272,17 @@ methods! {
         /// Drop the request in flight, and send a running command to the background.
         now: Option<bool>,
     } -> SteerQueued { steer_id: String };
+
+    /// Takes back a steer or a queued prompt that the person sent without `now`.
+    Owner "steer.withdraw" SteerWithdraw {
+        /// The root if unset.
+        subagent_id: Option<Named<AgentId>>,
+        /// As in its `steer.queued` event.
+        steer_id: String,
+    } -> Withdrawal {
+        /// False if the agent has heard it, or has ended.
+        withdrawn: bool,
+    };
 
     /// Stops the root or a sub-agent with its descendants, and answers once it has ended.
     Owner "agent.stop" AgentStop {
@@ -326,8 +376,12 @@ methods! {
     };
 
     /// Answers an `approval.request`. Of several clients' answers, the first counts.
-    Owner "approval.respond" ApprovalRespond { request_id: Named<RequestId>, choice: Choice }
-    -> Settled {
+    Owner "approval.respond" ApprovalRespond {
+        request_id: Named<RequestId>,
+        choice: Choice,
+        /// With `deny`: why, or what to do instead. The agent gets it as a steer.
+        reason: Option<String>,
+    } -> Settled {
         /// How many open approvals the answer settled.
         resolved: usize,
     };

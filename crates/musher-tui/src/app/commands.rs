@@ -3,22 +3,20 @@
 use musher_protocol::{
     AgentId, CommandView, Mode, Seq, UndoRequest,
     api::{
-        CommandExpand, DelegationPause, McpList, SessionCompact, SessionDiff, SessionList,
-        SessionPrompts, SubagentDiff,
+        CommandExpand, DelegationPause, McpList, SessionCompact, SessionContext, SessionDiff,
+        SessionList, SessionPrompts, SubagentDiff,
     },
     text::nearest,
 };
 use musher_view::{Tone, units};
 
 use super::{
-    App, Call, Choosing, Effect, Focus, Link,
-    exchange::Draft,
-    saying::{Timing, mentions},
-    shadowing,
+    App, Call, Choosing, Effect, Focus, Link, exchange::Draft, saying::Timing, shadowing,
+    shell::STILL_RUNNING,
 };
 use crate::view::{Entry, Page, Pager, Picker};
 
-const PLAN_FIRST: &str = "Look into it and propose a plan. Change nothing until I accept it.";
+const INIT: &str = include_str!("init.md").trim_ascii_end();
 const MAX_LISTED_SESSIONS: usize = 1000;
 
 struct Command {
@@ -55,14 +53,20 @@ commands! {
         [] |app, name| match name { "" => app.choose_model(None), _ => app.set_model(name.into()) };
     "mode" "[MODE]" "Change what agents may do unasked"
         [] |app, name| match name { "" => app.choose_mode(), _ => app.set_mode(name.parse()?) };
-    "plan" "[TASK]" "Have a plan proposed in read-only mode" [] |app, task| app.plan(task);
+    "plan" "[TASK]" "Have a plan made, to edit and approve" [] |app, task| app.plan(task);
     "agents" "" "Show the tree of agents" [] |app, _| app.show_tree();
     "diff" "" "Show what this session or worktree has changed" [need_session] |app, _| app.diff();
     "undo" "" "Take conversation and files back to before a prompt"
         [need_session, need_rest] |app, _| app.undo();
     "sessions" "" "Go on with a stored session"
-        [need_own_process, need_rest] |app, _| app.sessions();
+        [need_own_process, need_rest] |app, _| app.choose_session("");
+    "resume" "[ID]" "Go on with a stored session, by its id or title"
+        [need_own_process, need_rest] |app, query| app.choose_session(query);
     "new" "" "Begin a new session" [need_own_process, need_rest] |app, _| app.renew();
+    "clear" "" "The same as /new" [need_own_process, need_rest] |app, _| app.renew();
+    "init" "[WISHES]" "Have an AGENTS.md written for this project"
+        [] |app, wishes| app.init(wishes);
+    "context" "" "Show what fills the root's context window" [] |app, _| app.show_context();
     "compact" "" "Replace the older history with a summary"
         [need_session, need_rest] |app, _| app.compact();
     "cost" "" "Show tokens and cost by model and by agent"
@@ -74,6 +78,7 @@ commands! {
     "pause" "" "Hold new sub-agents in the queue, or let them go" [] |app, _| app.toggle_pause();
     "login" "" "Sign in to a provider" [need_own_process, need_rest] |app, _| app.choose_provider();
     "quit" "" "Leave; unfinished work is suspended" [] |app, _| app.effects.push(Effect::Quit);
+    "exit" "" "The same as /quit" [] |app, _| app.effects.push(Effect::Quit);
 }
 
 impl App {
@@ -126,17 +131,6 @@ impl App {
         self.focus = Focus::Picker(Choosing::Mode, picker);
     }
 
-    fn plan(&mut self, task: &str) {
-        self.set_mode(Mode::ReadOnly);
-        if task.is_empty() {
-            self.tell(Tone::Quiet, "Ask for a plan. Nothing changes until you accept it.");
-        } else {
-            self.view(AgentId::ROOT);
-            let text = format!("{task}\n\n{PLAN_FIRST}");
-            self.say(AgentId::ROOT, text, mentions(task), Timing::NextTurn);
-        }
-    }
-
     fn diff(&mut self) {
         let agent = self.agent();
         self.show_diff(if agent.worktree.is_some() { agent.id } else { AgentId::ROOT });
@@ -167,6 +161,17 @@ impl App {
         self.call(Call::new(McpList {}));
     }
 
+    fn show_context(&mut self) {
+        self.page("Context", Page::Loading);
+        self.call(Call::new(SessionContext {}));
+    }
+
+    fn init(&mut self, wishes: &str) {
+        self.view(AgentId::ROOT);
+        let text = format!("{INIT}\n\n{wishes}").trim_end().into();
+        self.say(AgentId::ROOT, text, Vec::new(), Timing::AfterAnswer);
+    }
+
     fn undo(&mut self) {
         let about = "Choose the first prompt to take back. You see what changes before it does.";
         self.focus = Focus::Picker(Choosing::Prompt, Picker::new("Undo", about));
@@ -178,8 +183,11 @@ impl App {
         self.call(Call::new(params));
     }
 
-    fn sessions(&mut self) {
-        self.focus = Focus::Picker(Choosing::Session, Picker::new("Sessions", ""));
+    /// Offers the stored sessions that match `query`, or opens the one whose id starts with it.
+    pub fn choose_session(&mut self, query: &str) {
+        let mut picker = Picker::new("Sessions", "");
+        picker.paste(query);
+        self.focus = Focus::Picker(Choosing::Session, picker);
         let call = Call::new(SessionList { limit: Some(MAX_LISTED_SESSIONS) });
         self.effects.push(Effect::Call(call));
     }
@@ -220,6 +228,9 @@ impl App {
     }
 
     fn need_rest(&self) -> Result<(), String> {
+        if self.shell.is_some() {
+            return Err(STILL_RUNNING.into());
+        }
         let is_busy = self.is_working() || matches!(self.link, Link::Opening(_));
         let cause = "Agents are still working. Wait for them, or stop them with ctrl+x.";
         if is_busy { Err(cause.into()) } else { Ok(()) }
@@ -264,6 +275,7 @@ impl App {
                 let other = value.parse().ok().filter(|&id| self.session() != Some(id));
                 other.into_iter().for_each(|id| self.resume(id));
             }
+            Choosing::History => self.recall(&value),
             Choosing::Prompt => {
                 self.page("Undo", Page::Loading);
                 self.preview_undo(value.parse().ok());

@@ -1,6 +1,6 @@
 //! Lays the screen out: one column of rows, with the editor and the status line at its foot.
 
-use musher_protocol::Mode;
+use musher_protocol::{Mode, Status, text::headline};
 use musher_view::{Phase, Tone, units};
 
 use super::{App, Focus, Link};
@@ -12,6 +12,7 @@ use crate::{
 
 const MAX_MESSAGE_ROWS: usize = 8;
 const MAX_MENU_ROWS: usize = 8;
+const SHELL_LABEL: &str = "your own command: no sandbox, and the root sees its output";
 
 impl App {
     pub(crate) fn draw(&mut self, columns: usize, rows: usize, now_s: f64) -> Frame {
@@ -24,9 +25,16 @@ impl App {
             let waiting = units::counted(self.model.requests.len() as u64, "request");
             foot.push(vec![span(format!(" ? {waiting} waiting for an answer"), WARNING)].into());
         }
+        match self.focus {
+            Focus::Editor | Focus::Search(_) | Focus::Request => {
+                self.card.show(&self.model, !self.editor.is_empty(), now_s);
+            }
+            _ => self.card.hide(),
+        }
         let mut frame = match &mut self.focus {
             Focus::Editor | Focus::Search(_) | Focus::Request => self.draw_chat(columns, rows),
             Focus::Tree => self.tree.draw(&self.model, foot, columns, rows, now_s),
+            Focus::Plan => self.plan.draw(foot, columns, rows, now_s),
             Focus::Picker(_, picker) => picker.draw(foot, columns, rows),
             Focus::Pager(pager) => pager.draw(&self.model, foot, columns, rows),
             Focus::KeyEntry(entry) => entry.draw(foot, columns, rows),
@@ -38,8 +46,14 @@ impl App {
     fn draw_chat(&mut self, columns: usize, rows: usize) -> Frame {
         let mut foot = Frame::default();
         let is_answering = matches!(self.focus, Focus::Request);
-        let room = if is_answering { rows.saturating_sub(4) } else { rows / 3 };
-        foot.append(self.card.draw(&self.model, is_answering, columns, room));
+        let room = if is_answering { rows.saturating_sub(4) } else { rows / 2 };
+        foot.append(self.card.draw(
+            &self.model,
+            is_answering,
+            !self.editor.is_empty(),
+            columns,
+            room,
+        ));
         foot.extend(self.message_rows(columns));
         if !is_answering {
             foot.append(self.draw_editor(columns, rows));
@@ -55,12 +69,11 @@ impl App {
         let has_keys = matches!(self.focus, Focus::Editor);
         let mut panels =
             panels::progress(&self.model, agent, has_keys, columns, spare / 2, self.now_s);
-        if self.has_plan && agent.id.is_root() {
-            let action = format!("accepts this as the plan and switches to {}", self.working_mode);
-            panels.push(
-                [vec![span(" ", PLAIN)], hints(&[("ctrl+y", &action)], columns)].concat().into(),
-            );
+        if self.proposal().is_some() && agent.id.is_root() {
+            let keys = [("ctrl+p", "opens the plan, to edit and approve")];
+            panels.push([vec![span(" ", PLAIN)], hints(&keys, columns)].concat().into());
         }
+        panels.extend(self.command_row(columns));
         let height = spare.saturating_sub(panels.len() + 1);
         let query = if let Focus::Search(field) = &self.focus { field.text() } else { "" };
         let mut body = Vec::new();
@@ -80,6 +93,16 @@ impl App {
         frame.extend(panels);
         frame.append(foot);
         frame
+    }
+
+    fn command_row(&self, columns: usize) -> Option<Row> {
+        let running = self.shell.as_ref()?;
+        let glyph = span(format!(" {} ", units::glyph(Status::Running, self.now_s)), ACCENT);
+        let mut left =
+            vec![glyph, span(format!("! {}", headline(&running.command, columns)), PLAIN)];
+        let waiting = running.waiting.len();
+        left.extend((waiting > 0).then(|| span(format!("  then {waiting} more from you"), DIM)));
+        Some(spread(left, hints(&[("esc", "stop")], columns / 2), columns).into())
     }
 
     fn message_rows(&self, columns: usize) -> Vec<Row> {
@@ -108,7 +131,10 @@ impl App {
         }
         let label = (self.editor.attachments.iter())
             .map(|name| span(format!("[{}] ", name.rsplit('/').next().unwrap_or(name)), ACCENT));
-        frame.extend([rule(label.collect(), color, columns)]);
+        frame.extend([match self.is_writing_command() {
+            true => rule(vec![span(SHELL_LABEL, WARNING)], WARNING, columns),
+            false => rule(label.collect(), color, columns),
+        }]);
         let mark = span(" › ", BOLD.patch(if agent.id.is_root() { ACCENT } else { CHILD }));
         let (mut lines, cursor) = self.editor.field.rows(mark, PLAIN, columns, rows / 3);
         if self.editor.is_empty() {
@@ -117,10 +143,14 @@ impl App {
                 _ if self.is_gone() => "The session has closed; ctrl+d leaves".into(),
                 (true, _) => format!("Steer {name}: enter at its next turn, ctrl+s now"),
                 (false, false) => format!("Continue {name} with a further task"),
+                (false, true) if self.proposal().is_some() => "Say what to change".into(),
+                (false, true) if self.model.planning.is_some() => "Say what to plan".into(),
                 (false, true) if self.model.mode == Mode::ReadOnly => {
-                    "Ask, or have a plan made".into()
+                    "Ask, or have a plan made with /plan".into()
                 }
-                (false, true) => "Say what to do; / for commands, @ for files".into(),
+                (false, true) => {
+                    "Say what to do; / for commands, @ for files, ! for the shell".into()
+                }
             };
             lines[0].line.extend(clip(vec![span(invitation, DIM)], columns.saturating_sub(3)));
         }
@@ -150,6 +180,7 @@ impl App {
         }
         let cost = units::known_cost(&self.model.spend).unwrap_or_default();
         facts.extend((!cost.is_empty()).then(|| vec![span(cost, DIM)]));
+        facts.extend(self.model.planning.as_ref().map(|_| vec![span("planning", ACCENT)]));
         facts.extend(self.model.is_paused.then(|| vec![span("delegation paused", WARNING)]));
         let link =
             if self.is_gone() { Some("closed") } else { self.is_attached.then_some("attached") };

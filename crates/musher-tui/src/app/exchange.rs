@@ -71,7 +71,7 @@ pub enum Effect {
 pub struct Call {
     /// What to send.
     pub request: Request,
-    /// Words that follow an `@`. Those that name a file in the workspace belong in `files`.
+    /// Words that follow an `@`. Those that name something in the workspace belong in `files`.
     pub mentions: Vec<String>,
     /// Who hears the text that a Markdown command expands to.
     pub(super) addressee: AgentId,
@@ -100,6 +100,8 @@ pub enum Notice {
     Files(Vec<String>),
     /// A path is no file, and why.
     NoFile(String, String),
+    /// Why some of [`Call::mentions`] attach nothing.
+    Unattached(String),
     /// The Markdown commands, and what is wrong with their files.
     Commands(Vec<CommandView>, Vec<String>),
     /// What [`Grammar::load`] gave.

@@ -1,20 +1,20 @@
 //! What each key does, by what has the focus.
 
 use musher_protocol::{
-    AgentId, Choice, Mode, OnChanged, RequestId, UndoRequest,
+    AgentId, Choice, Mode, OnChanged, UndoRequest,
     api::{
-        AgentInterruptTurn, ApprovalRespond, QuestionRespond, SessionInterrupt, SubagentInterrupt,
-        SubagentMerge, SubagentSteer,
+        AgentInterruptTurn, PlanCancel, SessionInterrupt, ShellStop, SubagentInterrupt,
+        SubagentMerge,
     },
 };
 use musher_view::{Need, Tone, units::counted};
 
-use super::{App, Armed, Call, Effect, Focus, exchange::Draft, saying::Timing};
+use super::{App, Armed, Call, Choosing, Effect, Focus, saying::Timing};
 use crate::{
     editor::Field,
     escapes::clipboard,
     input::{Input, Key, MAX_PASTE_BYTES, Mouse},
-    view::{Card, Gesture, Page},
+    view::{Gesture, Page},
 };
 
 const WHEEL_ROWS: isize = 3;
@@ -40,6 +40,9 @@ impl App {
             Input::Mouse(action, column, row) => self.point(action, column, row),
             Input::Focus(is_focused) => self.is_unfocused = !is_focused,
         }
+        if self.editor.is_empty() {
+            (self.card.is_draft_older, self.timing) = (false, Timing::NextTurn);
+        }
         self.refresh_menu(false);
     }
 
@@ -52,6 +55,8 @@ impl App {
             (_, Focus::KeyEntry(entry)) => _ = entry.field.press(key),
             (_, Focus::Editor) => self.press_in_editor(key, armed),
             (_, Focus::Pager(_)) => self.press_in_pager(key),
+            (_, Focus::Plan) => self.press_in_plan(key),
+            (Key::Ctrl('r'), Focus::Picker(Choosing::History, picker)) => picker.press(Key::Down),
             (Key::Esc | Key::Ctrl('c'), _) => self.focus = Focus::Editor,
             (_, Focus::Search(_)) => self.press_in_search(key),
             (_, Focus::Request) => self.press_in_card(key),
@@ -76,11 +81,21 @@ impl App {
             Key::Enter if self.editor.field.before_cursor().ends_with('\\') => {
                 self.editor.field.replace_back(1, "\n");
             }
-            Key::Enter => self.submit(Timing::NextTurn),
+            Key::Enter => self.submit(self.timing),
             Key::Ctrl('s') => self.submit(Timing::Now),
             Key::Ctrl('q') => self.submit(Timing::AfterAnswer),
-            Key::Ctrl('r') => self.resend(),
-            Key::Ctrl('y') => self.accept_plan(),
+            Key::Ctrl('r') => self.search_history(),
+            Key::Up if self.recall_unheard() => {}
+            Key::Ctrl('y') => self.answer_from_editor(Choice::Once, armed),
+            Key::Ctrl('n') => self.answer_from_editor(Choice::Deny, armed),
+            Key::Ctrl('k' | 'u' | 'w') | Key::WordBackspace | Key::WordDelete => {
+                self.armed = Some(Armed::Cut);
+                self.editor.press(key);
+            }
+            Key::Ctrl('p') => self.review_plan(),
+            Key::Esc | Key::Ctrl('c') if self.shell.is_some() && (key == Key::Esc || is_empty) => {
+                self.call(Call::new(ShellStop {}));
+            }
             Key::Esc if self.agent().is_live() => {
                 let subagent_id = id.as_subagent().map(Into::into);
                 self.call(Call::new(AgentInterruptTurn { subagent_id }));
@@ -91,11 +106,7 @@ impl App {
             Key::Ctrl('t') => self.show_tree(),
             Key::Left if is_empty => self.show_tree(),
             Key::Tab => self.tab_to_card(),
-            Key::BackTab => self.set_mode(match self.model.mode {
-                Mode::ReadOnly => Mode::Ask,
-                Mode::Ask => Mode::Auto,
-                Mode::Auto | Mode::Yolo => Mode::ReadOnly,
-            }),
+            Key::BackTab => self.next_mode(armed),
             Key::Ctrl('o') => self.transcript.toggle_all(),
             Key::Ctrl('f') => self.focus = Focus::Search(Field::default()),
             Key::Ctrl('g') => self.effects.push(Effect::Edit(self.editor.text())),
@@ -108,6 +119,27 @@ impl App {
                 self.transcript.press(self.model.agent(id), key);
             }
             _ => self.editor.press(key),
+        }
+    }
+
+    /// Where it may have been meant for a request or a plan, it widens rights only at a second press.
+    fn next_mode(&mut self, armed: Option<Armed>) {
+        let before_plan = self.model.planning.as_ref().map(|planning| planning.mode_before);
+        let next = before_plan.unwrap_or(match self.model.mode {
+            Mode::ReadOnly => Mode::Ask,
+            Mode::Ask => Mode::Auto,
+            Mode::Auto | Mode::Yolo => Mode::ReadOnly,
+        });
+        let is_doubtful =
+            before_plan.is_some() || (next > self.model.mode && !self.model.requests.is_empty());
+        if is_doubtful && armed != Some(Armed::Mode) {
+            let cost = if before_plan.is_some() { "stop planning and " } else { "" };
+            self.armed = Some(Armed::Mode);
+            self.tell(Tone::Warning, format!("Press it again to {cost}switch to {next}."));
+        } else if before_plan.is_some() {
+            self.call(Call::new(PlanCancel {}));
+        } else {
+            self.set_mode(next);
         }
     }
 
@@ -212,78 +244,6 @@ impl App {
         }
     }
 
-    /// A Tab at the end of a word was meant to complete it, and what follows is no answer.
-    fn tab_to_card(&mut self) {
-        if self.editor.field.before_cursor().chars().next_back().is_none_or(char::is_whitespace) {
-            self.open_card(None);
-        } else if !self.model.requests.is_empty() {
-            self.tell(Tone::Quiet, "To answer, type a space and then tab.");
-        }
-    }
-
-    /// Moves the focus to the agent's oldest request, or else to the one on the card.
-    fn open_card(&mut self, asker: Option<AgentId>) {
-        let own = self.model.requests.iter().find(|request| Some(request.asker) == asker);
-        if let Some(request) = own.or(self.card.request(&self.model)) {
-            self.card.turn_to(request.id);
-            self.focus = Focus::Request;
-        }
-    }
-
-    /// No key that writes, edits or sends text answers an approval, whatever came before it.
-    fn press_in_card(&mut self, key: Key) {
-        let Some(request) = self.card.request(&self.model).cloned() else { return };
-        let choice = match (key, &request.need) {
-            (Key::Tab, _) if self.card.answer.text().is_empty() => {
-                return self.turn_past(request.id);
-            }
-            (Key::Ctrl('t'), _) => {
-                (self.tree.selected, self.focus) = (request.asker, Focus::Tree);
-                return;
-            }
-            (Key::Enter, Need::Answer) if !self.card.answer.text().trim().is_empty() => None,
-            (Key::Ctrl('y'), Need::Approval { .. }) => Some(self.card.allowance()),
-            (Key::Ctrl('n'), Need::Approval { .. }) => Some(Choice::Deny),
-            (Key::Enter, Need::Approval { .. }) => {
-                return self.tell(Tone::Quiet, "ctrl+y allows it, and ctrl+n denies it.");
-            }
-            (
-                Key::Char(_) | Key::NewLine | Key::Backspace | Key::WordBackspace,
-                Need::Approval { .. },
-            ) => {
-                self.focus = Focus::Editor;
-                return self.editor.press(key);
-            }
-            _ => return self.card.press(key, &request.need),
-        };
-        let (id, text) = (request.id, self.card.answer.take());
-        let draft = Draft { text: text.clone(), ..Draft::default() };
-        self.call(
-            match (choice, request.asker.as_subagent().filter(|_| !request.is_for_person())) {
-                (Some(choice), _) => Call::new(ApprovalRespond { request_id: id.into(), choice }),
-                (None, None) => {
-                    Call::new(QuestionRespond { request_id: id.into(), text }).keeping(draft)
-                }
-                (None, Some(child)) => Call::new(SubagentSteer {
-                    subagent_id: child.into(),
-                    text,
-                    now: None,
-                    steer_id: None,
-                })
-                .keeping(draft),
-            },
-        );
-        self.turn_past(id);
-    }
-
-    /// Shows the request after this one, or else gives the keys back to the editor.
-    fn turn_past(&mut self, id: RequestId) {
-        match self.model.requests.iter().skip_while(|it| it.id != id).nth(1) {
-            Some(later) => self.card.turn_to(later.id),
-            None => (self.card, self.focus) = (Card::default(), Focus::Editor),
-        }
-    }
-
     fn paste(&mut self, text: &str) {
         let line = || text.trim().lines().next().unwrap_or_default();
         let need = self.card.request(&self.model).map(|request| &request.need);
@@ -293,6 +253,7 @@ impl App {
                 self.transcript.find(self.model.agent(self.viewed), field.text());
             }
             Focus::Picker(_, picker) => picker.paste(line()),
+            Focus::Plan => self.plan.paste(text),
             Focus::KeyEntry(entry) => entry.field.insert(text.trim()),
             Focus::Request if need == Some(&Need::Answer) => self.card.answer.insert(text),
             Focus::Editor | Focus::Request | Focus::Tree | Focus::Pager(_) => {
@@ -322,6 +283,7 @@ impl App {
                 None => {}
             },
             (Focus::Pager(pager), Some((_, rows))) => pager.scroll(rows),
+            (Focus::Plan, Some((_, rows))) => self.plan.scroll(rows),
             (Focus::Request, Some((_, rows))) => self.card.scroll(rows),
             (Focus::Picker(_, picker), Some((key, _))) => picker.press(key),
             (Focus::Tree, Some((key, _))) => self.tree.press(&self.model, key),

@@ -72,11 +72,11 @@ impl App {
     pub(super) fn press_in_menu(&mut self, key: Key) -> bool {
         let Menu { word, entries, selected } = &mut self.menu;
         let Some(Entry { label, value, .. }) = entries.get(*selected) else {
-            // A Tab that was meant to complete must not turn the next letters into an approval.
-            return key == Key::Tab && !word.is_empty();
+            // A key that was meant for the menu must neither turn to a request nor change the mode.
+            return matches!(key, Key::Tab | Key::BackTab) && !word.is_empty();
         };
         match key {
-            Key::Up => *selected = (*selected + entries.len() - 1) % entries.len(),
+            Key::Up | Key::BackTab => *selected = (*selected + entries.len() - 1) % entries.len(),
             Key::Down => *selected = (*selected + 1) % entries.len(),
             Key::Esc => entries.clear(),
             Key::Enter if value == word => return false,

@@ -1,30 +1,35 @@
 //! The interface's state, and what it does about keys, events and replies.
 
+mod answering;
 mod commands;
 mod draw;
 mod exchange;
 mod keys;
 mod menu;
+mod plan;
+mod recalling;
 mod replies;
 mod saying;
 mod setup;
 mod shadowing;
+mod shell;
 
 use std::{collections::HashMap, path::PathBuf, time::Duration};
 
 use musher_protocol::{
-    AgentId, CommandView, Event, EventBody, Mode, Seq, SessionId, Status,
+    AgentId, CommandView, Event, EventBody, Mode, Receipt, Seq, SessionId,
     api::{SessionClose, SessionConfigure, SessionCreate, SessionInfo, SessionResume},
     text::headline,
 };
 use musher_view::{Agent, Phase, Tone, View, units::SPINNER_STEP_S};
 
 pub use self::exchange::{Call, Effect, Notice, Offer, Provider, SignIn, Start};
-use self::menu::Menu;
+pub use self::saying::mentions;
+use self::{exchange::Draft, menu::Menu, saying::Timing, shell::Running};
 use crate::{
     editor::{Editor, Field},
     escapes::notification,
-    view::{Card, KeyEntry, Pager, Picker, TranscriptView, TreeView},
+    view::{Card, KeyEntry, Pager, Picker, PlanView, Readiness, TranscriptView, TreeView},
 };
 
 /// The whole interface.
@@ -39,10 +44,11 @@ pub struct App {
     /// What the person chose, for the next new session.
     chosen_model: Option<String>,
     chosen_mode: Option<Mode>,
-    /// The mode that accepting a plan switches to.
-    working_mode: Mode,
-    /// Whether the root's last answer came in `read-only`.
-    has_plan: bool,
+    shell: Option<Running>,
+    /// What was sent to working agents, oldest first.
+    sent: Vec<(Draft, Timing)>,
+    /// The steer that is being taken back.
+    withdrawing: Option<Receipt>,
     /// Whether the person has signed in since the session was opened.
     has_new_login: bool,
     is_attached: bool,
@@ -61,7 +67,10 @@ pub struct App {
     transcript: TranscriptView,
     tree: TreeView,
     card: Card,
+    plan: PlanView,
     editor: Editor,
+    /// What Enter means. Text that was taken out of the queue goes back as it was.
+    timing: Timing,
     menu: Menu,
     /// Shown until the next key.
     message: Option<(Tone, String)>,
@@ -90,6 +99,7 @@ enum Focus {
     Editor,
     Search(Field),
     Request,
+    Plan,
     Tree,
     Picker(Choosing, Picker),
     Pager(Box<Pager>),
@@ -105,12 +115,16 @@ enum Choosing {
     Mode,
     Session,
     Prompt,
+    History,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Armed {
     Quit,
     Stop(AgentId),
+    Mode,
+    /// Text was just cut from the editor.
+    Cut,
 }
 
 impl App {
@@ -120,7 +134,6 @@ impl App {
         let transcript = TranscriptView::default();
         let mut app = Self {
             model: View::planned(cwd, model.unwrap_or_default(), mode),
-            working_mode: if mode == Mode::ReadOnly { Mode::Auto } else { mode },
             is_attached,
             home,
             viewed: agent,
@@ -169,10 +182,17 @@ impl App {
     /// When the screen changes by itself; `None` if it does not.
     pub fn next_frame_in(&self) -> Option<Duration> {
         let is_active = |agent: &Agent| matches!(agent.phase(), Phase::Model | Phase::Tool);
+        let readiness = match self.focus {
+            Focus::Plan => self.plan.readiness,
+            _ => self.card.readiness,
+        };
         if self.transcript.is_behind() || matches!(self.focus, Focus::Tree) && self.tree.is_behind()
         {
             Some(Duration::ZERO)
-        } else if self.model.agents().iter().any(is_active) {
+        } else if matches!(readiness, Readiness::Fresh(_))
+            || self.shell.is_some()
+            || self.model.agents().iter().any(is_active)
+        {
             Some(Duration::from_secs_f64(SPINNER_STEP_S))
         } else {
             (self.model.root().phase() != Phase::Idle).then_some(Duration::from_secs(1))
@@ -196,6 +216,10 @@ impl App {
             Notice::Offer(offer) => self.take_offer(offer),
             Notice::SignInAt(text) => self.show_sign_in(text),
             Notice::SignedIn(outcome) => self.end_sign_in(outcome),
+            Notice::Unattached(text) => self.model.note(AgentId::ROOT, Tone::Warning, text),
+            Notice::Edited(Ok(text)) if matches!(self.focus, Focus::Plan) => {
+                self.plan.set(text.trim_end());
+            }
             Notice::Edited(Ok(text)) => self.editor.set(text.trim_end()),
             Notice::Edited(Err(cause)) => self.tell(Tone::Error, cause),
         }
@@ -215,12 +239,17 @@ impl App {
             EventBody::TreeIdle { status, .. } => {
                 // A provider may have stated a new model's window meanwhile.
                 self.windows.retain(|_, window| window.is_some() || !is_live);
-                self.has_plan = *status == Status::Completed && self.model.mode == Mode::ReadOnly;
                 let goal = headline(&self.model.root().goal, 80);
                 self.is_unfocused.then(|| format!("{status}: {goal}"))
             }
+            EventBody::SessionPlanning { mode_before: None } => {
+                self.plan = PlanView::default();
+                if matches!(self.focus, Focus::Plan) {
+                    self.focus = Focus::Editor;
+                }
+                None
+            }
             EventBody::MessageStart {} | EventBody::SessionUndone { .. } => {
-                self.has_plan = false;
                 self.unprompted.retain(|&id| id != event.session_id);
                 None
             }
@@ -231,9 +260,6 @@ impl App {
         self.model.apply(&event);
         if is_undo && is_live {
             self.view(AgentId::ROOT);
-        }
-        if self.model.mode != Mode::ReadOnly {
-            (self.working_mode, self.has_plan) = (self.model.mode, false);
         }
         self.drop_stale_card();
         self.ask_for_window();
@@ -317,9 +343,10 @@ impl App {
             self.call(Call::new(SessionClose {}));
         }
         let (cwd, model) = (self.model.cwd.clone(), self.model.chosen_model().to_owned());
-        (self.chosen_model, self.chosen_mode) = (Some(model.clone()), Some(self.model.mode));
-        self.model = View::planned(cwd, model, self.model.mode);
-        (self.link, self.has_plan) = (Link::None, false);
+        let mode = self.model.planning.as_ref().map_or(self.model.mode, |it| it.mode_before);
+        (self.chosen_model, self.chosen_mode) = (Some(model.clone()), Some(mode));
+        self.model = View::planned(cwd, model, mode);
+        (self.link, self.plan) = Default::default();
         self.tree = TreeView::new(self.transcript.afresh());
         self.view(AgentId::ROOT);
     }

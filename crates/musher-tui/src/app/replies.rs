@@ -15,25 +15,35 @@ use super::{
 use crate::view::{Entry, Page, short_path};
 
 const MAX_LABEL_CHARS: usize = 200;
+/// Less than this of a session's id is more likely the start of a title.
+const MIN_ID_CHARS: usize = 4;
 
 impl App {
     pub(super) fn settle(&mut self, call: Call, result: Result<Reply, String>) {
-        let Err(cause) = result.and_then(|reply| self.take_reply(&call, reply)) else {
-            return;
-        };
+        let outcome = result.and_then(|reply| self.take_reply(&call, reply));
+        match call.request.command {
+            Command::ShellRun(_) => self.end_command(),
+            Command::SteerWithdraw(_) => self.withdrawing = None,
+            _ => {}
+        }
+        let Err(cause) = outcome else { return };
         match (&call.request.command, &self.focus) {
             (Command::SessionInfo(_) | Command::CommandList(_), _) => return,
             (Command::SessionCreate(_) | Command::SessionResume(_), _) => {
                 if let Link::Opening(waiting) = &mut self.link {
                     let waiting = std::mem::take(waiting);
                     self.link = Link::None;
-                    waiting.into_iter().rev().for_each(|call| self.give_back(call.draft, &cause));
+                    waiting
+                        .into_iter()
+                        .rev()
+                        .for_each(|call| self.settle(call, Err(cause.clone())));
                 }
             }
             (
                 Command::SessionDiff(_)
                 | Command::SubagentDiff(_)
                 | Command::UndoRequest(_)
+                | Command::SessionContext(_)
                 | Command::McpList(_),
                 Focus::Pager(_),
             )
@@ -68,6 +78,16 @@ impl App {
             Reply::QuestionRespond(Answered { resolved: false }) => {
                 return Err("That question needs no answer any more.".into());
             }
+            Reply::ApprovalRespond(Settled { resolved: 0 }) if call.draft.is_some() => {
+                return Err("That request needs no answer any more.".into());
+            }
+            Reply::SteerWithdraw(Withdrawal { withdrawn }) => {
+                self.withdrawing
+                    .take()
+                    .into_iter()
+                    .for_each(|it| self.take_withdrawal(it, withdrawn));
+            }
+            Reply::SessionContext(it) => self.show(Page::Context(it)),
             Reply::CommandExpand(Expansion { text }) => {
                 // The files that the command itself names are in its text already.
                 let mentions = call.draft.iter().flat_map(|it| mentions(&it.text)).collect();
@@ -160,6 +180,14 @@ impl App {
     /// Those of this folder come first.
     fn list_sessions(&mut self, mut sessions: Vec<SessionSummary>) {
         sessions.retain(|session| session.status != Status::Queued || !session.title.is_empty());
+        if let Focus::Picker(Choosing::Session, picker) = &self.focus
+            && picker.query().len() >= MIN_ID_CHARS
+            && let named = sessions.iter().map(|session| session.id.to_string())
+            && let [id] = &Vec::from_iter(named.filter(|id| id.starts_with(picker.query())))[..]
+        {
+            self.focus = Focus::Editor;
+            return self.choose(Choosing::Session, id.clone());
+        }
         sessions.sort_by_key(|session| session.cwd != self.model.cwd);
         let entry = |SessionSummary { id, title, status, started_at, cwd }| {
             let mut detail = format!("{} · {status}", age(self.now_s - started_at));

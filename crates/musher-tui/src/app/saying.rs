@@ -6,15 +6,15 @@ use musher_protocol::{
 };
 use musher_view::Tone;
 
-use super::{App, Call, Effect, exchange::Draft};
+use super::{App, Call, Effect, Focus, exchange::Draft};
 
-const GO_AHEAD: &str = "The plan is accepted, and you may now make changes. Carry it out.";
 const HOW_TO_DETACH: &str =
     "\nctrl+c clears the editor and its attachments; ↑ then brings the text back.";
 
 /// When a working agent is to hear it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Timing {
+    #[default]
     NextTurn,
     Now,
     AfterAnswer,
@@ -24,7 +24,8 @@ impl App {
     pub(super) fn submit(&mut self, timing: Timing) {
         // A long paste is somebody else's text, so an `@` in it attaches nothing.
         let mentions = mentions(self.editor.field.text());
-        if self.editor.field.text().trim().is_empty() {
+        let is_for_shell = self.is_writing_command();
+        if matches!(self.editor.field.text().trim(), "" | "!") {
             if !self.editor.attachments.is_empty() {
                 self.tell(Tone::Warning, "Say what to do with the attachments.");
             }
@@ -34,31 +35,42 @@ impl App {
         self.editor.remember(text.clone());
         self.effects.push(Effect::Remember(text.clone()));
         match parse_command(&text) {
+            _ if is_for_shell => self.run_in_shell(text),
             Some((name, arguments)) => self.run_command(name, arguments, &text),
             None => self.say(self.agent().id, text, mentions, timing),
         }
     }
 
-    /// Gives the root a prompt, as if the person had typed it.
+    /// Takes a prompt or a slash command, as if the person had typed it. While something has yet to
+    /// be chosen, it waits in the editor.
     pub fn prompt(&mut self, text: &str) {
-        self.say(AgentId::ROOT, text.into(), Vec::new(), Timing::NextTurn);
+        // It may be text that a script passed on, so it is never a shell command.
+        self.editor.set(&if text.starts_with('!') { format!(" {text}") } else { text.into() });
+        if matches!(self.focus, Focus::Editor) {
+            self.submit(Timing::NextTurn);
+        }
     }
 
     pub(super) fn say(&mut self, id: AgentId, text: String, mentions: Vec<String>, timing: Timing) {
         let attachments = std::mem::take(&mut self.editor.attachments);
         let (is_live, now) = (self.model.agent(id).is_live(), timing == Timing::Now);
         let draft = Draft { text: text.clone(), attachments: attachments.clone() };
+        let is_steer = !id.is_root() || (now && is_live && attachments.is_empty());
+        if is_steer && !mentions.is_empty() {
+            self.tell(Tone::Warning, "That went as text: @ attaches only to the root's prompts.");
+        }
         let call = match id.as_subagent() {
             None if self.model.root().model.is_empty() => {
                 self.choose_provider();
                 Err("Choose a model first.")
             }
-            None if now && is_live && attachments.is_empty() => {
+            None if is_steer => {
                 Ok(Call::new(SessionSteer { text, now: Some(true), steer_id: None }))
             }
             None => {
                 let (urls, files) = attachments.into_iter().partition(|it| is_url(it));
                 let queue = Some(timing == Timing::AfterAnswer);
+                let text = text + &self.plan_edit().unwrap_or_default();
                 let prompt = PromptSubmit { text, files: Some(files), urls: Some(urls), queue };
                 Ok(Call { mentions, ..Call::new(prompt) })
             }
@@ -72,7 +84,11 @@ impl App {
             Some(_) => Ok(Call::new(SubagentResume { subagent_id: id.into(), text })),
         };
         match call {
-            Ok(call) => self.call(call.keeping(draft)),
+            Ok(call) if is_live => {
+                self.keep_sent(draft.clone(), timing);
+                self.call(call.keeping(draft));
+            }
+            Ok(call) => self.call_after_command(call.keeping(draft)),
             Err(cause) => self.give_back(Some(draft), cause),
         }
         self.transcript.follow();
@@ -100,30 +116,11 @@ impl App {
         self.tell(Tone::Error, format!("{name} is not attached: {cause}."));
     }
 
-    pub(super) fn resend(&mut self) {
-        let agent = self.agent();
-        match agent.missed_steers.join("\n") {
-            text if text.is_empty() => self.tell(Tone::Quiet, "This agent has missed no steer."),
-            text => self.say(agent.id, text, Vec::new(), Timing::NextTurn),
-        }
-    }
-
-    pub(super) fn accept_plan(&mut self) {
-        if self.has_plan && self.agent().id.is_root() {
-            self.has_plan = false;
-            self.set_mode(self.working_mode);
-            self.prompt(GO_AHEAD);
-        }
-    }
-
     pub(super) fn set_mode(&mut self, mode: Mode) {
         if self.session().is_some() || matches!(self.link, super::Link::Opening(_)) {
             self.call(Call::new(SessionConfigure { model: None, mode: Some(mode) }));
         } else {
             (self.model.mode, self.chosen_mode) = (mode, Some(mode));
-        }
-        if mode != Mode::ReadOnly {
-            self.working_mode = mode;
         }
     }
 }
@@ -139,10 +136,10 @@ fn is_url(name: &str) -> bool {
     name.starts_with("http://") || name.starts_with("https://")
 }
 
-/// The words of `text` that start with `@`, with and without the punctuation after them. One with
-/// spaces is written `@"like this"`.
-pub(super) fn mentions(text: &str) -> Vec<String> {
-    let starts_word = |at: usize| text[..at].chars().next_back().is_none_or(char::is_whitespace);
+/// The words of `text` that follow an `@`. One with spaces is written `@"like this"`.
+pub fn mentions(text: &str) -> Vec<String> {
+    let starts_word =
+        |at: usize| text[..at].chars().next_back().is_none_or(|c| c.is_whitespace() || c == '(');
     let mut found = Vec::new();
     for (at, _) in text.match_indices('@').filter(|(at, _)| starts_word(*at)) {
         let rest = &text[at + 1..];
@@ -150,9 +147,8 @@ pub(super) fn mentions(text: &str) -> Vec<String> {
             Some(quoted) => quoted.split(['"', '\n']).next(),
             None => rest.split(char::is_whitespace).next(),
         };
-        let word = word.unwrap_or_default();
-        let bare = word.trim_end_matches(['.', ',', ':', ';', '!', '?', ')']);
-        found.extend([word, bare].into_iter().filter(|it| !it.is_empty()).map(String::from));
+        // A diff's `@@` names nothing.
+        found.extend(word.filter(|it| !it.trim_matches('@').is_empty()).map(String::from));
     }
     found.dedup();
     found
@@ -164,7 +160,7 @@ mod tests {
 
     #[test]
     fn a_mention_starts_a_word_and_may_be_quoted() {
-        let found = mentions("@a.rs, me@host.org and @\"my notes.md\" @ @");
-        assert_eq!(found, ["a.rs,", "a.rs", "my notes.md"]);
+        let found = mentions("@a.rs, me@host.org and @\"my notes.md\" @ @@ (@b.rs) @");
+        assert_eq!(found, ["a.rs,", "my notes.md", "b.rs)"]);
     }
 }

@@ -42,7 +42,7 @@ impl App {
                 let own = models.iter().filter(|(name, _)| name.starts_with(&prefix));
                 own.map(|(name, detail)| Entry::new(name, detail)).collect()
             }
-            Choosing::Mode | Choosing::Session | Choosing::Prompt => return,
+            Choosing::Mode | Choosing::Session | Choosing::Prompt | Choosing::History => return,
         };
         picker.fill(entries, self.model.chosen_model());
     }

@@ -58,6 +58,8 @@ impl Field {
             Key::WordRight => self.cursor = self.word_end(),
             Key::Home | Key::Ctrl('a') => self.cursor = self.line(cursor).start,
             Key::End | Key::Ctrl('e') => self.cursor = self.line(cursor).end,
+            Key::Top => self.cursor = 0,
+            Key::Bottom => self.cursor = self.text.len(),
             Key::Up => self.move_to_line(self.line(cursor).start.checked_sub(1)),
             Key::Down => self.move_to_line(Some(self.line(cursor).end + 1)),
             Key::Backspace => self.replace(self.previous()..cursor, ""),

@@ -3,6 +3,8 @@
 mod field;
 pub(crate) mod fuzzy;
 
+use std::collections::HashSet;
+
 pub(crate) use self::field::Field;
 use musher_view::units::counted;
 
@@ -62,6 +64,11 @@ impl Editor {
     /// Drops the attachments. The text stays in the history.
     pub(crate) fn clear(&mut self) {
         self.attachments.clear();
+        self.set_aside();
+    }
+
+    /// Moves the text to the history.
+    pub(crate) fn set_aside(&mut self) {
         if !self.is_empty() {
             let text = self.take();
             self.remember(text);
@@ -89,6 +96,12 @@ impl Editor {
         let label = format!("[paste {number}: {lines}, {} kB]", text.len().div_ceil(1000));
         self.field.insert(&label);
         self.pastes.push((label, text.to_owned()));
+    }
+
+    /// Newest first, and each once.
+    pub(crate) fn history(&self) -> impl Iterator<Item = &String> {
+        let mut seen = HashSet::new();
+        self.history.iter().rev().filter(move |entry| seen.insert(*entry))
     }
 
     pub(crate) fn remember(&mut self, text: String) {

@@ -21,6 +21,8 @@ const NO_ANSWER: &str = "I would rather not say. Decide for yourself, and say wh
 pub enum Reply {
     /// To an approval.
     Choice(Choice),
+    /// To an approval: no, for this reason.
+    Denial(String),
     /// To a question.
     Answer(String),
 }
@@ -72,8 +74,8 @@ impl Dialog {
     fn prompt(&self, request: &Request, columns: usize) -> Vec<Row> {
         let hint = match (&request.need, request.grants()) {
             (Need::Answer, _) => "Type your answer, then Enter. Ctrl-D declines.",
-            (_, [_, ..]) => "[y] once  [s] session  [a] always  [n] deny, then Enter",
-            (_, []) => "[y] once  [n] deny, then Enter",
+            (_, [_, ..]) => "[y] once  [s] session  [a] always  [n] deny, or n WHY; then Enter",
+            (_, []) => "[y] once  [n] deny, or n WHY; then Enter",
         };
         let style = if self.is_misunderstood { BAD } else { ACCENT };
         let (before, after) = self.typed.text().split_at(self.typed.before_cursor().len());
@@ -121,7 +123,9 @@ impl Dialog {
             (_, "s" | "session") => Some(Reply::Choice(Choice::Session)),
             (_, "a" | "always") => Some(Reply::Choice(Choice::Always)),
             (_, "n" | "no" | "d" | "deny") => Some(Reply::Choice(Choice::Deny)),
-            _ => None,
+            _ => (typed.split_once([' ', ',', ':']))
+                .filter(|(word, _)| matches!(&*word.to_lowercase(), "n" | "no" | "deny"))
+                .map(|(_, reason)| Reply::Denial(reason.trim().into())),
         };
         self.is_misunderstood = reply.is_none();
         reply

@@ -1,7 +1,7 @@
 //! Events as sentences: all of the progress when it is plain, and the scrollback on a terminal.
 
 use musher_protocol::{
-    AgentResult, Choice, Event, EventBody, RequestId, Status, UpdateKind,
+    AgentResult, Choice, CommandRun, Details, Event, EventBody, RequestId, Status, UpdateKind,
     text::{headline, printable},
 };
 use musher_view::{Agent, Need, OpenCall, View, units};
@@ -14,6 +14,8 @@ use crate::{
 
 /// Characters of a goal, a steer or an error that a note repeats.
 const MAX_QUOTED_CHARS: usize = 200;
+/// Characters of a call that the note on its failure repeats.
+const MAX_CALL_CHARS: usize = 40;
 
 pub(super) struct Note {
     /// Such as `worker sa-0123456789ab`; `None` for the root.
@@ -30,6 +32,8 @@ enum Kind {
     Step,
     /// The root's own words.
     Remark,
+    /// How one of the root's calls went wrong.
+    Setback,
     Trouble,
     /// About the run rather than an agent.
     Aside,
@@ -56,6 +60,7 @@ impl Note {
         match self.kind {
             Kind::Routine => Vec::new(),
             Kind::Step => vec![clip(vec![blank(2), span(text, DIM)], columns).into()],
+            Kind::Setback => vec![clip(vec![blank(2), span(text, WARNING)], columns).into()],
             Kind::Remark => [vec![Row::default()], block(&text, PLAIN, &[], columns)].concat(),
             Kind::Aside => block(&text, DIM, &[], columns),
             Kind::Trouble => block(&text, WARNING, &[blank(2)], columns),
@@ -114,10 +119,23 @@ fn sentence(view: &View, agent: &Agent, body: &EventBody) -> Option<(Kind, Strin
         EventBody::ToolComplete { denied, .. } if !denied.is_empty() => {
             (Kind::Trouble, denied[0].to_string())
         }
-        EventBody::ToolComplete { tool_id, name, output, is_error: true, .. } => {
+        EventBody::ToolComplete { details: Some(Details::Merge { conflicts, .. }), .. }
+            if !conflicts.is_empty() =>
+        {
+            (
+                Kind::Trouble,
+                format!("nothing merged; conflicts in {}", quote(&conflicts.join(", "))),
+            )
+        }
+        EventBody::ToolComplete { details: Some(files @ Details::Merge { .. }), .. } => {
+            (step, format!("merged {}", quote(&files.to_string())))
+        }
+        EventBody::ToolComplete { tool_id, name, output, is_error, command, .. } => {
+            let cause = failure(output, *is_error, command.as_ref())?;
             let call = agent.calls.iter().find(|call| call.id == *tool_id);
             let call = call.map_or_else(|| name.clone(), OpenCall::to_string);
-            (Kind::Routine, format!("{call} failed: {}", quote(output)))
+            let kind = if is_root { Kind::Setback } else { Kind::Routine };
+            (kind, format!("{} failed: {cause}", headline(&call, MAX_CALL_CHARS)))
         }
         EventBody::ApprovalResolved { request_id, choice } => {
             (Kind::Step, allowance(view, *request_id, (*choice)?)?)
@@ -145,6 +163,22 @@ fn sentence(view: &View, agent: &Agent, body: &EventBody) -> Option<(Kind, Strin
         EventBody::Error { message, .. } => (Kind::Trouble, message.clone()),
         _ => return None,
     })
+}
+
+/// Why a call failed, if it did. Of a command's output, the end says most.
+fn failure(output: &str, is_error: bool, command: Option<&CommandRun>) -> Option<String> {
+    let mut lines = output.lines().map(str::trim).filter(|line| !line.is_empty());
+    match command.map(|run| run.exit_code) {
+        Some(Some(code)) if code != 0 => {
+            // Musher's own notes are in brackets.
+            let said = lines.rfind(|line| !(line.starts_with('[') && line.ends_with(']')));
+            let said = said.map(|line| format!(": {}", quote(line))).unwrap_or_default();
+            Some(format!("exit code {code}{said}"))
+        }
+        _ if !is_error => None,
+        Some(_) => Some(quote(lines.next_back().unwrap_or_default())),
+        None => Some(quote(output)),
+    }
 }
 
 fn ending(result: &AgentResult) -> (Kind, String) {

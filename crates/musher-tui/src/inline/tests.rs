@@ -288,3 +288,34 @@ fn a_narrow_window_still_names_the_tool_that_needs_approval() {
     scene.ask_approval(AgentId::ROOT, "+line\n");
     assert!(scene.draw((24, 20))[0].contains(" for root"));
 }
+
+#[test]
+fn a_denial_can_carry_a_reason() {
+    let mut scene = Scene::prompted();
+    scene.ask_approval(AgentId::ROOT, "ls");
+    scene.draw(WINDOW);
+    assert_eq!(scene.state.take_keys(b"npm test\n"), None);
+    assert_eq!(scene.state.take_keys(b"No, use Make\n"), Some(Reply::Denial("use Make".into())));
+}
+
+#[test]
+fn a_failed_test_and_a_conflict_show_on_a_terminal_and_in_a_log() {
+    let failed = json!({
+        "tool_id": "1", "name": "bash", "is_error": true,
+        "output": "collected 3 items\n1 failed, 2 passed\n[Exit code 1]",
+        "command": {"command": "pytest", "exit_code": 1},
+    });
+    let conflict = json!({
+        "tool_id": "1", "name": "merge_subagent", "is_error": true, "output": "{}",
+        "details": {"type": "merge", "applied": [], "conflicts": ["a.py"]},
+    });
+    for is_terminal in [true, false] {
+        let mut scene = Scene::prompted();
+        scene.call(AgentId::ROOT, "bash", "pytest").send("tool.complete", failed.clone());
+        scene.call(AgentId::ROOT, "merge_subagent", "sa-1").send("tool.complete", conflict.clone());
+        let shown = if is_terminal { scene.state.erase(79) } else { scene.state.take_plain() };
+        for outcome in ["pytest failed: exit code 1: 1 failed, 2 passed", "conflicts in a.py"] {
+            assert!(shown.contains(outcome), "{shown}");
+        }
+    }
+}

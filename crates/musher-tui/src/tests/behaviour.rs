@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{CTRL_T, DIFF, DOWN, ESC, Scene, child, session, start};
+use super::{CTRL_T, DIFF, DOWN, ESC, Scene, UP, child, session, start};
 use crate::{Notice, Offer, Provider, SignIn, Start, escapes::clipboard};
 
 #[test]
@@ -29,7 +29,7 @@ fn keys_act_on_the_agent_in_view() {
 fn a_missed_steer_is_sent_again_as_a_task_and_is_then_no_longer_missed() {
     let mut scene = Scene::delegating();
     scene.steer(1, "missed", "Add a test");
-    scene.keys(&format!("{CTRL_T}{DOWN}\r\x12"));
+    scene.keys(&format!("{CTRL_T}{DOWN}\r{UP}\r"));
     let task = json!({"subagent_id": child(1), "text": "Add a test"});
     assert_eq!(scene.calls(), [("subagent.resume", task)]);
     scene.spawn(1, 0, "worker", "Add a test");
@@ -64,26 +64,6 @@ fn work_is_discarded_only_after_a_second_key() {
     scene.keys("y");
     let calls = scene.calls();
     assert!(matches!(&calls[..], [("subagent.merge", params)] if params["discard"] == true));
-}
-
-#[test]
-fn one_key_accepts_a_plan_and_brings_the_earlier_mode_back() {
-    let mut scene = Scene::prompted("Hello");
-    scene.event("session.configured", json!({"model": "acme/large", "mode": "ask"}));
-    scene.idle();
-    scene.keys("/plan Rename it\r");
-    let methods: Vec<_> = scene.calls().into_iter().map(|(method, _)| method).collect();
-    assert_eq!(methods, ["session.configure", "prompt.submit"]);
-    scene.event("session.configured", json!({"model": "acme/large", "mode": "read-only"}));
-    scene.event("message.start", json!({}));
-    scene.keys("\x19");
-    assert_eq!(scene.calls(), []);
-    scene.answer(0, "1. Rename it.");
-    scene.idle();
-    scene.expect(&["ctrl+y accepts this as the plan and switches to ask"]);
-    scene.keys("\x19\x19");
-    let [configure, ("prompt.submit", _)] = &scene.calls()[..] else { panic!("two calls") };
-    assert_eq!(*configure, ("session.configure", json!({"mode": "ask"})));
 }
 
 #[test]

@@ -3,6 +3,8 @@
 mod approvals;
 mod bad_input;
 mod behaviour;
+mod habits;
+mod plans;
 mod screens;
 
 use musher_protocol::{
@@ -18,6 +20,7 @@ const CTRL_T: &str = "\x14";
 const ALLOW: &str = "\x19";
 const DENY: &str = "\x0e";
 const RIGHT: &str = "\x1b[C";
+const UP: &str = "\x1b[A";
 const DOWN: &str = "\x1b[B";
 const ESC: &str = "\x1b[27u";
 const DIFF: &str = "--- a/src/money.rs\n+++ b/src/money.rs\n@@ -7,3 +7,3 @@\n fn format(cents: u64) {\n\
@@ -255,6 +258,13 @@ impl Scene {
                 return rows.map(|row| format!("{}\n", row.trim_end())).collect();
             }
         }
+    }
+
+    /// Leaves the screen as it is for long enough to be read.
+    fn look(&mut self) {
+        self.shown();
+        self.now_s += 0.5;
+        self.shown();
     }
 
     #[track_caller]

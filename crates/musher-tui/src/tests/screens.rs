@@ -103,10 +103,12 @@ fn the_queue() {
     scene.event("approval.request", edit);
     let question = json!({"request_id": RequestId::from_random(3), "text": "Which currency?"});
     scene.event("question.request", question);
+    scene.look();
     assert_snapshot!("request_waiting", scene.shown());
     scene.keys("\t");
     assert_snapshot!("command_approval", scene.shown());
     scene.keys("\t");
+    scene.look();
     assert_snapshot!("edit_approval", scene.shown());
     scene.keys("\teuros");
     assert_snapshot!("question", scene.shown());

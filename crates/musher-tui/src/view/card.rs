@@ -3,7 +3,7 @@
 use musher_protocol::{Choice, Details, RequestId};
 use musher_view::{Need, Request, View, units::counted};
 
-use super::{Frame, key_row, panels::NARROW_COLUMNS, rule, steps};
+use super::{Frame, Readiness, key_row, panels::NARROW_COLUMNS, rule, steps};
 use crate::{
     editor::Field,
     input::Key,
@@ -22,6 +22,11 @@ const ALLOWANCES: [(Choice, &str); 3] = [
 pub(crate) struct Card {
     /// The request that the person has turned to. Until they do, the oldest shows.
     id: Option<RequestId>,
+    /// The request in the latest frame.
+    shown: Option<RequestId>,
+    pub(crate) readiness: Readiness,
+    /// Whether the editor's text is from before that request appeared, and so is not about it.
+    pub(crate) is_draft_older: bool,
     pub(crate) answer: Field,
     /// A place in [`ALLOWANCES`].
     allowance: usize,
@@ -37,7 +42,33 @@ impl Card {
     }
 
     pub(crate) fn request<'a>(&self, model: &'a View) -> Option<&'a Request> {
-        self.id.and_then(|id| model.request(id)).or(model.requests.first())
+        let own = || model.requests.iter().find(|request| request.is_for_person());
+        self.id.and_then(|id| model.request(id)).or_else(own).or(model.requests.first())
+    }
+
+    /// Takes note of a frame that shows it.
+    pub(crate) fn show(&mut self, model: &View, has_draft: bool, now_s: f64) {
+        let id = self.request(model).map(|request| request.id);
+        if std::mem::replace(&mut self.shown, id) != id {
+            (self.readiness, self.is_draft_older) = (Readiness::Unseen, has_draft);
+        }
+        if id.is_some() {
+            self.readiness.show(now_s);
+        }
+    }
+
+    /// Takes note of a frame that does not.
+    pub(crate) fn hide(&mut self) {
+        (self.shown, self.readiness) = Default::default();
+    }
+
+    pub(crate) fn is_showing(&self, id: RequestId) -> bool {
+        self.shown == Some(id)
+    }
+
+    /// Whether the latest frame left out some of the request.
+    pub(crate) fn is_cut(&self) -> bool {
+        self.body.as_ref().is_some_and(|(_, body)| body.len() > self.height)
     }
 
     pub(crate) fn turn_to(&mut self, id: RequestId) {
@@ -70,20 +101,30 @@ impl Card {
         &mut self,
         model: &View,
         has_focus: bool,
+        has_draft: bool,
         columns: usize,
         room: usize,
     ) -> Frame {
         let Some(request) = self.request(model) else { return Frame::default() };
         let mut foot = Frame::default();
         let mut keys = Vec::new();
+        let deny = match (has_draft, self.is_draft_older) {
+            (true, false) => ("ctrl+n", "deny, with your text as the reason"),
+            (false, _) if !has_focus => ("ctrl+n", "deny (type first to say why)"),
+            _ => ("ctrl+n", "deny"),
+        };
         match &request.need {
-            _ if !has_focus => keys.push(("tab", "to answer")),
+            Need::Answer if !has_focus => keys.push(("tab", "to answer")),
+            Need::Approval { grants, .. } if !has_focus => {
+                keys.extend([("ctrl+y", "allow once"), deny]);
+                keys.push(("tab", if grants.is_empty() { "look" } else { "allow for longer" }));
+            }
             Need::Answer => {
                 foot.add_field(self.answer.rows(span(" › ", WARNING), PLAIN, columns, room / 3));
                 keys.push(("enter", "answer"));
             }
             Need::Approval { grants, .. } if grants.is_empty() => {
-                keys.extend([("ctrl+y", "allow"), ("ctrl+n", "deny")]);
+                keys.extend([("ctrl+y", "allow"), deny]);
             }
             Need::Approval { .. } => {
                 let mut rows = grants(request, columns);
@@ -93,11 +134,14 @@ impl Card {
                 }
                 foot.extend(rows);
                 let (_, allow) = ALLOWANCES[self.allowance];
-                keys.extend([("ctrl+y", allow), ("←→", "how long"), ("ctrl+n", "deny")]);
+                keys.extend([("ctrl+y", allow), ("←→", "how long"), deny]);
             }
         }
         keys.extend((has_focus && model.requests.len() > 1).then_some(("tab", "next")));
         keys.extend(has_focus.then_some(("esc", "later")));
+        if request.need != Need::Answer && self.readiness != Readiness::Ready {
+            keys.clear();
+        }
         foot.extend([key_row(&keys, columns)]);
         foot.extend(has_focus.then(|| rule(Vec::new(), WARNING, columns)));
 
@@ -114,7 +158,7 @@ impl Card {
         frame.extend(body[self.top..self.top + self.height].iter().cloned());
         if body.len() > self.height {
             let below = counted((body.len() - self.top - self.height) as u64, "more line");
-            let how = if has_focus { "; ↑ and ↓ scroll" } else { "" };
+            let how = if has_focus { "; ↑ and ↓ scroll" } else { "; tab shows them" };
             frame.extend([vec![span(format!(" … {below}{how}"), WARNING)].into()]);
         }
         frame.append(foot);

@@ -1,6 +1,6 @@
 //! One item of a transcript as rows, folded or not.
 
-use musher_protocol::{Source, Status, text::headline};
+use musher_protocol::{PersonsCommand, Source, Status, text::headline};
 use musher_view::{
     Body, Call, Item, Mark, Outcome, is_wait,
     units::{self, counted},
@@ -17,6 +17,8 @@ const FOLDED_TEXT_ROWS: usize = 10;
 const FOLDED_OUTPUT_ROWS: usize = 4;
 const FOLDED_REPORT_ROWS: usize = 2;
 const FOLDED_DIFF_ROWS: usize = 20;
+/// The person ran it to see its output.
+const FOLDED_COMMAND_ROWS: usize = 60;
 /// Bytes that no row holds more of, as far as folding needs to know.
 const MAX_ROW_BYTES: usize = 1000;
 /// What the runtime puts before the name of each attachment.
@@ -74,6 +76,11 @@ impl Layout<'_> {
                 rows
             }
             Body::Call(call) => self.call(call),
+            Body::Command(PersonsCommand { command, output, has_failed }) => {
+                let mark = span(" ! ", if *has_failed { BAD } else { ACCENT });
+                let output = self.quoted(output, PLAIN, span("   │ ", DIM), FOLDED_COMMAND_ROWS);
+                [self.line(mark, vec![span(command, BOLD)]), output].concat()
+            }
             Body::Child { name, goal, status, summary, .. } => {
                 let glyph = if status.has_ended() { units::glyph(*status, 0.0) } else { "◆" };
                 let mark = span(format!("   {glyph} "), theme::of_status(*status));

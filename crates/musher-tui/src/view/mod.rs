@@ -7,6 +7,8 @@ mod pager;
 mod pages;
 pub(crate) mod panels;
 mod picker;
+mod plan;
+mod readiness;
 mod timeline;
 mod transcript;
 mod tree;
@@ -21,6 +23,8 @@ pub(crate) use self::{
     pager::Pager,
     pages::{Page, welcome},
     picker::{Entry, Picker, entry_rows},
+    plan::PlanView,
+    readiness::Readiness,
     transcript::{Gesture, TranscriptView},
     tree::TreeView,
 };
@@ -42,6 +46,17 @@ impl Frame {
     fn titled(title: &str, right: Spans, columns: usize) -> Self {
         let heading = spread(vec![blank(1), span(title, TITLE)], right, columns);
         Self { rows: vec![heading.into(), rule(Vec::new(), DIM, columns)], cursor: None }
+    }
+
+    /// A title, and `height` of `all` from `top` on, which it keeps within them.
+    fn scrolled(title: &str, all: &[Row], top: &mut usize, height: usize, columns: usize) -> Self {
+        *top = all.len().saturating_sub(height).min(*top);
+        let end = all.len().min(*top + height);
+        let place = span(format!("{}–{end} of {}", *top + 1, all.len()), DIM);
+        let mut frame =
+            Self::titled(title, Vec::from_iter((all.len() > height).then_some(place)), columns);
+        frame.extend(all[*top..end].iter().cloned());
+        frame
     }
 
     pub(crate) fn extend(&mut self, rows: impl IntoIterator<Item = Row>) {

@@ -3,11 +3,7 @@
 use musher_view::View;
 
 use super::{Frame, Page, steps};
-use crate::{
-    input::Key,
-    text::{Row, span},
-    theme::DIM,
-};
+use crate::{input::Key, text::Row};
 
 pub(crate) struct Pager {
     title: String,
@@ -47,13 +43,8 @@ impl Pager {
         let (_, all) =
             self.rows.insert(known.unwrap_or_else(|| (columns, self.page.rows(model, columns))));
         self.height = rows.saturating_sub(foot.len() + 4);
-        self.top = self.top.min(all.len().saturating_sub(self.height));
-        let end = all.len().min(self.top + self.height);
-        let is_long = all.len() > self.height;
-        let place = is_long.then(|| span(format!("{}–{end} of {}", self.top + 1, all.len()), DIM));
-        let mut frame = Frame::titled(&self.title, place.into_iter().collect(), columns);
-        frame.extend(all[self.top..end].iter().cloned());
-        let scrolling = is_long.then_some(("↑↓", "scroll"));
+        let frame = Frame::scrolled(&self.title, all, &mut self.top, self.height, columns);
+        let scrolling = (all.len() > self.height).then_some(("↑↓", "scroll"));
         let keys = self.page.keys().iter().copied().chain(scrolling).chain([("esc", "back")]);
         frame.finish(foot, &keys.collect::<Vec<_>>(), columns, rows)
     }

@@ -1,7 +1,8 @@
 //! What a pager shows, and the first screen.
 
 use musher_protocol::{
-    AgentId, FileDiff, McpServerView, Spend, Undo, UndoAction, mcp_tool_name, text::headline,
+    AgentId, FileDiff, McpServerView, Spend, Undo, UndoAction, api::ContextUse, mcp_tool_name,
+    text::headline,
 };
 use musher_view::{
     View, parse_diff,
@@ -17,6 +18,7 @@ use crate::{
 /// Rows of a diff that a page shows.
 const MAX_DIFF_ROWS: usize = 100_000;
 const KEY_COLUMNS: usize = 20;
+const BAR_COLUMNS: f64 = 30.0;
 
 const KEYS: [(&str, &[(&str, &str)]); 3] = [
     (
@@ -25,10 +27,11 @@ const KEYS: [(&str, &[(&str, &str)]); 3] = [
             ("enter", "Send a prompt, steer a working agent, or continue an ended one"),
             ("ctrl+s", "Steer now: drop the request in flight"),
             ("ctrl+q", "Queue a prompt for after the root's answer"),
-            ("ctrl+r", "Send a missed steer again"),
+            ("ctrl+r", "Search earlier prompts"),
             ("alt+enter, ctrl+j", "New line; also shift+enter, or \\ before enter"),
-            ("↑ ↓", "Earlier prompts"),
-            ("@", "Complete a path, and attach that file"),
+            ("↑ ↓", "Take back a queued or missed message; else earlier prompts"),
+            ("@", "Attach a file, a folder's listing, or lines: @a.py#L1-9"),
+            ("!", "At the start: run your own command; the root sees its output"),
             ("ctrl+g", "Write in $EDITOR"),
             ("ctrl+c", "Clear the editor and its attachments; twice, leave"),
             ("backspace", "In an empty editor, remove the last attachment"),
@@ -39,11 +42,12 @@ const KEYS: [(&str, &[(&str, &str)]); 3] = [
         &[
             ("ctrl+t, ←", "The tree and the timeline"),
             ("ctrl+b", "Go to the parent"),
-            ("tab", "Answer approvals and questions"),
+            ("ctrl+y, ctrl+n", "Allow once; deny, with what you have just typed as the reason"),
+            ("tab", "Turn to a request: answer a question, or allow for longer"),
             ("esc", "Interrupt this agent's turn; its children run on"),
             ("ctrl+x", "Twice: stop this agent and all under it"),
             ("shift+tab", "Next mode: read-only, ask, auto"),
-            ("ctrl+y", "Accept the plan"),
+            ("ctrl+p", "Open the plan, to edit and approve it"),
         ],
     ),
     (
@@ -62,6 +66,7 @@ pub(crate) enum Page {
     /// With the commands.
     Help(Vec<Entry>),
     Cost,
+    Context(ContextUse),
     Servers(Vec<McpServerView>),
     Diff {
         diff: String,
@@ -79,6 +84,7 @@ impl Page {
             Self::Loading => block("Loading…", DIM, &[blank(1)], columns),
             Self::Help(commands) => help(commands, columns),
             Self::Cost => cost(model, columns),
+            Self::Context(used) => context(used, columns),
             Self::Servers(all) if all.is_empty() => {
                 block("There is none. `musher mcp add` adds one.", DIM, &[blank(1)], columns)
             }
@@ -118,7 +124,7 @@ impl Page {
             }
             Self::Discard(_) => &[("y", "discard")],
             Self::Undo(_) => &[("enter", "undo")],
-            Self::Loading | Self::Help(_) | Self::Cost | Self::Servers(_) => &[],
+            Self::Loading | Self::Help(_) | Self::Cost | Self::Context(_) | Self::Servers(_) => &[],
         }
     }
 }
@@ -208,6 +214,36 @@ fn cost(model: &View, columns: usize) -> Vec<Row> {
     rows.extend([Row::default(), heading("By agent")]);
     rows.extend(model.tree().map(|(guides, it)| row(panels::name(guides, it, 0.0), &it.spend)));
     rows
+}
+
+fn context(used: &ContextUse, columns: usize) -> Vec<Row> {
+    let parts = [
+        ("System prompt and instructions", used.system),
+        ("Tool descriptions", used.tools),
+        ("Prompts and attachments", used.prompts),
+        ("Replies", used.replies),
+        ("Tool results", used.tool_results),
+    ];
+    let estimate = parts.iter().map(|(_, tokens)| tokens).sum::<u64>().max(1);
+    let (total, window) = (used.counted.unwrap_or(estimate), used.context_window);
+    let (about, size) = (if used.counted.is_some() { "" } else { "About " }, units::tokens(total));
+    let summary = match window.filter(|&window| window > 0) {
+        Some(window) => {
+            let percent = total.saturating_mul(100) / window;
+            format!("{about}{size} of {} tokens ({percent}%)", units::tokens(window))
+        }
+        None => format!("{about}{size} tokens. The size of the model's window is not known."),
+    };
+    let mut rows = block(&summary, BOLD, &[blank(1)], columns);
+    rows.push(Row::default());
+    rows.extend(parts.map(|(name, tokens)| {
+        let share = tokens as f64 / estimate as f64;
+        let tokens = units::tokens((share * total as f64).round() as u64);
+        let bar = span("█".repeat((share * BAR_COLUMNS).ceil() as usize), ACCENT);
+        clip(vec![span(format!(" {name:<31}{tokens:>7}  "), PLAIN), bar], columns).into()
+    }));
+    let advice = "The parts are estimates. /compact summarises the history; /clear starts afresh.";
+    [rows, vec![Row::default()], block(advice, DIM, &[blank(1)], columns)].concat()
 }
 
 fn undo(undo: &Undo, columns: usize) -> Vec<Row> {

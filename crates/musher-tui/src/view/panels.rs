@@ -98,10 +98,13 @@ fn steers(agent: &Agent, columns: usize) -> Vec<Row> {
         let text = span(headline(text, MAX_STEER_CHARS), PLAIN);
         spread([receipt, vec![text]].concat(), hints(keys, columns / 2), columns).into()
     };
-    let queued = (agent.queued_steers.iter())
-        .map(|steer| row(vec![span(" ↳ queued  ", WARNING)], &steer.text, &[]));
+    let queued = agent.queued_steers.iter().map(|steer| {
+        let keys = [("↑", "edit or drop")];
+        let keys = &keys[usize::from(steer.is_from_ancestor)..];
+        row(vec![span(" ↳ queued  ", WARNING)], &steer.text, keys)
+    });
     let missed = (agent.missed_steers.iter())
-        .map(|text| row(vec![span(" ✗ missed  ", BAD)], text, &[("ctrl+r", "send again")]));
+        .map(|text| row(vec![span(" ✗ missed  ", BAD)], text, &[("↑", "to send again")]));
     let mut rows: Vec<_> = queued.chain(missed).take(MAX_STEER_ROWS).collect();
     let more = agent.queued_steers.len() + agent.missed_steers.len() - rows.len();
     rows.extend((more > 0).then(|| vec![span(format!("   … {more} more"), DIM)].into()));

@@ -29,6 +29,7 @@ pub(crate) struct Picker {
     /// `None` until they have come.
     entries: Option<Vec<Entry>>,
     takes_any_text: bool,
+    searches_values: bool,
     query: Field,
     selected: usize,
     height: usize,
@@ -44,6 +45,11 @@ impl Picker {
         Self { takes_any_text: true, ..self }
     }
 
+    /// Entries keep their order, and match if their value holds each word that is typed.
+    pub(crate) fn searching_values(self) -> Self {
+        Self { searches_values: true, ..self }
+    }
+
     /// Starts at the entry with the value `present`, if there is one.
     pub(crate) fn fill(&mut self, entries: Vec<Entry>, present: &str) {
         self.entries = Some(entries);
@@ -52,6 +58,10 @@ impl Picker {
 
     pub(crate) fn chosen(&self) -> Option<String> {
         self.matches().into_iter().nth(self.selected).map(|entry| entry.value)
+    }
+
+    pub(crate) fn query(&self) -> &str {
+        self.query.text().trim()
     }
 
     pub(crate) fn paste(&mut self, text: &str) {
@@ -69,8 +79,16 @@ impl Picker {
     }
 
     fn matches(&self) -> Vec<Entry> {
-        let query = self.query.text().trim();
-        let found = best(query, self.entries.iter().flatten(), |it| &it.label, usize::MAX);
+        let query = self.query();
+        let (all, words) = (self.entries.iter().flatten(), query.to_lowercase());
+        let has_words = |entry: &&Entry| {
+            let value = entry.value.to_lowercase();
+            words.split_whitespace().all(|word| value.contains(word))
+        };
+        let found = match self.searches_values {
+            true => all.filter(has_words).collect(),
+            false => best(query, all, |it| &it.label, usize::MAX),
+        };
         let is_new = !query.is_empty() && found.iter().all(|entry| entry.value != query);
         let typed = (self.takes_any_text && is_new).then(|| Entry::new(query, "as typed"));
         found.into_iter().cloned().chain(typed).collect()

@@ -206,10 +206,7 @@ fn page(mut reader: impl BufRead, window: Window) -> io::Result<(String, Range<u
 }
 
 fn list_directory(call: &Call, path: &Path, window: Window) -> io::Result<String> {
-    let marked =
-        |(name, kind): (String, fs::FileType)| if kind.is_dir() { name + "/" } else { name };
-    let mut names: Vec<_> = target::entries(call, path)?.into_iter().map(marked).collect();
-    names.sort_unstable();
+    let names = target::marked_names(call, path)?;
     let total = names.len() as u64;
     if window.first > total.max(1) {
         return Err(past_the_end(total));

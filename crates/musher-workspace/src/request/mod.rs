@@ -1,5 +1,6 @@
 //! What a [`Workspace`] can be asked to do with files and processes.
 
+mod person;
 mod survey;
 mod undo;
 
@@ -7,7 +8,7 @@ use musher_host::task::blocking;
 use musher_protocol::{AgentId, Isolation, Rights, Seq, ToolOutcome, ToolRequest, Worktree};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-pub use self::{survey::Survey, undo::*};
+pub use self::{person::RunForPerson, survey::Survey, undo::*};
 use crate::{Signals, Workspace, worktree};
 
 /// A request and its outcome are plain data, so that a workspace need not be in this process.

@@ -25,7 +25,11 @@ pub(crate) struct AttachArguments {
     id: String,
 }
 
-pub(crate) async fn execute(global: &Global, resuming: Resuming) -> Result<Exit, Failure> {
+pub(crate) async fn execute(
+    global: &Global,
+    prompt: Option<String>,
+    resuming: Resuming,
+) -> Result<Exit, Failure> {
     need_terminal(
         "To do a task without one, use `musher run \"your task\"`. `musher demo` needs none \
          either, and `musher --help` lists the rest.",
@@ -35,7 +39,7 @@ pub(crate) async fn execute(global: &Global, resuming: Resuming) -> Result<Exit,
     // A log on the same terminal would tear the screen.
     context.is_logged &= !Stream::Stderr.is_terminal();
     let runtime = context.start_reachable_runtime().await?;
-    let outcome = show(&context, &runtime, &resuming, &mut signals).await;
+    let outcome = show(&context, &runtime, prompt, &resuming, &mut signals).await;
     // A further signal does not wait for the tree's processes; their keepers end them.
     let app = outcome.as_ref().ok().map(|(_, app)| app);
     let dropped = signals.unless_one_comes(shut_down(&runtime, app)).await.unwrap_or_default();
@@ -73,12 +77,20 @@ async fn shut_down(runtime: &Runtime, app: Option<&App>) -> Vec<SessionId> {
 async fn show(
     context: &Context,
     runtime: &Runtime,
+    prompt: Option<String>,
     resuming: &Resuming,
     signals: &mut Signals,
 ) -> Result<(Exit, App), Failure> {
-    let session = stored_session(runtime, context, resuming).await?;
+    let session = match resuming.is_open_choice() {
+        true => None,
+        false => stored_session(runtime, context, resuming).await?,
+    };
     let client = Client::local(runtime.clone(), context.cwd.clone(), Role::Person);
-    let app = interface::app(context, session.map(|id| (id, AgentId::ROOT)), false)?;
+    let mut app = interface::app(context, session.map(|id| (id, AgentId::ROOT)), false)?;
+    if resuming.is_open_choice() {
+        app.choose_session("");
+    }
+    prompt.inspect(|text| app.prompt(text));
     Interface::run(app, client, context, signals).await
 }
 

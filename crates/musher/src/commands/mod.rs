@@ -2,6 +2,7 @@
 
 mod acp;
 mod agents;
+mod bare_prompt;
 mod control;
 mod demo;
 mod doctor;
@@ -18,10 +19,11 @@ mod tools;
 mod trust;
 mod typed;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use self::bare_prompt::BarePrompt;
 use crate::{
-    args::{Global, NoArguments},
+    args::{self, Global, NoArguments},
     exit::{Exit, Failure},
     output::{self, Stream},
 };
@@ -46,6 +48,7 @@ macro_rules! commands {
 
 commands! {
     /// Run one task; print the answer on standard output and progress on standard error
+    #[command(short_flag = 'p', long_flag = "print")]
     Run(run::Arguments) => run::execute,
     /// Watch sub-agents fix a scratch project, with a scripted model
     Demo(demo::Arguments) => demo::execute,
@@ -95,6 +98,7 @@ commands! {
 const EXAMPLES: &str = "\
 Start here:
   musher                              Open the terminal interface here
+  musher \"explain this project\"       The same, with a first prompt
   musher demo                         Watch a demo; needs no API key or network
   musher run \"fix the failing test\"   Run one task in this directory
   git diff | musher run \"review this\"";
@@ -105,6 +109,8 @@ Start here:
 pub(crate) struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
+    #[command(flatten)]
+    prompt: BarePrompt,
     #[command(flatten)]
     resuming: run::Resuming,
     #[command(flatten)]
@@ -126,12 +132,19 @@ pub(crate) async fn carry_out(parsed: Result<Cli, clap::Error>) -> Exit {
     }
 }
 
-async fn dispatch(Cli { command, resuming, global }: Cli) -> Result<Exit, Failure> {
+async fn dispatch(Cli { command, prompt, resuming, global }: Cli) -> Result<Exit, Failure> {
+    let prompt = prompt.read(Cli::command)?;
     match command {
-        None => interface::execute(&global, resuming).await,
-        Some(_) if resuming.names_a_session() => {
-            Err(Failure::usage("-c and --resume go after `run`, or with no command at all"))
+        Some(Command::Run(arguments)) => {
+            run::execute(&global, arguments.after(prompt, resuming)?).await
         }
+        None if prompt.is_some() && !crate::interface::has_terminal() => {
+            run::execute(&global, run::Arguments::default().after(prompt, resuming)?).await
+        }
+        None => interface::execute(&global, prompt, resuming).await,
+        Some(_) if resuming.names_a_session() || prompt.is_some() => Err(Failure::usage(
+            "-c, --resume and a prompt go with `run`, or with no command at all",
+        )),
         Some(command) => command.execute(&global).await,
     }
 }
@@ -142,9 +155,16 @@ async fn explain(error: &clap::Error) -> Result<Exit, Failure> {
     if !error.use_stderr() {
         return output::print(text).await.map(|()| Exit::Completed);
     }
+    // A flag is unknown because the command before it is mistyped.
+    if let Ok(matches) = Cli::command().ignore_errors(true).try_get_matches_from(args::words())
+        && let Ok(prompt) = BarePrompt::from_arg_matches(&matches)
+    {
+        prompt.read(Cli::command)?;
+    }
     output::tell(&text).await;
     let words: Vec<_> = std::env::args_os().skip(1).take_while(|word| word != "--").collect();
-    if ["run", "--json"].iter().all(|wanted| words.iter().any(|word| word == wanted)) {
+    let has = |wanted: &str| words.iter().any(|word| word == wanted);
+    if has("--json") && ["run", "-p", "--print"].into_iter().any(has) {
         let cause = text.split("\n\nUsage:").next().unwrap_or_default();
         let failure = Failure::usage(cause.trim_start_matches("error: ").trim_end());
         output::print_json(&run::report_of_failure(None, &failure)).await?;

@@ -58,6 +58,7 @@ impl Item {
             }
             Body::Call(call) => Content::Call(call.into()),
             Body::Child { .. } => return None,
+            Body::Command(run) => note(&format!("The user ran: {}", run.command)),
             Body::MissedSteer(text) => note(&format!("A steer did not land: {text}")),
             Body::Note(_, text) | Body::Mark(Mark::Unmerged(text)) => note(text),
             Body::Mark(Mark::Forked) => note("It starts from its parent's history."),

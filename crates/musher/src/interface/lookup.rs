@@ -1,7 +1,5 @@
 //! What the interface offers to choose from: files, commands, providers and models. It all blocks.
 
-use std::path::Path;
-
 use ignore::WalkBuilder;
 use musher_agents::Commands;
 use musher_config::{CatalogueEntry, ProviderEntry, Settings};
@@ -25,15 +23,6 @@ pub(super) fn files(Context { cwd: folder, .. }: &Context) -> Notice {
     let mut paths: Vec<_> = named.take(MAX_FILES).collect();
     paths.sort_unstable();
     Notice::Files(paths.into_iter().map(|(_, path)| path).collect())
-}
-
-/// Those of `mentions` that name a file in `folder`. A Markdown command is somebody else's text, so
-/// a mention reaches nothing outside, not even through a link.
-pub(super) fn mentioned_files(folder: &Path, mentions: &[String]) -> Vec<String> {
-    let is_inside = |name: &&String| {
-        folder.join(name).canonicalize().is_ok_and(|it| it.starts_with(folder) && it.is_file())
-    };
-    mentions.iter().filter(is_inside).cloned().collect()
 }
 
 pub(super) fn commands(context: &Context) -> Notice {

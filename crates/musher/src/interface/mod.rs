@@ -27,6 +27,7 @@ use crate::{
     clock::now_s,
     context::Context,
     exit::{Exit, Failure},
+    mentions,
     output::Stream,
     signals::{Signals, TerminalStops},
     terminal,
@@ -216,7 +217,8 @@ impl<'a> Interface<'a> {
         };
         let mut request = call.request.clone();
         if let Command::PromptSubmit(prompt) = &mut request.command {
-            let mentioned = lookup::mentioned_files(self.app.cwd(), &call.mentions);
+            let (mentioned, warning) = mentions::resolve(self.app.cwd(), &call.mentions);
+            warning.into_iter().for_each(|text| self.app.notice(Notice::Unattached(text)));
             prompt.files.get_or_insert_default().extend(mentioned);
         }
         self.calls.insert(client.send(request), call);

@@ -13,9 +13,9 @@ use crate::{
 
 const CTRL_T: &str = "\x14";
 const DOWN: &str = "\x1b[B";
-const IDLE: &str = "Say what to do";
+pub(crate) const IDLE: &str = "Say what to do";
 
-fn open(project: &Project, arguments: &[&str]) -> Terminal {
+pub(crate) fn open(project: &Project, arguments: &[&str]) -> Terminal {
     let terminal = Terminal::spawn(musher(project, arguments), Streams::All);
     terminal.wait_for(&[Project::MODEL]);
     terminal
@@ -60,7 +60,8 @@ fn a_person_steers_a_grandchild_answers_its_approval_and_stops_its_sibling() {
     terminal.wait_for(&["steer delivered", "needs approval for write", "+ O tree"]);
     assert!(terminal.raw().contains("\x1b]9;Musher: worker needs approval"));
     assert!(!project.exists("ode.txt"));
-    terminal.type_keys("\t\x19");
+    terminal.wait_for(&["ctrl+y allow"]);
+    terminal.type_keys("\x19");
     terminal.wait_for(&["Pen is done.", "Continue worker"]);
     assert_eq!(project.read("ode.txt"), "O tree\n");
 

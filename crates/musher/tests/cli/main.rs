@@ -9,6 +9,7 @@ mod control;
 mod demo;
 mod errors;
 mod gateway;
+mod habits;
 mod input;
 mod interface;
 mod listings;

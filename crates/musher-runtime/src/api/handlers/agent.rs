@@ -51,6 +51,14 @@ impl Handle<AgentSteer> for Caller {
     }
 }
 
+impl Handle<SteerWithdraw> for Caller {
+    async fn handle(&self, params: SteerWithdraw) -> Result<Withdrawal, Failure> {
+        let (session, agent) = self.agent(params.subagent_id).await?.ok_or(UNKNOWN)?;
+        let withdrawn = session.command(move |it| it.withdraw_steer(agent, &params.steer_id));
+        Ok(Withdrawal { withdrawn: withdrawn.await? })
+    }
+}
+
 impl Handle<AgentInterruptTurn> for Caller {
     async fn handle(&self, params: AgentInterruptTurn) -> Result<TurnInterrupted, Failure> {
         let interrupted = match self.agent(params.subagent_id).await? {

@@ -1,6 +1,6 @@
 //! Prompts, slash commands, and answers to what agents ask.
 
-use musher_protocol::api::*;
+use musher_protocol::{Choice, api::*};
 
 use crate::{Prompt, api::caller::Caller};
 
@@ -38,6 +38,10 @@ impl Handle<QuestionRespond> for Caller {
 impl Handle<ApprovalRespond> for Caller {
     async fn handle(&self, params: ApprovalRespond) -> Result<Settled, Failure> {
         let Some(id) = params.request_id.id() else { return Ok(Settled { resolved: 0 }) };
-        Ok(Settled { resolved: self.session()?.approve(id, params.choice).await? })
+        let resolved = match (params.choice, params.reason) {
+            (Choice::Deny, Some(reason)) => self.session()?.deny(id, reason).await?,
+            (choice, _) => self.session()?.approve(id, choice).await?,
+        };
+        Ok(Settled { resolved })
     }
 }

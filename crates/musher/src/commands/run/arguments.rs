@@ -4,8 +4,9 @@ use clap::Args;
 use musher_protocol::Terms;
 
 use super::Format;
+use crate::exit::Failure;
 
-#[derive(Debug, Args)]
+#[derive(Debug, Default, Args)]
 pub(crate) struct Arguments {
     /// The task. Piped input is attached, or is the prompt if there is none. Pass `-` to always wait for standard input
     #[arg(value_parser = crate::args::text)]
@@ -45,11 +46,11 @@ pub(crate) struct Arguments {
 }
 
 /// The flags that name a stored session, which the terminal interface takes too.
-#[derive(Debug, Args)]
+#[derive(Debug, Default, Args)]
 pub(crate) struct Resuming {
-    /// Resume a stored session, by its id or a unique prefix
-    #[arg(long, value_name = "ID")]
-    pub(super) resume: Option<String>,
+    /// Resume a stored session, by its id or a unique prefix. In the interface, leave ID out to choose one
+    #[arg(short, long, value_name = "ID")]
+    pub(super) resume: Option<Option<String>>,
     /// Resume the latest session in this directory
     #[arg(short = 'c', long = "continue", conflicts_with = "resume")]
     pub(super) is_continued: bool,
@@ -59,9 +60,30 @@ impl Resuming {
     pub(crate) fn names_a_session(&self) -> bool {
         self.resume.is_some() || self.is_continued
     }
+
+    /// Whether the person is to choose the session.
+    pub(crate) fn is_open_choice(&self) -> bool {
+        self.resume == Some(None)
+    }
 }
 
 impl Arguments {
+    /// With what came before `run` or `-p`.
+    pub(crate) fn after(
+        mut self,
+        prompt: Option<String>,
+        resuming: Resuming,
+    ) -> Result<Self, Failure> {
+        if resuming.names_a_session() {
+            if self.resuming.names_a_session() || self.agent.is_some() {
+                return Err(Failure::usage("give only one of -c, --resume and --agent"));
+            }
+            self.resuming = resuming;
+        }
+        self.prompt.splice(..0, prompt);
+        Ok(self)
+    }
+
     pub(super) fn terms(&self) -> Terms {
         Terms {
             max_turns: self.max_turns,

@@ -18,7 +18,7 @@ use crate::{
     args::Global,
     context::Context,
     exit::{Exit, Failure},
-    output,
+    mentions, output,
     progress::Progress,
     signals::Signals,
 };
@@ -93,12 +93,16 @@ async fn open(
     if prompt.is_none() && !(files.is_empty() && urls.is_empty()) {
         return Err(Failure::usage("--file and --url go with a prompt; say what to do with them"));
     }
+    let typed = musher_tui::mentions(&arguments.prompt.join(" "));
+    let (mentioned, warning) = mentions::resolve(&context.cwd, &typed);
+    output::warn(warning.as_slice()).await;
+    let mentioned = mentioned.iter().map(absolute).collect();
     let prompt = prompt.map(|text| {
         // Input that is piped in alone may be anybody's text.
         let is_typed = arguments.prompt.iter().any(|word| word != "-");
         let typed_bytes = text.find(prompt::BEFORE_PIPED).unwrap_or(text.len());
         let typed_bytes = if is_typed { typed_bytes } else { 0 };
-        Prompt { text, files, urls, typed_bytes, ..Prompt::default() }
+        Prompt { text, files, mentioned, urls, typed_bytes, ..Prompt::default() }
     });
     let Some(id) = stored else {
         let (cwd, agent) = (context.cwd.clone(), arguments.agent.clone());
@@ -121,7 +125,10 @@ pub(crate) async fn stored_session(
     &Resuming { ref resume, is_continued }: &Resuming,
 ) -> Result<Option<SessionId>, Failure> {
     match resume {
-        Some(prefix) => {
+        Some(None) => Err(Failure::usage(
+            "--resume needs an id here; `musher sessions list` shows them, and -c takes the latest",
+        )),
+        Some(Some(prefix)) => {
             let id = runtime.resolve(prefix).await?;
             if context.is_cwd_named {
                 runtime.move_if_lost(id, &context.cwd).await?;

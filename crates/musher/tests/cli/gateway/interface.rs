@@ -89,7 +89,9 @@ async fn a_guest_answers_for_an_unattended_run_and_hears_all_of_it_to_the_end() 
     stage.gate.open();
     let (request, diff) = guest.approval().await;
     assert_eq!(diff.unwrap(), "--- /dev/null\n+++ a\n@@\n+b\n");
-    guest.call(ApprovalRespond { request_id: request.into(), choice: Choice::Once }).await;
+    guest
+        .call(ApprovalRespond { request_id: request.into(), choice: Choice::Once, reason: None })
+        .await;
     assert_eq!(run.finish().expect_code(0).stdout, "root done\n");
     assert_eq!(stage.project.read("a"), "b\n");
 

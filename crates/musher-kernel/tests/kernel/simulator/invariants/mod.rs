@@ -262,6 +262,10 @@ impl Ledger {
             Record::Warned { allowance, text } => self.warn(id, *allowance, text, tally),
             Record::SteerAccepted(steer) => self.accept_steer(id, steer),
             Record::SteerDelivered(steer) => self.receipt_steer(id, steer, tally),
+            Record::Planning(_)
+            | Record::PlanApproved(_)
+            | Record::PersonRan(_)
+            | Record::SteerWithdrawn(_) => unreachable!("the simulated person never does that"),
             Record::SteerMissed(steer) => self.miss_steer(id, steer, tally),
             Record::Asked { request, index, .. } => {
                 self.check_cleared(id, *index);
