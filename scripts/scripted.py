@@ -21,6 +21,9 @@ TOKEN = "a-token-for-this-check"
 class Model(BaseHTTPRequestHandler):
     """Answers in the OpenAI chat format. A subclass gives the script as `reply`."""
 
+    turn = 0
+    """The replies that the agent has had so far."""
+
     def reply(self, heard: list[str], has_result: bool) -> None:
         """`heard` is the user messages; `has_result` is whether a tool result came last."""
         raise NotImplementedError
@@ -28,6 +31,7 @@ class Model(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         heard = [it["content"] for it in body["messages"] if it["role"] == "user"]
+        self.turn = sum(it["role"] == "assistant" for it in body["messages"])
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()

@@ -12,6 +12,10 @@ pub struct Home {
     config: PathBuf,
     data: PathBuf,
     state: PathBuf,
+    /// Where the user's sign-ins are, which is `data` unless this home is [apart](Self::apart).
+    lasting: PathBuf,
+    /// Further paths that no agent may reach.
+    hidden: Vec<PathBuf>,
 }
 
 impl Home {
@@ -22,7 +26,7 @@ impl Home {
                 .expand(folder)
                 .and_then(|folder| path::absolute(folder).map_err(|error| error.to_string()))
                 .map_err(|cause| ConfigError::new(format!("MUSHER_HOME: {cause}")))?;
-            return Ok(Self { config: folder.clone(), data: folder.clone(), state: folder });
+            return Ok(Self::at(folder.clone(), folder.clone(), folder));
         }
         let absolute = |name| env.path(name).filter(|path| path.is_absolute());
         let user = env.home_folder().ok_or_else(|| {
@@ -30,13 +34,25 @@ impl Home {
         })?;
         let base =
             |name, usual| absolute(name).map_or(user.join(usual), Path::to_owned).join("musher");
-        Ok(Self {
-            config: base("XDG_CONFIG_HOME", ".config"),
-            data: base("XDG_DATA_HOME", ".local/share"),
+        Ok(Self::at(
+            base("XDG_CONFIG_HOME", ".config"),
+            base("XDG_DATA_HOME", ".local/share"),
             // A terminal, ssh, cron and an editor often differ in their XDG variables, and their
             // processes must still find each other's sockets.
-            state: user.join(".local/state/musher"),
-        })
+            user.join(".local/state/musher"),
+        ))
+    }
+
+    fn at(config: PathBuf, data: PathBuf, state: PathBuf) -> Self {
+        Self { config, lasting: data.clone(), data, state, hidden: Vec::new() }
+    }
+
+    /// A home with the same settings and sign-ins, whose sessions leave their files in `data`. Its
+    /// agents can reach neither this home's files nor the `hidden` ones.
+    #[must_use]
+    pub fn apart(&self, data: PathBuf, hidden: impl IntoIterator<Item = PathBuf>) -> Self {
+        let hidden = self.guarded_paths().into_iter().chain(hidden).collect();
+        Self { data, hidden, ..self.clone() }
     }
 
     /// The folder of the user's settings, agents and skills.
@@ -46,12 +62,12 @@ impl Home {
 
     /// The keys and tokens that `musher login` stores.
     pub fn credentials_file(&self) -> PathBuf {
-        self.data.join("credentials.json")
+        self.lasting.join("credentials.json")
     }
 
     /// The model catalogue as it was last refreshed.
     pub fn catalogue_file(&self) -> PathBuf {
-        self.data.join("catalogue.txt")
+        self.lasting.join("catalogue.txt")
     }
 
     /// The user's settings.
@@ -91,7 +107,7 @@ impl Home {
 
     /// The hosts that the user's package managers were seen to use.
     pub fn registries_dir(&self) -> PathBuf {
-        self.data.join("registries")
+        self.lasting.join("registries")
     }
 
     /// The sandbox's own files.
@@ -147,6 +163,7 @@ impl Home {
         ];
         let companions = ["db-wal", "db-shm", "db-journal"];
         paths.extend(companions.map(|extension| self.database().with_extension(extension)));
+        paths.extend_from_slice(&self.hidden);
         paths
     }
 }

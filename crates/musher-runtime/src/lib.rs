@@ -17,6 +17,7 @@ mod compaction;
 mod driver;
 mod editor;
 mod error;
+pub mod eval;
 mod extras;
 mod feed;
 mod guidance;

@@ -44,6 +44,8 @@ pub struct NewSession {
     pub terms: Terms,
     /// Whether a person can answer questions and approvals.
     pub is_attended: bool,
+    /// Whether the caller holds the session open for the root's jobs, which the model is then told.
+    pub keeps_jobs: bool,
     /// What the editor adds, if one opens the session.
     pub editor: Editor,
 }
@@ -59,6 +61,8 @@ pub struct Reopening {
     pub terms: Terms,
     /// Whether a person can answer questions and approvals.
     pub is_attended: bool,
+    /// Whether the caller holds the session open for the root's jobs, which the model is then told.
+    pub keeps_jobs: bool,
     /// What the editor adds, if one opens the session.
     pub editor: Editor,
 }
@@ -72,6 +76,9 @@ impl Runtime {
         let (id, cwd) = (SessionId::from_random(random()?), workspace(&new.cwd)?);
         let _reserved = self.table.entry(id).await?;
         let services = self.services(id, cwd.clone(), &[], new.editor).await?;
+        if new.keeps_jobs {
+            services.workspace.promise_to_keep_jobs();
+        }
         if let Some(prompt) = new.prompt.take() {
             let expanded = services.expanded(new.agent.as_deref().unwrap_or(DEFAULT_AGENT), prompt);
             new.prompt = Some(Box::pin(expanded).await.map_err(Error::Usage)?);
@@ -132,6 +139,9 @@ impl Runtime {
             })?;
         }
         let services = self.services(id, cwd.clone(), &journal, reopening.editor).await?;
+        if reopening.keeps_jobs {
+            services.workspace.promise_to_keep_jobs();
+        }
         let mut kernel = restore(id, settings(&services, reopening.is_attended)?, &journal)?;
 
         let agents = services.agents().await;

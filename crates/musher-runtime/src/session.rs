@@ -330,6 +330,16 @@ impl Session {
         }
     }
 
+    /// Whether any agent has a command running.
+    pub fn has_running_jobs(&self) -> bool {
+        self.services.workspace.has_running_jobs()
+    }
+
+    /// Waits until no agent has a command running, as none has once the session has closed.
+    pub async fn until_jobs_end(&self) {
+        self.services.workspace.until_jobs_end().await;
+    }
+
     /// Suspends any unfinished work, ends the session's processes and gives up its lease.
     pub async fn close(&self) -> Result<RunReport, Error> {
         self.begin_closing();

@@ -11,6 +11,7 @@ mod asking;
 mod attach;
 mod commands;
 mod encoding;
+pub mod eval;
 mod extension;
 mod fetch;
 mod files;

@@ -1,6 +1,6 @@
 //! Opening and closing a workspace, and the steps that every tool call goes through.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering};
 
 use musher_peers::mcp::Servers;
 use musher_policy::{Policy, RuleError};
@@ -124,6 +124,16 @@ impl Workspace {
     /// Whether any agent has a command running.
     pub fn has_running_jobs(&self) -> bool {
         self.shared.shell.jobs.is_any_running()
+    }
+
+    /// Waits until no agent has a command running.
+    pub async fn until_jobs_end(&self) {
+        self.shared.shell.jobs.until_none_runs().await;
+    }
+
+    /// Has the root told that its jobs outlast its answer. Whoever holds the session sees to that.
+    pub fn promise_to_keep_jobs(&self) {
+        self.shared.shell.keeps_jobs.store(true, Ordering::Relaxed);
     }
 
     /// Ends what `agent` left running, and forgets what it read.

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
-use musher_protocol::{Event, RequestId, Seq};
+use musher_protocol::{Event, EventBody, RequestId, Seq};
 use musher_runtime::{Error, Session, Subscription};
 use musher_tui::{Inline, Reply};
 use rustix::fs::{FileType, fstat};
@@ -51,14 +51,16 @@ impl Progress {
         matches!(self, Self::Live(Some(_)))
     }
 
-    /// Shows the session's work until it has closed.
-    pub(crate) async fn follow(self, session: Session) {
+    /// Shows the session's work until it has closed, or if it `ends_when_idle`, until then.
+    pub(crate) async fn follow(self, session: Session, ends_when_idle: bool) {
         let mut follower = Follower {
             inline: Inline::new(terminal::has_color(Stderr)),
             events: session.subscribe(0),
             opened_after: session.opened_after(),
             log: Diverted::new(),
             keyboard: None,
+            ends_when_idle,
+            is_idle: false,
         };
         // Later warnings come as events.
         output::warn(&session.warnings()).await;
@@ -87,6 +89,8 @@ struct Follower {
     opened_after: Seq,
     log: Diverted,
     keyboard: Option<Keyboard>,
+    ends_when_idle: bool,
+    is_idle: bool,
 }
 
 impl Follower {
@@ -96,6 +100,9 @@ impl Follower {
 
     /// Takes in the next events or log lines; false after the last. Cancelling loses nothing.
     async fn next(&mut self) -> bool {
+        if self.ends_when_idle && self.is_idle {
+            return false;
+        }
         tokio::select! {
             biased;
             text = self.log.lines() => self.inline.log(&text),
@@ -107,6 +114,7 @@ impl Follower {
                 };
                 for event in batch {
                     let is_news = self.is_caught_up() || event.seq > Some(self.opened_after);
+                    self.is_idle |= is_news && matches!(event.body, EventBody::TreeIdle { .. });
                     self.inline.apply(&event, is_news);
                 }
             }

@@ -118,7 +118,7 @@ impl Tool for Bash {
             shell.jobs.forget(call.agent, call.serial);
         }
         if let Some(background) = job.background() {
-            output.text.extend(["\n", background.lifetime()]);
+            output.text.extend(["\n", background.lifetime(shell)]);
         }
         if let Some(line) =
             hidden.filter(|_| output.is_error).and_then(|it| it.explain(&output.text))

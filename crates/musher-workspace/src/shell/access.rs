@@ -68,6 +68,7 @@ pub(super) fn needed(shell: &Shell) -> Vec<PathBuf> {
     paths.extend(tools_words.chain(servers_words).map(PathBuf::from).filter(|path| path.is_file()));
     paths.extend(settings.extensions.plugins.iter().map(|plugin| plugin.root.clone()));
     paths.extend(lock(&shell.skills).iter().map(|skill| skill.folder.clone()));
+    paths.extend_from_slice(&lock(&shell.shown));
     paths
         .extend(granted(shell).chain([settings.workspace.clone(), settings.worktrees_dir.clone()]));
     paths.retain(|path| path.is_absolute());

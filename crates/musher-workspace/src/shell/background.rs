@@ -1,10 +1,14 @@
 //! A job that outlives its call: forwarding its ports, and telling the user about it.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::PathBuf,
+    sync::{Arc, atomic::Ordering},
+};
 
 use musher_host::{Family, task::Task};
 use musher_protocol::AgentId;
 
+use super::Shell;
 use crate::{
     network::{Gate, Ports, Side},
     settings::Announce,
@@ -50,8 +54,11 @@ impl Background {
     }
 
     /// Tells the model how long the job lasts.
-    pub(crate) fn lifetime(&self) -> &'static str {
+    pub(crate) fn lifetime(&self, shell: &Shell) -> &'static str {
         match self.is_roots {
+            true if shell.keeps_jobs.load(Ordering::Relaxed) => {
+                "[It keeps running after your final answer, unless you end it with job_kill.]"
+            }
             true => "[It is stopped when this run ends, so it will not be there afterwards.]",
             false => "[It is stopped when your task ends.]",
         }

@@ -1,12 +1,14 @@
 //! Commands that the runtime runs to their end, and that never become jobs.
 
-use std::sync::Arc;
+use std::{path::Path, sync::Arc, time::Duration};
 
 use futures_util::future::OptionFuture;
+use musher_host::Program;
 use musher_policy::{Placement, Verdict};
 use musher_protocol::{
     AgentId, Rights, ToolOutput,
     limits::{MAX_CHECK_S, duration},
+    lock,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -14,7 +16,7 @@ use super::{
     Shell,
     job::Terms,
     launch::{self, Launch, Manner},
-    setting::Wish,
+    setting::{Setting, Wish},
 };
 
 /// Runs a worktree's `setup` command in `rights.workspace`, in the sandbox but with the network.
@@ -47,12 +49,41 @@ pub(crate) async fn set_up(
     if output.is_error { Err(output.text) } else { Ok(()) }
 }
 
+/// Runs a bash script in `rights.workspace`, and only in the sandbox. The script can read its own
+/// folder, but not change it.
+pub(crate) async fn run_script(
+    shell: &Arc<Shell>,
+    script: &Path,
+    rights: Rights,
+    time_limit: Duration,
+    cancel: &CancellationToken,
+) -> Result<ToolOutput, String> {
+    lock(&shell.shown).extend(script.parent().map(From::from));
+    let program = Program::new("bash").arg(script);
+    let setting = Setting::place(shell, program, &rights, Wish::Sandbox, cancel).await?;
+    if setting.placement != Placement::Sandboxed {
+        return Err("There is no sandbox that can hold it.".into());
+    }
+    let command = script.display().to_string();
+    let launch = Launch { command, rights, setting, notes: Vec::new(), watched: None };
+    run_within(shell, launch, time_limit, cancel).await
+}
+
 pub(crate) async fn run_to_end(
     shell: &Shell,
     launch: Launch,
     cancel: &CancellationToken,
 ) -> Result<ToolOutput, String> {
-    let terms = Terms { time_limit: Some(duration(MAX_CHECK_S)), id: None, is_attended: false };
+    run_within(shell, launch, duration(MAX_CHECK_S), cancel).await
+}
+
+async fn run_within(
+    shell: &Shell,
+    launch: Launch,
+    time_limit: Duration,
+    cancel: &CancellationToken,
+) -> Result<ToolOutput, String> {
+    let terms = Terms { time_limit: Some(time_limit), id: None, is_attended: false };
     let (job, _work) = launch.start(shell, terms, cancel).await?;
     if cancel.run_until_cancelled(job.wait_for_all()).await.is_none() {
         job.stop().await;

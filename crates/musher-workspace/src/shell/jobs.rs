@@ -75,6 +75,14 @@ impl Jobs {
         lock(&self.0).values().any(|(job, _)| !job.has_ended())
     }
 
+    /// Waits until no command is running.
+    pub(crate) async fn until_none_runs(&self) {
+        let running = || lock(&self.0).values().map(|it| &it.0).find(|it| !it.has_ended()).cloned();
+        while let Some(job) = running() {
+            job.wait_for_all().await;
+        }
+    }
+
     pub(crate) fn add(&self, agent: AgentId, id: Seq, job: Arc<Job>, work: Task<()>) {
         let mut table = lock(&self.0);
         let ended = owned_by(&table, agent).filter(|(_, job)| job.has_ended());

@@ -24,12 +24,12 @@ mod tests;
 
 use std::{
     collections::HashMap,
-    path::Path,
-    sync::{Arc, Mutex, OnceLock},
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, OnceLock, atomic::AtomicBool},
 };
 
 use caches::Caches;
-pub(crate) use check::{run_to_end, set_up};
+pub(crate) use check::{run_script, run_to_end, set_up};
 pub(crate) use home::make_room;
 pub(crate) use keepsakes::keep_named;
 use musher_host::{Room, Sandbox};
@@ -58,6 +58,8 @@ pub(crate) struct Shell {
     undo: Arc<Undo>,
     /// The skills as last loaded. Commands can read their folders.
     pub(crate) skills: Mutex<Arc<[Skill]>>,
+    /// Further folders that commands can read, wherever they are.
+    shown: Mutex<Vec<PathBuf>>,
     sandbox: Sandbox,
     caches: OnceCell<Caches>,
     packages: packages::Packages,
@@ -69,6 +71,8 @@ pub(crate) struct Shell {
     /// The session's repository before any command ran.
     repository: OnceLock<Option<Repository>>,
     pub(crate) jobs: jobs::Jobs,
+    /// Whether the session stays open for the root's jobs after its answer.
+    pub(crate) keeps_jobs: AtomicBool,
 }
 
 impl Shell {
@@ -84,6 +88,7 @@ impl Shell {
             network: Arc::clone(network),
             undo: Arc::clone(undo),
             skills: Mutex::default(),
+            shown: Mutex::default(),
             sandbox: Sandbox::default(),
             caches: OnceCell::new(),
             packages: packages::Packages::default(),
@@ -93,6 +98,7 @@ impl Shell {
             guards: Guards::new(settings.layers_dir.clone(), settings.guarded.variables.clone()),
             repository: OnceLock::new(),
             jobs: jobs::Jobs::default(),
+            keeps_jobs: AtomicBool::new(false),
         }
     }
 

@@ -6,6 +6,7 @@ mod bare_prompt;
 mod control;
 mod demo;
 mod doctor;
+mod eval;
 mod gateway;
 mod interface;
 mod login;
@@ -82,6 +83,8 @@ commands! {
     Sessions(sessions::Arguments) => sessions::execute,
     /// Show the notes that agents keep on this project
     Memory(memory::Arguments) => memory::execute,
+    /// Run a directory of tasks, and compare how well models solve them
+    Eval(eval::Arguments) => eval::execute,
     /// Allow this project's settings and agent files to run commands and add permissions
     Trust(trust::Arguments) => trust::execute,
     /// Print a shell completion script

@@ -23,7 +23,7 @@ use crate::{
     clock::now_s,
     context::Context,
     exit::Failure,
-    export::{self, Export, Format},
+    export::{self, Format},
     output,
     table::{print_lines, table},
 };
@@ -64,7 +64,7 @@ enum Action {
     Export {
         /// The session's id or a unique prefix (default: the latest in this directory)
         id: Option<String>,
-        /// The format; by default from the file's extension, else Markdown
+        /// The format; by default from the file's extension, else Markdown. `atif` is Harbor's trajectory format
         #[arg(long, ignore_case = true, conflicts_with = "json")]
         format: Option<Format>,
         /// Write to this file instead of standard output
@@ -178,7 +178,7 @@ impl Sessions<'_> {
             .unwrap_or(Format::Markdown);
         let (stored, journal) =
             self.runtime.without_secrets(self.runtime.inspect(id).await?).await?;
-        let text = Export::new(stored, journal).render(format)?;
+        let text = export::render(stored, journal, format)?;
         let Some(file) = file else { return output::print(text).await };
         export::save(&self.context.cwd.join(&file), &text)
             .map_err(|error| Failure::failed(format!("cannot write {}: {error}", file.display())))

@@ -1,5 +1,6 @@
 //! A stored session as one document: its tree, who worked when, the costs and every transcript.
 
+mod atif;
 mod html;
 mod markdown;
 mod prose;
@@ -28,11 +29,29 @@ pub(crate) enum Format {
     Json,
     #[value(alias = "htm")]
     Html,
+    Atif,
+}
+
+/// A session and its journal as a document.
+pub(crate) fn render(
+    stored: StoredSession,
+    journal: Vec<Entry>,
+    format: Format,
+) -> Result<String, Failure> {
+    match format {
+        Format::Json => output::json_line(&Export::new(stored, journal)),
+        Format::Markdown => {
+            let export = Export::new(stored, journal);
+            Ok(std::fmt::from_fn(|out| markdown::write(out, &export)).to_string())
+        }
+        Format::Html => Ok(html::page(&Export::new(stored, journal))),
+        Format::Atif => output::json_line(&atif::trajectory(&stored, &journal)),
+    }
 }
 
 /// The JSON form is this, as it stands.
 #[derive(Serialize)]
-pub(crate) struct Export {
+struct Export {
     session: SessionSummary,
     result: RunReport,
     /// The time in which any agent had a task. The timeline leaves out the rest.
@@ -67,7 +86,7 @@ struct Stretch {
 }
 
 impl Export {
-    pub(crate) fn new(stored: StoredSession, journal: Vec<Entry>) -> Self {
+    fn new(stored: StoredSession, journal: Vec<Entry>) -> Self {
         let StoredSession { summary: session, report: result, .. } = stored;
         let mut view = View::new(Keep::Everything);
         journal.into_iter().for_each(|entry| view.apply(&Event::stored(session.id, entry)));
@@ -82,14 +101,6 @@ impl Export {
         let subagents = subagents.into_iter().map(|(_, agent)| Agent::new(agent, &timeline));
         let agents = [root].into_iter().chain(subagents).collect();
         Self { session, result, working_seconds: timeline.working_s(), agents }
-    }
-
-    pub(crate) fn render(&self, format: Format) -> Result<String, Failure> {
-        match format {
-            Format::Json => output::json_line(self),
-            Format::Markdown => Ok(std::fmt::from_fn(|out| markdown::write(out, self)).to_string()),
-            Format::Html => Ok(html::page(self)),
-        }
     }
 
     /// Such as `2026-03-01 14:05 UTC`.

@@ -132,5 +132,12 @@ async fn begin(context: &Context, is_debug: bool) -> Result<Run, Failure> {
         .await?;
     session.prompt(script::PROMPT.to_owned(), false).await?;
     let progress = Progress::new(false, is_debug);
-    Ok(Run { runtime, session, progress, format: Format::Answer, is_resumable: false })
+    Ok(Run {
+        runtime,
+        session,
+        progress,
+        format: Format::Answer,
+        is_resumable: false,
+        keeps_jobs_for: None,
+    })
 }

@@ -37,6 +37,9 @@ pub(crate) struct Arguments {
     /// Limit the working time, such as 90s, 5m or 2h
     #[arg(long, value_name = "TIME", value_parser = parse_span_s)]
     timeout: Option<f64>,
+    /// After the answer, stay for up to this long while the root agent's jobs, such as a server, still run
+    #[arg(long, value_name = "TIME", value_parser = parse_span_s, conflicts_with = "events")]
+    pub(super) keep_jobs: Option<f64>,
     /// Print one JSON object instead of the answer, even if the run fails
     #[arg(long)]
     json: bool,
@@ -108,12 +111,12 @@ fn is_positive(number: &f64) -> bool {
     number.is_finite() && *number > 0.0
 }
 
-fn parse_cost_usd(text: &str) -> Result<f64, &'static str> {
+pub(crate) fn parse_cost_usd(text: &str) -> Result<f64, &'static str> {
     let cost = text.strip_prefix('$').unwrap_or(text).parse().ok();
     cost.filter(is_positive).ok_or("give US dollars above zero, such as 2.50")
 }
 
-fn parse_span_s(text: &str) -> Result<f64, &'static str> {
+pub(crate) fn parse_span_s(text: &str) -> Result<f64, &'static str> {
     let (number, unit_s) = [("s", 1.0), ("m", 60.0), ("h", 3600.0)]
         .into_iter()
         .find_map(|(suffix, unit_s)| Some((text.strip_suffix(suffix)?, unit_s)))

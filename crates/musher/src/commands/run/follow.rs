@@ -5,6 +5,7 @@ use std::time::Duration;
 use musher_host::task::Task;
 use musher_protocol::{Event, RunReport, Status};
 use musher_runtime::{Hold, Runtime, Session};
+use musher_view::units;
 use tokio::time::{sleep, timeout};
 
 use super::{Format, outcome};
@@ -28,6 +29,8 @@ pub(crate) struct Run {
     pub(crate) format: Format,
     /// Whether `musher run --resume` will find the session.
     pub(crate) is_resumable: bool,
+    /// How long the session stays open after the answer, while jobs run.
+    pub(crate) keeps_jobs_for: Option<Duration>,
 }
 
 impl Run {
@@ -67,15 +70,15 @@ impl Run {
 
     /// The session runs and closes on its own tasks, so a slow reader of our output cannot block it.
     async fn see_through(self) -> Result<Exit, Failure> {
-        let Self { runtime, session, progress, format, is_resumable } = self;
-        let mut progress = Task::spawn(progress.follow(session.clone()));
+        let Self { runtime, session, progress, format, is_resumable, keeps_jobs_for } = self;
+        let mut progress = Task::spawn(progress.follow(session.clone(), keeps_jobs_for.is_some()));
         let events = (format == Format::Events).then(|| Task::spawn(print_events(session.clone())));
 
         // If this fails, the session has closed, and `close` tells why.
         _ = session.until_idle().await;
-        let report = session
-            .close()
-            .await
+        let stay = keeps_jobs_for.filter(|_| session.has_running_jobs());
+        let report = if stay.is_some() { session.report().await } else { session.close().await };
+        let report = report
             .unwrap_or_else(|error| outcome::report_of_failure(Some(session.id()), &error.into()));
         let listed = match events {
             Some(events) => events.await.unwrap_or_else(|panic| Err(Failure::failed(panic))),
@@ -83,12 +86,27 @@ impl Run {
         };
         let is_shown = timeout(READER_PATIENCE, &mut progress).await.is_ok();
         let announced = outcome::announce(&report, format, is_resumable).await;
+        if let Some(limit) = stay {
+            keep_jobs(&session, limit).await;
+        }
         if !is_shown {
             _ = progress.await;
         }
         runtime.shut_down().await;
         listed.and(announced).map(|()| report.status.into())
     }
+}
+
+/// The jobs stay Musher's own, so they still end with it, however it ends.
+async fn keep_jobs(session: &Session, limit: Duration) {
+    let (span, pid) = (units::span(limit.as_secs_f64()), std::process::id());
+    let notice =
+        format!("Keeping jobs running for up to {span}. Ctrl-C or `kill {pid}` ends them.");
+    let stay = async {
+        _ = timeout(limit, session.until_jobs_end()).await;
+        _ = session.close().await;
+    };
+    tokio::join!(output::tell(notice), stay);
 }
 
 async fn print_events(session: Session) -> Result<(), Failure> {

@@ -6,11 +6,11 @@ mod outcome;
 mod prompt;
 mod writers;
 
-use musher_protocol::{SessionId, Status};
+use musher_protocol::{SessionId, Status, limits::duration};
 use musher_runtime::{Hold, NewSession, Prompt, Reopening, Runtime};
 
 pub(crate) use self::{
-    arguments::{Arguments, Resuming},
+    arguments::{Arguments, Resuming, parse_cost_usd, parse_span_s},
     follow::Run,
     outcome::report_of_failure,
 };
@@ -65,8 +65,11 @@ async fn begin(
     let opened = signals.unless_one_comes(opening).await.unwrap_or_else(|exit| {
         Err(Failure { exit, message: "a signal came before the session had started".into() })
     });
+    let keeps_jobs_for = arguments.keep_jobs.map(duration);
     match opened {
-        Ok(session) => Ok(Run { runtime, session, progress, format, is_resumable: true }),
+        Ok(session) => {
+            Ok(Run { runtime, session, progress, format, is_resumable: true, keeps_jobs_for })
+        }
         Err(failure) => {
             runtime.shut_down().await;
             Err(failure)
@@ -81,7 +84,7 @@ async fn open(
     prompt: Option<String>,
     is_attended: bool,
 ) -> Result<Hold, Failure> {
-    let terms = arguments.terms();
+    let (terms, keeps_jobs) = (arguments.terms(), arguments.keep_jobs.is_some());
     let stored = stored_session(runtime, context, &arguments.resuming).await?;
     // A stored session may work in another folder than the one that the paths were typed in.
     let absolute = |path: &String| match stored {
@@ -106,10 +109,18 @@ async fn open(
     });
     let Some(id) = stored else {
         let (cwd, agent) = (context.cwd.clone(), arguments.agent.clone());
-        let new = NewSession { cwd, agent, prompt, terms, is_attended, ..NewSession::default() };
+        let new = NewSession {
+            cwd,
+            agent,
+            prompt,
+            terms,
+            is_attended,
+            keeps_jobs,
+            ..NewSession::default()
+        };
         return Ok(runtime.create(new).await?);
     };
-    let reopening = Reopening { prompt, terms, is_attended, ..Reopening::default() };
+    let reopening = Reopening { prompt, terms, is_attended, keeps_jobs, ..Reopening::default() };
     let session = runtime.open(id, reopening).await?;
     if session.overview().await?.status == Status::Queued {
         return Err(Failure::usage(format!("session {id} has had no prompt yet; give it one")));

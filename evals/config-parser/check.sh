@@ -1,0 +1,2 @@
+#!/usr/bin/env bash
+exec perl -I. "$(dirname "$0")/check.pl"
