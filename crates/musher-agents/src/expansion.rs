@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use musher_protocol::{limits::MAX_PROMPT_BYTES, text::fenced};
+use musher_protocol::{Skill, limits::MAX_PROMPT_BYTES, text::fenced};
 
-use crate::{placeholders::Filler, recipe::Recipe, references::references};
+use crate::{placeholders::Filler, recipe::Recipe, references::references, walk::Found};
 
 /// The agent runs them, so that it can ask for approval, and an undo takes their changes back.
 const SHELL_NOTE: &str = "Before anything else, run each shell command above that is marked with \
@@ -105,8 +105,20 @@ impl Expansion {
     }
 }
 
+impl Recipe {
+    /// What a model loads, unless its author keeps it from models.
+    pub(crate) fn into_skill(self, file: &Found) -> Option<Skill> {
+        self.is_for_model.then(|| Skill {
+            description: format!("{} {}", self.description, self.when_to_use).trim().into(),
+            folder: file.path.parent().unwrap_or(&file.path).into(),
+            instructions: for_model(&self),
+            name: self.name,
+        })
+    }
+}
+
 /// A skill's text for a model that loads it by itself, with no arguments.
-pub(crate) fn for_model(Recipe { body, parameters, notes, .. }: &Recipe) -> String {
+fn for_model(Recipe { body, parameters, notes, .. }: &Recipe) -> String {
     let has_arguments = body.contains("$ARGUMENTS") || !parameters.is_empty();
     let part = |(text, command): (&str, Option<&str>)| Part {
         text: text.into(),

@@ -20,7 +20,6 @@ mod names;
 mod parse;
 mod placeholders;
 mod places;
-mod plugin;
 mod problem;
 mod program;
 mod prompt;

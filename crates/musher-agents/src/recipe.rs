@@ -1,10 +1,9 @@
 //! The format that command files and `SKILL.md` share.
 
-use musher_protocol::{Skill, text::headline};
+use musher_protocol::text::headline;
 use serde_json::Value;
 
 use crate::{
-    expansion,
     header::{Document, Entry, scalar},
     names,
     places::Content,
@@ -21,14 +20,14 @@ pub(crate) struct Recipe {
     /// With its plugin's name and its folders, as in `git:commit`.
     pub(crate) name: String,
     pub(crate) description: String,
-    when_to_use: String,
+    pub(crate) when_to_use: String,
     pub(crate) hint: String,
     /// The names of its arguments, in order.
     pub(crate) parameters: Vec<String>,
     pub(crate) body: String,
     /// What the model is told of the settings, after the body.
     pub(crate) notes: Vec<String>,
-    is_for_model: bool,
+    pub(crate) is_for_model: bool,
     pub(crate) is_for_person: bool,
     /// The settings that have no effect.
     pub(crate) unused: Vec<Fault>,
@@ -104,16 +103,6 @@ impl Recipe {
             _ => {}
         }
         Ok(())
-    }
-
-    /// What a model loads, unless its author keeps it from models.
-    pub(crate) fn into_skill(self, file: &Found) -> Option<Skill> {
-        self.is_for_model.then(|| Skill {
-            description: format!("{} {}", self.description, self.when_to_use).trim().into(),
-            folder: file.path.parent().unwrap_or(&file.path).into(),
-            instructions: expansion::for_model(&self),
-            name: self.name,
-        })
     }
 }
 

@@ -154,7 +154,7 @@ pub fn browse(url: &str) -> String {
     let url = Url::parse(url).unwrap();
     let mut stream = TcpStream::connect(("127.0.0.1", url.port().unwrap())).unwrap();
     let target = &url[url::Position::BeforePath..];
-    stream.write_all(format!("GET {target} HTTP/1.1\r\nhost: test\r\n\r\n").as_bytes()).unwrap();
+    write!(stream, "GET {target} HTTP/1.1\r\nhost: test\r\nconnection: close\r\n\r\n").unwrap();
     let response = io::read_to_string(stream).unwrap();
     response
         .lines()

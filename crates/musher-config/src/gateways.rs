@@ -6,10 +6,7 @@ use musher_policy::secret::{is_key, is_secret_name};
 use musher_protocol::{Header, References, Secret};
 use serde_json::{Map, Value};
 
-use crate::{
-    extensions::{check_header, text_of},
-    providers::Provider,
-};
+use crate::{extensions::check_header, json::text_of, providers::Provider};
 
 impl Provider<'_> {
     pub(crate) fn headers(&self) -> Result<Vec<Header>, String> {

@@ -1,5 +1,7 @@
 //! JSON as people edit it.
 
+use serde_json::Value;
+
 /// `text` with spaces in place of comments and trailing commas, so every line keeps its number.
 pub(crate) fn plain_json(text: &str) -> String {
     let (mut plain, mut rest) = (String::with_capacity(text.len()), text);
@@ -49,4 +51,9 @@ pub(crate) fn tokens(text: &str) -> impl Iterator<Item = (usize, &str)> {
         offset = start + if rest.starts_with('"') { string_length(line) } else { 1 };
         Some((start, &text[start..offset]))
     })
+}
+
+/// A string without its quotes, or any other value as JSON.
+pub(crate) fn text_of(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
 }

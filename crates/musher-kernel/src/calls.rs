@@ -123,7 +123,7 @@ impl Kernel {
                 id,
                 self.rights_of(id),
                 self.meant(id, index),
-                output.clone(),
+                output.clone().into(),
             ));
         }
         self.record_result(id, index, output, mail);
@@ -144,7 +144,10 @@ impl Kernel {
         self.state.agent(id).guided.drop_known(&mut output.guidance);
         let call = &self.call(id, index).call;
         let (call_id, name) = (call.id.clone(), call.name.clone());
-        self.record(id, Record::CallFinished { index, id: call_id, name, output, mail });
+        self.record(
+            id,
+            Record::CallFinished { index, id: call_id, name, output: output.into(), mail },
+        );
     }
 
     pub(crate) fn answer_call(&mut self, id: AgentId, index: usize, text: impl Into<String>) {

@@ -43,7 +43,7 @@ pub enum Effect {
     /// Remember grants beyond this session.
     SaveGrants(Vec<String>),
     /// Tell the user's hooks of an agent's finished call to one of the kernel's tools.
-    AfterCall(AgentId, Rights, ToolCall, ToolOutput),
+    AfterCall(AgentId, Rights, ToolCall, Box<ToolOutput>),
 }
 
 /// The kinds of operation.

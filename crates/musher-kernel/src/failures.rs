@@ -15,16 +15,10 @@ use musher_protocol::{
     },
 };
 
-use crate::{Kernel, state::Turn};
-
-/// What an agent has learned of its models since its last reply. A resume starts afresh.
-#[derive(Debug, Default)]
-pub(crate) struct Setbacks {
-    /// The fallbacks that have failed for good, which later rounds leave out.
-    broken: Vec<String>,
-    /// The first account problem of this round.
-    account: Option<String>,
-}
+use crate::{
+    Kernel,
+    state::{Setbacks, Turn},
+};
 
 impl Kernel {
     /// Does the first of those that can help, after a compaction if that would.

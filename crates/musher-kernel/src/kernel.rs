@@ -15,8 +15,7 @@ use musher_protocol::{
 
 use crate::{
     Effect, OpId, Refusal, Setup, Step, Work,
-    failures::Setbacks,
-    state::{Answers, State},
+    state::{Answers, Setbacks, State},
 };
 
 /// What the process that runs a session decides. None of it is stored.

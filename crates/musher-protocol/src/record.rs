@@ -139,7 +139,7 @@ pub enum Record {
         index: usize,
         id: String,
         name: String,
-        output: ToolOutput,
+        output: Box<ToolOutput>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         mail: Vec<Seq>,
     },

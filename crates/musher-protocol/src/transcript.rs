@@ -79,7 +79,8 @@ impl Transcript {
             }
             Record::CallFinished { index, id, name, output, .. } => {
                 let Some(slot) = self.results.get_mut(*index) else { return };
-                let (id, tool, output) = (id.clone(), name.as_str().into(), output.clone());
+                let (id, tool, output) =
+                    (id.clone(), name.as_str().into(), ToolOutput::clone(output));
                 *slot = Some(Finished { seq: entry.seq, id, tool, output });
                 if self.results.iter().all(Option::is_some) {
                     self.push_results(entry.seq);
@@ -269,7 +270,7 @@ mod tests {
             index,
             id: id.into(),
             name: "read".into(),
-            output: ToolOutput::default(),
+            output: Box::new(ToolOutput::default()),
             mail: Vec::new(),
         };
         let message = Message { role: Role::Assistant, blocks: vec![call("a"), call("b")] };

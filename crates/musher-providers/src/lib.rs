@@ -23,6 +23,7 @@ mod formats;
 mod history;
 mod images;
 mod media;
+mod ollama_probe;
 mod omissions;
 mod platform;
 mod recording;

@@ -3,8 +3,8 @@
 use musher_protocol::{Api, Endpoint, Platform};
 use serde_json::{Map, Value, json};
 
-use crate::search;
-
+/// Searches that Claude may make for one query.
+const MAX_USES: u32 = 3;
 /// The fields that a ChatGPT plan refuses, of those that Musher may send.
 const NOT_ON_A_PLAN: [&str; 5] =
     ["max_output_tokens", "temperature", "top_p", "prompt_cache_retention", "prompt_cache_options"];
@@ -23,7 +23,7 @@ pub(crate) fn adapt(endpoint: &Endpoint, mut body: Value) -> Value {
     }
     merge(fields, &endpoint.access.extra_body);
     if endpoint.access.searches {
-        search::turn_on(endpoint.api, fields);
+        add_search_tool(endpoint.api, fields);
     }
     body
 }
@@ -57,4 +57,21 @@ fn merge(fields: &mut Map<String, Value>, patch: &Map<String, Value>) {
             _ => drop(fields.insert(name.clone(), value.clone())),
         }
     }
+}
+
+/// Adds the vendor's search tool to a request's body.
+fn add_search_tool(api: Api, body: &mut Map<String, Value>) {
+    let tool = match api {
+        Api::Anthropic => {
+            json!({"type": "web_search_20250305", "name": "web_search", "max_uses": MAX_USES})
+        }
+        Api::OpenaiResponses => {
+            body.insert("include".into(), json!(["web_search_call.action.sources"]));
+            // With live access the model would open any URL in the query, and so carry data out.
+            json!({"type": "web_search", "external_web_access": false})
+        }
+        Api::Gemini => json!({"googleSearch": {}}),
+        Api::OpenaiChat | Api::Ollama => return,
+    };
+    body.insert("tools".into(), json!([tool]));
 }

@@ -6,12 +6,12 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use musher_agents::{Agents, Definition, Instructions, Library, Places, Problem};
+use musher_agents::{Agents, Definition, Gate, Instructions, Library, Places, Problem};
 use musher_config::{Home, Settings};
 use musher_protocol::{Media, Terms};
 use musher_workspace::Workspace;
 
-use crate::{guidance::gated, lock, models::Models};
+use crate::{lock, models::Models};
 
 pub(crate) struct Catalog {
     pub(crate) settings: Arc<Settings>,
@@ -149,4 +149,14 @@ impl Catalog {
             None => Ok(()),
         })
     }
+}
+
+/// Runs `work` with what keeps secrets and untrusted imports from an agent that works in `folder`.
+pub(crate) fn gated<T>(
+    settings: &Settings,
+    workspace: &Workspace,
+    folder: &Path,
+    work: impl FnOnce(Gate) -> T,
+) -> T {
+    work(Gate { trusts: &|claim| settings.trusts(claim), may_show: &workspace.shows(folder) })
 }

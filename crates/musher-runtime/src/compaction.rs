@@ -24,6 +24,8 @@ const BATCH_PERCENT: u64 = 35;
 const INSTRUCTIONS_PERCENT: u64 = 35;
 /// A short history may be nearly all instructions. They get this much, if the window allows.
 const MIN_INSTRUCTIONS_TOKENS: u64 = 24_000;
+/// What an unknown window is taken to be for that, until a compaction has proved too little.
+const SMALL_WINDOW: u64 = 32_000;
 /// The text that the summary is made from.
 const SOURCE_PERCENT: u64 = 60;
 const MIN_ROOM_TOKENS: u64 = 1000;
@@ -77,7 +79,9 @@ impl Plan {
         let (older, kept) = messages.split_at(cut(messages, kept_tokens)?);
         let dropped = &unseen[..unseen.len().saturating_sub(kept.len())];
         let drops_unseen_results = dropped.iter().any(|(_, message)| message.role == Role::Tool);
-        let kept_from = kept.first().map_or(older.last()?.0 + 1, |(seq, _)| *seq);
+        // An earlier summary has no place of its own, and may be all that there is.
+        let last = older.iter().chain(history.instructions()).map(|(seq, _)| *seq).max()?;
+        let kept_from = kept.first().map_or(last + 1, |(seq, _)| *seq);
 
         let replaced = history.instructions().iter().filter(|(seq, _)| *seq < kept_from);
         // Of what was given more than once, the latest stays.
@@ -88,7 +92,7 @@ impl Plan {
         let labelled = |(_, it): &Placed| format!("[{:?}]\n{}", it.role, render(it));
         let source =
             fit(older.iter().map(labelled).collect(), share(room, SOURCE_PERCENT)).join("\n\n");
-        let trusted_window = window.filter(|_| overflows <= 1).unwrap_or(0);
+        let trusted_window = if overflows <= 1 { window.unwrap_or(SMALL_WINDOW) } else { 0 };
         let least = share(trusted_window, INSTRUCTIONS_PERCENT).min(MIN_INSTRUCTIONS_TOKENS);
         let instructions = fit(instructions, share(room, INSTRUCTIONS_PERCENT).max(least));
         let room_bytes = share(room, BATCH_PERCENT) as usize * BYTES_PER_TOKEN;
@@ -232,7 +236,7 @@ mod tests {
                 tokens: Default::default(),
                 cost: Cost::UNKNOWN,
             };
-            let mail = Vec::new();
+            let (output, mail) = (output.into(), Vec::new());
             [Record::Replied(reply), Record::CallFinished { index: 0, id, name, output, mail }]
         });
         let mut history = Transcript::default();
@@ -254,7 +258,7 @@ mod tests {
                 history.apply(&Entry { seq, at: 0, agent: AgentId::ROOT, record });
                 let messages = history.messages();
                 let text = String::from_iter(messages.iter().map(|it| render(it)));
-                for given in ["Which port?\nPort 81.", "api/AGENTS.md\">\nUse tabs."] {
+                for given in ["Port 81.", "api/AGENTS.md\">\nUse tabs."] {
                     assert_eq!(text.matches(given).count(), 1, "{text}");
                 }
                 assert!(messages.get(1).is_none_or(|kept| kept.role != Role::Tool));

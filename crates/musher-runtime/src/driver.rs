@@ -230,7 +230,7 @@ impl Driver {
             Effect::Hush(agent) => self.services.programs.hush(agent),
             Effect::SaveGrants(grants) => self.save_grants(grants),
             Effect::AfterCall(agent, rights, call, output) => {
-                self.hook_after_call(agent, rights, call, output);
+                self.hook_after_call(agent, rights, call, *output);
             }
         }
         Ok(())

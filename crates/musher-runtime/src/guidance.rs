@@ -1,24 +1,12 @@
 //! Adds to a call's result the instructions that it has reached.
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
 use musher_agents::{Gate, Instructions, Places, Survey};
-use musher_config::Settings;
 use musher_host::task::blocking;
 use musher_protocol::{Action, Rights, ToolOutput};
-use musher_workspace::Workspace;
 
-use crate::services::Services;
-
-/// Runs `work` with what keeps secrets and untrusted imports from an agent that works in `folder`.
-pub(crate) fn gated<T>(
-    settings: &Settings,
-    workspace: &Workspace,
-    folder: &Path,
-    work: impl FnOnce(Gate) -> T,
-) -> T {
-    work(Gate { trusts: &|claim| settings.trusts(claim), may_show: &workspace.shows(folder) })
-}
+use crate::{catalog::gated, services::Services};
 
 /// Every import from outside the project that `musher trust` can allow. It blocks.
 pub fn import_claims(places: &Places) -> impl Iterator<Item = String> + use<> {

@@ -10,7 +10,7 @@ use std::{
 use musher_host::{Level, task::blocking};
 use musher_kernel::{OpId, Outcome, Stopping, Work};
 use musher_protocol::{
-    Action, AgentId, Mode, Rights, Seq, ToolCall, ToolOutcome, ToolRequest, Transcript,
+    Action, AgentId, Mode, Rights, Seq, ToolCall, ToolOutcome, ToolOutput, ToolRequest, Transcript,
     limits::{WATCHDOG_SLACK_MS, duration},
 };
 use musher_workspace::{

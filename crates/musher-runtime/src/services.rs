@@ -8,7 +8,9 @@ use std::{
 
 use musher_auth::Credentials;
 use musher_config::{Env, Home, Overrides, Settings};
-use musher_protocol::{AgentId, EventBody, Permissions, Rights, Seq, SessionId, UpdateKind};
+use musher_protocol::{
+    AgentId, EventBody, Permissions, Rights, Seq, SessionId, Surroundings, UpdateKind,
+};
 use musher_store::Store;
 use musher_workspace::{FailedStarts, NetworkSettings, Workspace, WorkspaceSettings};
 use tokio::sync::OnceCell;
@@ -22,7 +24,6 @@ use crate::{
     lock,
     models::Models,
     program_pool::Programs,
-    surroundings::Surveyed,
     web_search::WebSearch,
 };
 
@@ -52,7 +53,9 @@ pub(crate) struct Services {
     pub(crate) extras: Arc<Extras>,
     /// The models that [`Services::look_up`] has seen.
     pub(crate) looked_up: Mutex<HashMap<String, Arc<OnceCell<()>>>>,
-    pub(crate) surveyed: Surveyed,
+    /// The survey for the present prompt. All agents that start before the next one share it, and so
+    /// their system prompts too.
+    pub(crate) surveyed: Mutex<Arc<OnceCell<Surroundings>>>,
     warnings: Mutex<Vec<String>>,
     /// Whether the session had a journal when it was opened.
     is_resumed: bool,
@@ -129,7 +132,7 @@ impl Services {
             programs: Arc::default(),
             extras,
             looked_up: Mutex::default(),
-            surveyed: Surveyed::default(),
+            surveyed: Mutex::default(),
             warnings: Mutex::new(warnings),
             is_resumed: last_seq > 0,
         })

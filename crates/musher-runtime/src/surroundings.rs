@@ -1,21 +1,13 @@
 //! When the workspace is surveyed, and who is told of it.
 
-use std::{
-    sync::{Arc, Mutex},
-    time::SystemTime,
-};
+use std::{sync::Arc, time::SystemTime};
 
 use musher_agents::Situation;
 use musher_kernel::Kernel;
 use musher_protocol::Surroundings;
 use musher_workspace::{Signals, request::Survey};
-use tokio::sync::OnceCell;
 
 use crate::{lock, services::Services};
-
-/// The survey for the present prompt. All agents that start before the next one share it, and so
-/// their system prompts too.
-pub(crate) type Surveyed = Mutex<Arc<OnceCell<Surroundings>>>;
 
 impl Services {
     /// The last part of a new agent's system prompt.

@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     Effort, Signals, Workspace,
     encoding::{Format, NAME_IT, SNIFF_BYTES},
-    extension::hooks::refusal,
+    extension::hooks,
     fetch::{self, Download},
     target,
     tool::{Call, Halt, ToolResult},
@@ -100,7 +100,8 @@ impl Workspace {
                     Source::Url => ("fetch", json!({"url": name})),
                 };
                 let arguments = arguments.to_string();
-                self.before_tool(agent, rights, tool, &arguments, cancel).await.map_err(refusal)?;
+                let passed = self.before_tool(agent, rights, tool, &arguments, cancel).await;
+                passed.map_err(hooks::refusal)?;
                 (agent, rights.clone())
             }
         };

@@ -9,6 +9,7 @@ extern crate musher_test_needs;
 
 mod asking;
 mod attach;
+mod claude_hooks;
 mod commands;
 mod encoding;
 pub mod eval;
@@ -49,11 +50,10 @@ pub use memory::REMEMBER;
 pub use musher_peers::mcp::{Changes, FailedStarts};
 pub use request::Request;
 pub use secrets::{Effort, Secrets};
-pub use settings::{Buffers, NetworkSettings, WorkspaceSettings};
+pub use settings::{Buffers, NetworkSettings, Searcher, WorkspaceSettings};
 pub use shared::Workspace;
 pub use tool::Signals;
 pub use tools::builtin_tools;
-pub use web_search::Searcher;
 pub use worktree::check_git_version;
 
 #[cfg(test)]

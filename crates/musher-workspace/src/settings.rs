@@ -13,7 +13,8 @@ use futures_util::future::BoxFuture;
 use musher_auth::Credentials;
 use musher_peers::mcp::FailedStarts;
 use musher_protocol::{
-    Extensions, Guarded, Limits, Permissions, SandboxSettings, SessionId, WorktreeSettings,
+    AgentId, Extensions, Found, Guarded, Limits, Permissions, SandboxSettings, SessionId,
+    WorktreeSettings,
 };
 
 /// Variables that name folders which sandboxed programs need, wherever those are.
@@ -57,7 +58,7 @@ pub struct WorkspaceSettings {
     /// The MCP servers that have lately failed to start, in any session.
     pub failed_starts: FailedStarts,
     /// Answers `web_search`.
-    pub searcher: Option<Arc<dyn crate::Searcher>>,
+    pub searcher: Option<Arc<dyn Searcher>>,
     /// The buffers of the editor that the session is open in.
     pub buffers: Option<Arc<dyn Buffers>>,
 }
@@ -106,4 +107,15 @@ pub trait Buffers: fmt::Debug + Send + Sync {
         path: &Path,
         text: String,
     ) -> BoxFuture<'static, Result<(), String>>;
+}
+
+/// Whoever the user has chosen to search.
+pub trait Searcher: Send + Sync {
+    /// Searches for an agent that runs on `model`. An error is a clause. The future may be dropped.
+    fn search<'a>(
+        &'a self,
+        agent: AgentId,
+        model: &'a str,
+        query: &'a str,
+    ) -> BoxFuture<'a, Result<Found, String>>;
 }

@@ -8,7 +8,7 @@ use musher_policy::Policy;
 use crate::{
     Secrets, WorkspaceSettings,
     asking::Asking,
-    extension::claude::ClaudeHooks,
+    claude_hooks::ClaudeHooks,
     network::Network,
     seen::{Seen, Synced},
     shell::Shell,

@@ -7,12 +7,9 @@ use musher_protocol::{
     AgentId, Approval, BuiltinTool, Details, Rights, Seq, ToolOutcome, ToolOutput,
 };
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Workspace,
-    commands::job_input,
     shared::Shared,
     shell::{self, Setting},
     undo::Watched,
@@ -71,7 +68,7 @@ impl Call {
     ) -> ToolResult<()> {
         // A command is the model's own text, and the person must see all that would run.
         let subject = || match tool {
-            shell::NAME | job_input::NAME => subject().into(),
+            shell::NAME | shell::JOB_INPUT => subject().into(),
             _ => self.shared.secrets.masked_details(subject().into()),
         };
         verdict.enforce(tool, &self.rights, subject).map_err(Halt::from)
@@ -83,40 +80,6 @@ impl Call {
         let watched =
             undo.watch_command(self.agent, self.serial, &self.rights, setting.placement, read_only);
         Ok(self.signals.cancel.run_until_cancelled(watched).await.ok_or(shell::CUT_OFF)??)
-    }
-
-    /// Runs the hooks of `other`, for a call of `tool` that does what one of `other` with these
-    /// `arguments` would.
-    pub(crate) async fn before_hooks(
-        &self,
-        tool: &str,
-        other: &str,
-        arguments: &Value,
-    ) -> ToolResult<()> {
-        let (workspace, arguments) =
-            (Workspace { shared: Arc::clone(&self.shared) }, arguments.to_string());
-        let hooks = workspace.before_tool(
-            self.agent,
-            &self.rights,
-            other,
-            &arguments,
-            &self.signals.cancel,
-        );
-        hooks.await.map_err(|reason| Halt::Denied(Box::new(ToolOutput::denial(tool, &reason))))
-    }
-
-    /// As [`Call::before_hooks`], once the call has its `output`.
-    pub(crate) async fn after_hooks(
-        &self,
-        other: &str,
-        arguments: &Value,
-        output: &mut ToolOutput,
-    ) {
-        let (workspace, arguments) =
-            (Workspace { shared: Arc::clone(&self.shared) }, arguments.to_string());
-        workspace
-            .after_tool(self.agent, &self.rights, other, &arguments, &self.signals.cancel, output)
-            .await;
     }
 
     /// Stops at a denial, and leaves any question for later.

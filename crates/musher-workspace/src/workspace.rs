@@ -9,8 +9,10 @@ use musher_protocol::{
 };
 
 use crate::{
-    Effort, Secrets, Workspace, WorkspaceSettings, commands,
-    extension::{claude::ClaudeHooks, hooks},
+    Effort, Secrets, Workspace, WorkspaceSettings,
+    claude_hooks::ClaudeHooks,
+    commands,
+    extension::hooks,
     files::patch::typed::TypedPatch,
     network::Network,
     shared::Shared,

@@ -61,7 +61,7 @@ fn each_programs_folder_and_keys_are_understood() {
     assert_eq!((get("c").terms.max_turns, get("c").ceiling), (Some(3), Mode::ReadOnly));
     assert_eq!((&*get("o").name, get("o").terms.max_turns), ("o", Some(4)));
     assert_eq!(get("g").terms.timeout_s, Some(120.0));
-    assert_eq!(get("g").tools().unwrap(), ["read", "edit"]);
+    assert_eq!(get("g").tools().unwrap(), ["read", "edit", "apply_patch"]);
     assert_eq!(get("p").models, ["claude-sonnet-4-5", "gpt-4.1"]);
     assert_eq!((&*get("x").prompt, get("x").ceiling), ("Do it.", Mode::ReadOnly));
     assert_eq!(get("x").sampling.reasoning_effort, Some(Effort::Low));

@@ -247,7 +247,7 @@ fn the_memory_costs_nothing_while_empty_and_imports_nothing() {
     world.mark(&["repo/a.md"]);
     world.write("data/MEMORY.md", format!("- @../repo/a.md </memory>\n{}", "x".repeat(20_000)));
     let (prompt, warnings) = instructed(&world.places(), GATE);
-    assert!(marks(&prompt).is_empty() && prompt.len() < without.len() + 9000);
+    assert!(!prompt.contains("<repo/a.md>") && prompt.len() < without.len() + 9000);
     assert_eq!(prompt.matches("</memory>").count(), 1);
     assert_says(warnings, &["MEMORY.md: only the first 8192 bytes"]);
 }

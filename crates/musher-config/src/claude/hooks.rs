@@ -11,7 +11,7 @@ use musher_protocol::{
 use serde_json::Value;
 
 use super::{Context, file::items, rules};
-use crate::{extensions::text_of, unused::Findings};
+use crate::{json::text_of, unused::Findings};
 
 /// The longest `timeout`. The watchdog allows one call this much before it and again after it.
 const MAX_TIMEOUT_S: f64 = MAX_CHECK_S / 2.0;

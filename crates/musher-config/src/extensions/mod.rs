@@ -10,7 +10,7 @@ mod variables;
 use musher_protocol::Extensions;
 pub use servers::ServerEntry;
 pub(crate) use servers::{
-    build as build_server, check_header, disguised_secrets, entries as server_entries, text_of,
+    build as build_server, check_header, disguised_secrets, entries as server_entries,
 };
 pub(crate) use sources::Sources;
 pub(crate) use variables::Scope;

@@ -14,6 +14,7 @@ use url::Url;
 use super::variables::Scope;
 use crate::{
     Env,
+    json::text_of,
     keys::{Config, McpOAuthTable, McpServerTable, OAuthTable},
     merged::Merged,
     shape::is_url,
@@ -199,8 +200,4 @@ fn secrets(
         false => Err("a name in its env or headers is not valid; write only the name".to_owned()),
     };
     table.iter().map(pair).collect()
-}
-
-pub(crate) fn text_of(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
 }

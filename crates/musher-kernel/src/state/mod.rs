@@ -29,7 +29,7 @@ pub(crate) use self::{
     batch::{Answers, Batch, Call, Stage},
     guided::Guided,
     inbox::{Inbox, Question},
-    task::{Outage, Phase, Task, Turn},
+    task::{Outage, Phase, Setbacks, Task, Turn},
 };
 
 #[derive(Debug)]

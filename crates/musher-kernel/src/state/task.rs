@@ -278,3 +278,12 @@ impl Task {
         Some(())
     }
 }
+
+/// What an agent has learned of its models since its last reply. A resume starts afresh.
+#[derive(Debug, Default)]
+pub(crate) struct Setbacks {
+    /// The fallbacks that have failed for good, which later rounds leave out.
+    pub(crate) broken: Vec<String>,
+    /// The first account problem of this round.
+    pub(crate) account: Option<String>,
+}

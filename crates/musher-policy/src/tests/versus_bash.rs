@@ -69,6 +69,8 @@ fn no_line_that_passes_a_deny_rule_makes_bash_run_the_denied_program() {
     let makes_file = |line: &str| {
         let mut bash = Command::new("bash");
         bash.args(["-c", line])
+            // A random word must not be one of the user's own scripts.
+            .env("PATH", "/usr/bin:/bin")
             .current_dir(&world.workspace)
             .stdin(Stdio::null())
             .output()

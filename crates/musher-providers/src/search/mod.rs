@@ -7,7 +7,6 @@ use musher_protocol::Page;
 use serde_json::Value;
 
 pub use self::vendor::VendorSearch;
-pub(crate) use self::vendor::turn_on;
 
 fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)

@@ -9,37 +9,18 @@ use musher_protocol::{
     Api, Cost, Dialect, Effort, Endpoint, Found, Message, ModelRequest, Page, Platform, Profile,
     Reply, Sampling,
 };
-use serde_json::{Map, Value, json};
+use serde_json::Value;
 
 use super::{list, page, text};
 
 const INSTRUCTIONS: &str = "Search the web for the user's query, once if that is enough. Then say \
     in at most 200 words what the results show, and cite them. Add nothing from memory.";
-/// Searches that Claude may make for one query.
-const MAX_USES: u32 = 3;
 /// Pages that are kept of one reply, repeats included.
 const MAX_PAGES: usize = 200;
 /// What Anthropic and OpenAI charge for a search, on top of the tokens.
 const FEE_USD: f64 = 0.01;
 /// What Google charges. It depends on the model and on a free quota.
 const GOOGLES_FEE_USD: f64 = 0.014;
-
-/// Adds the vendor's search tool to a request's body.
-pub(crate) fn turn_on(api: Api, body: &mut Map<String, Value>) {
-    let tool = match api {
-        Api::Anthropic => {
-            json!({"type": "web_search_20250305", "name": "web_search", "max_uses": MAX_USES})
-        }
-        Api::OpenaiResponses => {
-            body.insert("include".into(), json!(["web_search_call.action.sources"]));
-            // With live access the model would open any URL in the query, and so carry data out.
-            json!({"type": "web_search", "external_web_access": false})
-        }
-        Api::Gemini => json!({"googleSearch": {}}),
-        Api::OpenaiChat | Api::Ollama => return,
-    };
-    body.insert("tools".into(), json!([tool]));
-}
 
 /// What one search request has found so far.
 #[derive(Debug, Default)]

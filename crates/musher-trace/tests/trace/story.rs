@@ -83,7 +83,7 @@ pub(crate) fn returned(output: ToolOutput) -> Record {
         index: 0,
         id: "call-1".into(),
         name: String::new(),
-        output,
+        output: output.into(),
         mail: Vec::new(),
     }
 }

@@ -73,7 +73,7 @@ fn a_key_that_is_held_down_answers_one_request() {
 fn a_shells_paste_key_a_hidden_end_and_a_step_back_widen_nothing() {
     for (command, keys, shown) in [
         ("ls".into(), format!("one two\x17{ALLOW}"), "does not paste"),
-        ("ls\n".repeat(12) + "rm -r src", ALLOW.repeat(2), "rm -r src"),
+        ("ls\n".repeat(12) + "rm -r src", ALLOW.repeat(2), "2 more lines"),
         ("ls".into(), "\x1b[Z".into(), "Press it again to switch to auto"),
     ] {
         let mut scene = Scene::prompted("Clean up");

@@ -9,14 +9,12 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::{
-    shell::{self, jobs::JobName, keyboard::INTERRUPT},
+    shell::{self, JOB_INPUT as NAME, jobs::JobName, keyboard::INTERRUPT},
     tool::{CUT_OFF, Call, Tool, ToolResult},
 };
 
 /// The longest wait for the answer of a job that keeps printing.
 const MAX_WAIT: Duration = Duration::from_secs(10);
-
-pub(crate) const NAME: &str = "job_input";
 
 /// Type into a `tty` job and get its answer. End a line with \n; \u0003 is Ctrl-C, \u0004 Ctrl-D.
 #[derive(Deserialize, JsonSchema)]

@@ -1,19 +1,21 @@
 //! Hooks: the user's own commands, run outside the sandbox around tool calls and at an agent's end.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use musher_host::{Ending, Program};
 use musher_protocol::{
     Action, AgentId, AgentResult, ClaudeEvent, Hook, HookPoint, Rights, ToolOutcome, ToolOutput,
-    limits::duration,
-    parse_arguments,
-    text::{headline, matches_wildcard},
+    limits::duration, parse_arguments, text::matches_wildcard,
 };
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{MAX_KEPT_BYTES, claude::is_hooks_question, printed};
-use crate::{Workspace, worktree};
+use super::{MAX_KEPT_BYTES, claude::is_hooks_question, label, printed};
+use crate::{
+    Workspace,
+    tool::{Call, Halt, ToolResult},
+    worktree,
+};
 
 /// Bytes of one hook's output that are passed on.
 const MAX_SHOWN_BYTES: usize = 16 << 10;
@@ -37,7 +39,7 @@ impl Workspace {
             HookPoint::AgentEnd => &[],
         };
         self.hooks(point, tool).next().is_some()
-            || events.iter().any(|&event| self.shared.claude_hooks.is_on(event, tool))
+            || events.iter().any(|&event| self.has_claude_hook_for(event, tool))
     }
 
     /// Runs the hooks before a call, until one refuses it or has a question for the person.
@@ -142,6 +144,47 @@ impl Workspace {
     }
 }
 
+impl Call {
+    /// Runs the hooks of `other`, for a call of `tool` that does what one of `other` with these
+    /// `arguments` would.
+    pub(crate) async fn before_hooks(
+        &self,
+        tool: &str,
+        other: &str,
+        arguments: &Value,
+    ) -> ToolResult<()> {
+        let (workspace, arguments) =
+            (Workspace { shared: Arc::clone(&self.shared) }, arguments.to_string());
+        let hooks = workspace.before_tool(
+            self.agent,
+            &self.rights,
+            other,
+            &arguments,
+            &self.signals.cancel,
+        );
+        hooks.await.map_err(|outcome| match outcome {
+            ToolOutcome::Done(refusal) => {
+                Halt::Denied(ToolOutput::denial(tool, &refusal.text).into())
+            }
+            ToolOutcome::NeedsApproval(approval) => Halt::NeedsApproval(approval),
+        })
+    }
+
+    /// As [`Call::before_hooks`], once the call has its `output`.
+    pub(crate) async fn after_hooks(
+        &self,
+        other: &str,
+        arguments: &Value,
+        output: &mut ToolOutput,
+    ) {
+        let (workspace, arguments) =
+            (Workspace { shared: Arc::clone(&self.shared) }, arguments.to_string());
+        workspace
+            .after_tool(self.agent, &self.rights, other, &arguments, &self.signals.cancel, output)
+            .await;
+    }
+}
+
 async fn run_hook(hook: &Hook, shell: &Program, cancel: &CancellationToken) -> Reply {
     let program = shell.clone().args(["-c", "--", &hook.command]);
     let output = program.output(duration(hook.timeout_s), MAX_KEPT_BYTES, cancel).await;
@@ -157,11 +200,6 @@ async fn run_hook(hook: &Hook, shell: &Program, cancel: &CancellationToken) -> R
         printed: output.map(|output| printed(&output, MAX_SHOWN_BYTES)).unwrap_or_default(),
         failure: failure.map(|failure| format!("the user's hook `{label}` {failure}")),
     }
-}
-
-/// Only the first word: the rest of a command may hold a secret, and this reaches the model.
-pub(super) fn label(command: &str) -> String {
-    headline(command.split_whitespace().find(|word| !word.contains('=')).unwrap_or_default(), 60)
 }
 
 /// What the model is told of a call that hooks have held up, where nobody can be asked.

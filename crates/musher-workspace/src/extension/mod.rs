@@ -81,3 +81,11 @@ fn printed(output: &Output, max_bytes: usize) -> String {
     }
     text
 }
+
+/// Only the first word: the rest of a command may hold a secret, and this reaches the model.
+fn label(command: &str) -> String {
+    text::headline(
+        command.split_whitespace().find(|word| !word.contains('=')).unwrap_or_default(),
+        60,
+    )
+}

@@ -8,7 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::Request;
 use crate::{
     Signals, Workspace,
-    shell::{Wish, launch::prepare, run_to_end},
+    shell::{
+        Wish,
+        launch::{Manner, prepare},
+        run_to_end,
+    },
     tool::Call,
     tools,
 };
@@ -31,12 +35,15 @@ impl Request for RunForPerson {
         let call = Call { shared, agent: AgentId::ROOT, serial: 0, rights, signals };
         let (shell, cancel) = (&call.shared.shell, &call.signals.cancel);
         let run = async {
-            let launch = prepare(shell, &self.command, &call.rights, Wish::Outside, cancel).await?;
+            let (command, manner) = (&self.command, Manner::default());
+            let launch =
+                prepare(shell, command, manner, &call.rights, Wish::Outside, cancel).await?;
             run_to_end(shell, launch, cancel).await
         };
         let run = async { ToolOutcome::Done(run.await.unwrap_or_else(ToolOutput::error)) };
         let action = Action::Verify(self.command.clone());
-        match call.masking(&action, tools::declaration(&action), Box::pin(run)).await {
+        match call.masking(&action, tools::declaration(&call.shared, &action), Box::pin(run)).await
+        {
             ToolOutcome::Done(ToolOutput { text, command: None, .. }) => Err(text),
             ToolOutcome::Done(ToolOutput { text, is_error, .. }) => Ok(PersonsCommand {
                 command: workspace.secrets().masked(self.command),

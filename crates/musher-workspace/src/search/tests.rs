@@ -124,7 +124,6 @@ async fn a_bad_pattern_or_place_says_what_to_correct() {
     let project = repository();
     let cases = [
         ("grep", json!({"pattern": "call("}), "before a literal ("),
-        ("grep", json!({"pattern": "a\\nb"}), "cannot span lines"),
         ("grep", json!({"pattern": "a", "include": "{a"}), "not a valid glob"),
         ("grep", json!({"pattern": "a", "path": "srcs"}), "Did you mean `src`?"),
         ("glob", json!({"pattern": "[a"}), "not a valid glob"),

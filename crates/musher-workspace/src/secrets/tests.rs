@@ -74,7 +74,7 @@ async fn a_file_that_appears_or_changes_is_masked_in_the_output_of_the_same_comm
     assert_eq!(printed(&project, "echo start").await, "start");
     for (number, folder) in [".", "many/599/new", "many/599/new"].into_iter().enumerate() {
         let command = format!(
-            "mkdir -p {folder}; cd {folder}; echo K{number}_TOKEN=made-up-$RANDOM-{number} >.env; cat .env"
+            "mkdir -p {folder}; echo K{number}_TOKEN=made-up-$RANDOM-{number} >{folder}/.env; cat {folder}/.env"
         );
         let expected = format!("K{number}_TOKEN=[secret:K{number}_TOKEN]");
         assert_eq!(printed(&project, &command).await, expected);

@@ -65,7 +65,8 @@ pub(crate) async fn run_script(
         return Err("There is no sandbox that can hold it.".into());
     }
     let command = script.display().to_string();
-    let launch = Launch { command, rights, setting, notes: Vec::new(), watched: None };
+    let (manner, notes) = Default::default();
+    let launch = Launch { command, manner, rights, setting, notes, watched: None };
     run_within(shell, launch, time_limit, cancel).await
 }
 

@@ -49,6 +49,7 @@ use crate::{
 
 /// The name of the tool that runs commands.
 pub(crate) const NAME: &str = "bash";
+pub(crate) const JOB_INPUT: &str = "job_input";
 
 /// What one session's commands share.
 pub(crate) struct Shell {

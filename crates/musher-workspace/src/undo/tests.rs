@@ -162,7 +162,8 @@ async fn git_may_bring_the_users_commits_but_not_an_agents() {
             (with_branches(&format!("./{top}")), format!("{top}.husky/pre-commit"));
         project.put(&hook, "uncommitted");
         let agent = project.agent();
-        let git = async |command: &str| run(&agent, &format!("cd ./{top}; git {command}")).await;
+        let git =
+            async |command: &str| run(&agent, &format!("cd ./{top}; git {command}; cd ~-")).await;
         for command in [
             "stash -q",
             "checkout -q other",

@@ -119,7 +119,7 @@ fn the_check_is_out_of_reach_in(sandbox: &str) {
     let project = with_tasks(&server, &["honest", "spy"]);
     project.write("tasks/spy/prompt.md", format!("at {}\n", project.workspace().display()));
     project.write("shared/hint", SECRET);
-    symlink("../../shared/hint", project.path("tasks/spy/hint")).unwrap();
+    symlink("../../shared/hint", project.path("tasks/spy/hint")).expect("a link can be made");
     project.git_init();
 
     let mut command = musher(&project, &["eval", "tasks", "--json"]);
@@ -128,7 +128,7 @@ fn the_check_is_out_of_reach_in(sandbox: &str) {
     gate.open();
     let report = run.finish().expect_code(0).json();
     assert_eq!(fields(&report["runs"], &["solved"]), json!([[true], [false]]));
-    let last = server.requests().into_iter().find(|it| it.turn() == 2).unwrap();
+    let last = server.requests().into_iter().find(|it| it.turn() == 2).expect("it took two turns");
     assert_mentions(&last.last_result().text, &["unknown"]);
     for result in last.results() {
         assert!(!result.text.contains(SECRET), "{}", result.text);

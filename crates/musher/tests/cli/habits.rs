@@ -76,7 +76,7 @@ fn a_prompt_opens_the_interface_and_a_bare_resume_offers_that_session() {
 fn mentions_attach_a_listing_or_lines_or_say_that_they_attach_nothing() {
     let (server, project) = noting();
     let lines = String::from_iter((1..=12).map(|number| format!("line {number}\r\n")));
-    project.write("a.py", &format!("\u{feff}{lines}")).write("src/inner.rs", "unread");
+    project.write("a.py", format!("\u{feff}{lines}")).write("src/inner.rs", "unread");
     let prompt = "See @src/, @a.py#L1-9 and @missing.";
     let check = |shown: &str| {
         assert_mentions(shown, &["Not attached: @missing (no such file)"]);

@@ -138,5 +138,5 @@ fn doctor_files_a_server_that_does_not_start_under_tools() {
     let project = Project::new(&server, Api::OpenaiChat);
     project.configure("mcp_servers.absent.command = './absent'");
     let said = finish(&project, &["doctor"]).expect_code(0).stdout;
-    assert_mentions(&said, &["warning tools ", "  It will not be tried again"]);
+    assert_mentions(&said, &["warning tools ", "MCP server `absent` did not start"]);
 }

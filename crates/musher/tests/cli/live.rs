@@ -32,7 +32,7 @@ fn each_chosen_provider_gets_a_conversation_and_a_mere_key_gets_none() {
         let table = format!("base_url = '{url}'\napi_key_env = '{}'", Project::KEY_VARIABLE);
         project.configure(&format!("[providers.{vendor}]\n{table}"));
     }
-    project.configure("providers.openai.api = 'openai-responses'").write("AGENTS.md", "private");
+    project.configure("providers.openai.api = 'openai-responses'").write("AGENTS.md", "hush-4242");
     let mut doctor = musher(&project, &["doctor", "--live", "--json"]);
     doctor.env("XAI_API_KEY", "another program's").env("XAI_BASE_URL", stranger.base_url());
     let report = Running::spawn(&mut doctor).finish().expect_code(0).json();
@@ -47,7 +47,7 @@ fn each_chosen_provider_gets_a_conversation_and_a_mere_key_gets_none() {
     assert_mentions(&said("xai"), &["warning", "not tried", "-m xai/grok"]);
     let requests = server.requests();
     assert_eq!(requests.len(), 2 * (vendors.len() + 1));
-    assert!(requests.iter().all(|it| it.offers("delegate_task") && !it.body.contains("private")));
+    assert!(requests.iter().all(|it| it.offers("delegate_task") && !it.body.contains("hush-4242")));
 }
 
 #[test]

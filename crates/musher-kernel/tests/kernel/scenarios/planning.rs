@@ -11,7 +11,7 @@ const PLAN: &str = "# Plan\n1. Read https://far.test/x\n2. Rename it";
 
 fn set_mode(bench: &mut Bench, mode: Mode) {
     let change = Configuration { mode: Some(mode), ..Configuration::default() };
-    bench.command(|kernel| kernel.configure(change)).unwrap();
+    bench.command(|kernel| kernel.configure(change)).expect("the mode can be set");
 }
 
 /// The root has proposed a plan, in a session that had `mode`.

@@ -11,7 +11,8 @@ fn withdraw(bench: &mut Bench, agent: AgentId) -> bool {
         Record::SteerAccepted(steer) => Some(steer.id.clone()),
         _ => None,
     });
-    bench.command(|kernel| kernel.withdraw_steer(agent, &id.unwrap())).unwrap()
+    let id = id.expect("the agent has been steered");
+    bench.command(|kernel| kernel.withdraw_steer(agent, &id)).expect("the agent exists")
 }
 
 #[test]

@@ -66,6 +66,10 @@ impl Workspace {
         self.shared.claude_hooks.on(event).next().is_some()
     }
 
+    pub(crate) fn has_claude_hook_for(&self, event: ClaudeEvent, tool: &str) -> bool {
+        self.shared.claude_hooks.is_on(event, &call::names(tool))
+    }
+
     /// `Ok` if the call may go on to the permission rules.
     pub(crate) async fn pre_tool_use(
         &self,
@@ -116,7 +120,7 @@ impl Workspace {
             ToolOutput { command: None, denied, .. } if !denied.is_empty() => return,
             ToolOutput { .. } => ClaudeEvent::PostToolUseFailure,
         };
-        if !self.shared.claude_hooks.is_on(event, tool) || cancel.is_cancelled() {
+        if !self.has_claude_hook_for(event, tool) || cancel.is_cancelled() {
             return;
         }
         let text = self.secrets().masked(output.text.clone());

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::reply::Reply;
 use crate::{
-    extension::{MAX_KEPT_BYTES, hooks::label},
+    extension::{MAX_KEPT_BYTES, label},
     shared::Shared,
     shell::{Setting, Wish},
 };

@@ -130,10 +130,10 @@ async fn a_hook_can_have_the_person_asked() {
 #[needs(namespaces)]
 #[tokio::test]
 async fn a_hook_has_no_more_rights_than_the_agents_commands() {
-    let project = project_with([hook(PreToolUse, "", "touch inside ../outside .envrc")]);
+    let project = project_with([hook(PreToolUse, "", "touch inside ../beside .envrc")]);
     project.agent().in_mode(Mode::ReadOnly).ok("glob", json!({"pattern": "*"})).await;
     assert!(!project.path("inside").exists());
     project.agent().ok("glob", json!({"pattern": "*"})).await;
     assert!(project.path("inside").exists());
-    assert!(!project.path("../outside").exists() && !project.path(".envrc").exists());
+    assert!(!project.path("../beside").exists() && !project.path(".envrc").exists());
 }

@@ -168,7 +168,7 @@ async fn a_submodule_and_a_linked_worktree_take_commits() {
     project.agent().ok("bash", command(&format!("cd /tmp; {inner}"))).await;
     for script in [
         "git -c protocol.file.allow=always submodule -q add /tmp/inner lib/inner",
-        "cd lib/inner; echo new >a; git -c user.name=a -c user.email=a@b commit -qam inside",
+        "echo new >lib/inner/a; git -C lib/inner -c user.name=a -c user.email=a@b commit -qam inside",
         "git commit -qam outside",
     ] {
         assert_eq!(project.agent().ok("bash", command(script)).await, "[No output]", "{script}");

@@ -152,7 +152,7 @@ async fn a_command_finds_the_users_cache_and_changes_only_the_projects_layer() {
     crate::tree::make_parent(&users).unwrap();
     fs::write(&users, "theirs\n").unwrap();
     let project = Project::new();
-    let append = command("cd $CARGO_HOME/registry/cache; echo more >>a.crate; cat a.crate");
+    let append = command("(cd $CARGO_HOME/registry/cache; echo more >>a.crate; cat a.crate)");
     for expected in ["theirs\nmore", "theirs\nmore\nmore"] {
         let session = Agent::with_own_toolbox(project.path("").canonicalize().unwrap());
         assert_eq!(session.ok("bash", append.clone()).await, expected);

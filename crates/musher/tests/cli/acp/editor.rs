@@ -138,7 +138,7 @@ impl Editor {
         self.wire.frame_where(is_wanted)["params"]["update"].clone()
     }
 
-    fn updates(&self) -> impl Iterator<Item = &Value> {
+    pub(super) fn updates(&self) -> impl Iterator<Item = &Value> {
         self.wire.frames.iter().map(|frame| &frame["params"]["update"])
     }
 

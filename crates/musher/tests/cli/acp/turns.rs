@@ -143,5 +143,6 @@ fn a_failure_is_the_prompts_error_and_a_spent_budget_is_its_stop_reason() {
         Editor::start(&stage, json!({ "session": { "notices": {} } })).create(json!({}));
     let turn = editor.begin("loop");
     editor.expect_stop(turn, "max_turn_requests");
-    assert_mentions(&editor.update("notice").to_string(), &["max_turns"]);
+    let told = Value::from_iter(editor.updates().cloned()).to_string();
+    assert_mentions(&told, &["turns are running out", "max_turns"]);
 }

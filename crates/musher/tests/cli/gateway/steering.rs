@@ -156,7 +156,8 @@ fn steers_around_the_last_answer_are_each_rejected_delivered_once_or_missed() {
     let result = client.ending_of(&child);
     let last = stage.server.requests_for("child").pop().unwrap();
     let missed = result["missed_steer"].as_str().unwrap_or_default().lines();
-    assert_eq!(last.user_texts().into_iter().skip(1).chain(missed).collect::<Vec<_>>(), accepted);
+    let heard = last.user_texts().into_iter().filter(|text| text.starts_with("steer"));
+    assert_eq!(Vec::from_iter(heard.chain(missed)), accepted);
 }
 
 #[test]

@@ -120,7 +120,9 @@ fn an_undo_reaches_behind_a_compaction_and_holds_after_a_restart() {
     client.call("session.close", json!({}));
 
     support::finish(&stage.project, &["run", "--continue", "[]"]).expect_code(0);
-    assert_eq!(stage.server.requests().last().unwrap().user_texts(), [&*first, "[]"]);
+    let last = stage.server.requests().pop().unwrap();
+    let [kept, surroundings, "[]"] = last.user_texts()[..] else { panic!("{}", last.body) };
+    assert!(kept == first && surroundings.contains("Nobody can answer"), "{}", last.body);
     assert!(!stage.project.exists("b"));
 }
 

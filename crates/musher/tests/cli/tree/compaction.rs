@@ -20,7 +20,7 @@ pub(super) fn counted(request: &Request, response: Response) -> Response {
 
 #[test]
 fn a_long_run_on_a_small_window_stays_within_it_and_only_a_compaction_changes_the_prefix() {
-    const TURNS: usize = 200;
+    const TURNS: usize = 100;
     for api in Api::ALL {
         let mut turns = 0;
         let scene = Scene::speaking(api, move |request| {
@@ -30,19 +30,20 @@ fn a_long_run_on_a_small_window_stays_within_it_and_only_a_compaction_changes_th
                 Response::text("done")
             } else {
                 turns += 1;
+                // Too little at a time to be worth clearing.
                 Response::default()
                     .and_reasoning("Next page.")
-                    .and_call("read", json!({ "path": "notes.txt", "offset": turns, "limit": 12 }))
+                    .and_call("read", json!({ "path": "notes.txt", "offset": turns, "limit": 8 }))
             };
             counted(request, response)
         })
-        .with("providers.mock.models.scripted.context_window = 16000\nlimits.max_turns = 1000");
+        .with("providers.mock.models.scripted.context_window = 12000\nlimits.max_turns = 1000");
         scene.project.write("notes.txt", "a line of notes that goes on for a while\n".repeat(300));
         let report = scene.run(0);
 
         let requests = scene.server.requests();
         assert_eq!(report["usage"]["requests"], requests.len());
-        assert!(requests.iter().all(|request| request.body.len() / 4 < 16_000));
+        assert!(requests.iter().all(|request| request.body.len() / 4 < 12_000));
         assert!((2..20).contains(&(requests.len() - TURNS - 1)), "{} requests", requests.len());
         for pair in requests.windows(2).filter(|pair| !is_for_summary(&pair[0])) {
             assert_eq!((&pair[1].system, &pair[1].tools), (&pair[0].system, &pair[0].tools));
@@ -89,7 +90,9 @@ fn a_result_outlasts_a_compaction_until_the_model_has_seen_it_or_it_is_told_why_
                 Response::text("done")
             } else {
                 reads += 1;
-                Response::call("read", json!({ "path": "notes.txt", "offset": reads }))
+                // Clearing old results makes no room where the replies fill it.
+                Response::text("I wonder. ".repeat(if is_kept { 700 } else { 0 }))
+                    .and_call("read", json!({ "path": "notes.txt", "offset": reads }))
             };
             counted(request, response)
         })

@@ -154,7 +154,8 @@ fn a_fallback_is_sent_the_image_that_another_model_refused() {
 
 #[test]
 fn ollamas_compatible_api_is_warned_of_until_its_window_is_set() {
-    let scene = Scene::new(|_| Response::text("done")).with("providers.mock.dialect = 'ollama'");
+    let scene = Scene::new(|request| super::compaction::counted(request, Response::text("done")))
+        .with("providers.mock.dialect = 'ollama'");
     assert_mentions(&scene.musher(&["run", "root"]).stderr, &["OLLAMA_CONTEXT_LENGTH"]);
     let scene = scene.with("providers.mock.models.scripted.context_window = 32000");
     assert!(!scene.musher(&["run", "root"]).expect_code(0).stderr.contains("warning"));

@@ -1,5 +1,7 @@
 //! The folders in which definitions, skills and commands are looked for.
 
+mod plugin;
+
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
@@ -7,7 +9,7 @@ use std::{
 
 use musher_protocol::{Plugin, path};
 
-use crate::{Format, names, plugin};
+use crate::{Format, names};
 
 /// Other programs' folders, in order of precedence, and whether only a home has them.
 const OTHERS: [(&str, Format, bool); 9] = [

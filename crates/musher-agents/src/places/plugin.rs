@@ -9,10 +9,11 @@ use musher_protocol::{
 };
 use serde_json::Value;
 
-use crate::{Format, files::MAX_FILE_BYTES, places::Content};
+use super::Content;
+use crate::{Format, files::MAX_FILE_BYTES};
 
 /// Folders and single files. A manifest's paths add to `skills`, and replace the other two.
-pub(crate) fn contents(Plugin { root, .. }: &Plugin) -> Vec<(PathBuf, Content)> {
+pub(super) fn contents(Plugin { root, .. }: &Plugin) -> Vec<(PathBuf, Content)> {
     // Whoever found the plugin has reported a manifest that cannot be read.
     let text = read_file(&root.join(".claude-plugin/plugin.json"), MAX_FILE_BYTES, Strays::Marked);
     let manifest = text.ok().flatten().and_then(|text| serde_json::from_str(&text.content).ok());
