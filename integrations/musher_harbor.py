@@ -150,7 +150,9 @@ class Musher(BaseInstalledAgent):
         )
         # Musher stays in the background for as long as it keeps jobs. Its report is one
         # line, so `head` returns when the work is done, or when Musher dies.
-        log, result = (shlex.quote(f"{logs}/{it}") for it in ("musher.txt", "result.json"))
+        log, result = (
+            shlex.quote(f"{logs}/{it}") for it in ("musher.txt", "result.json")
+        )
         command = (
             f"(MUSHER_HOME={HOME} nohup {BINARY} {shlex.join(self._arguments())} "
             f"<{prompt} 2>{log} &) | head -n 1 >{result}; cat {result}"
@@ -185,7 +187,10 @@ class Musher(BaseInstalledAgent):
         return [
             *["run", "-", "--json", "--mode=yolo"],
             *(f"{flag}={value}" for flag, value in flags.items() if value is not None),
-            *(f"--set={key}={quoted(value)}" for key, value in self._settings().items()),
+            *(
+                f"--set={key}={quoted(value)}"
+                for key, value in self._settings().items()
+            ),
         ]
 
     def _settings(self) -> dict[str, str | list[str]]:
@@ -195,7 +200,7 @@ class Musher(BaseInstalledAgent):
             provider = (self.model_name or "").partition("/")[0]
             settings[f"providers.{quoted(provider)}.base_url"] = url
         if self.options.disable_web_search:
-            settings["permissions.deny"] = ["fetch", "tool(web_search)"]
+            settings["permissions.deny"] = ["fetch", "web_search"]
         for server in self.mcp_servers:
             table = f"mcp_servers.{quoted(server.name)}"
             if server.command:
@@ -207,7 +212,9 @@ class Musher(BaseInstalledAgent):
 
     async def _stop(self, environment: BaseEnvironment) -> None:
         """Stops every agent. The root's servers stay, as after an answer."""
-        listed = await environment.exec(f"{MUSHER} ps --json", timeout_sec=CHORE_LIMIT_S)
+        listed = await environment.exec(
+            f"{MUSHER} ps --json", timeout_sec=CHORE_LIMIT_S
+        )
         for session in last_json(listed.stdout).get("sessions", []):
             stop = f"{MUSHER} stop {shlex.quote(session['session_id'])}"
             await environment.exec(stop, timeout_sec=CHORE_LIMIT_S)

@@ -2,7 +2,7 @@
 # Lints the scripts, and checks Musher's protocols against other people's programs.
 # Usage: scripts/check_clients.sh [PATH_TO_MUSHER]
 # Without a path it only installs and lints, which can overlap a build.
-# Needs Python 3.10, and Node 22 or micromamba. Installs the rest under target/clients.
+# Needs Python 3.10, and Node 22 and Python 3.12 or else micromamba. Installs the rest under target/clients.
 set -euo pipefail
 musher=${1:+$(realpath -e "$1")}
 cd "$(dirname "$0")/.."
@@ -21,14 +21,30 @@ install_python() {
         -r scripts/requirements.txt
 }
 
+# Puts the package $2 in the folder $1.
+from_conda_forge() {
+    if ! command -v micromamba >/dev/null; then
+        echo "these checks need $2; install it, or micromamba" >&2
+        exit 1
+    fi
+    micromamba create --quiet --yes --prefix "$1" --channel conda-forge "$2"
+    hash -r
+}
+
+# Harbor has many dependencies, and needs a newer Python than the rest.
+install_harbor() {
+    local python
+    if ! python=$(uv python find --system --no-python-downloads '>=3.12' 2>/dev/null); then
+        from_conda_forge "$tools/python3.12" python=3.12
+        python=$tools/python3.12/bin/python
+    fi
+    uv venv --quiet --clear --python "$python" "$tools/harbor"
+    uv pip install --quiet --python "$tools/harbor" -r scripts/harbor_check/requirements.txt
+}
+
 install_node() {
     if ! node -e 'process.exit(+(parseInt(process.versions.node) < 22))' 2>/dev/null; then
-        if ! command -v micromamba >/dev/null; then
-            echo "the conformance suite needs Node 22; install it, or micromamba" >&2
-            exit 1
-        fi
-        micromamba create --quiet --yes --prefix "$tools/node" --channel conda-forge nodejs=22
-        hash -r
+        from_conda_forge "$tools/node" nodejs=22
     fi
     npm install --loglevel=error --ignore-scripts --no-audit --no-fund --prefix "$tools/npm" \
         "${packages[@]}"
@@ -36,26 +52,31 @@ install_node() {
 
 # The scripts whose names end in .$1, or whose first lines name an interpreter that matches $2.
 scripts_in() {
-    find scripts .ci docs/examples -name __pycache__ -prune -o -type f \
+    find scripts .ci docs/examples \( -name __pycache__ -o -name harbor_check \) -prune -o -type f \
         \( -name "*.$1" -o -exec awk "{ exit !/^#!.*$2/ } END { if (!NR) exit 1 }" {} \; \) -print
 }
 
-wanted=$(cat scripts/requirements.txt && echo "${packages[@]}")
+wanted=$(cat scripts/requirements.txt scripts/harbor_check/requirements.txt && echo "${packages[@]}")
 if [ "$wanted" != "$(cat "$tools/installed" 2>/dev/null)" ]; then
     install_node &
     install_python
     wait $!
     # The shell has remembered the python3 that made the environment.
     hash -r
+    install_harbor
     echo "$wanted" >"$tools/installed"
 fi
 
 mapfile -t python < <(scripts_in py python)
 mapfile -t shell < <(scripts_in sh 'sh$')
-ruff format --check --no-cache "${python[@]}"
+harbor=(integrations/*.py scripts/harbor_check/*.py)
+ruff format --check --no-cache "${python[@]}" "${harbor[@]}"
 ruff check --no-cache "${python[@]}"
+ruff check --no-cache --target-version py312 "${harbor[@]}"
 mypy --strict --scripts-are-modules --cache-dir "$tools/mypy" "${python[@]}"
-shellcheck "${shell[@]}" crates/musher-workspace/src/shell/*.sh
+MYPYPATH=scripts mypy --strict --python-executable "$tools/harbor/bin/python" --python-version 3.12 \
+    --follow-untyped-imports --untyped-calls-exclude=toml --cache-dir "$tools/mypy" "${harbor[@]}"
+shellcheck "${shell[@]}" evals/*/check.sh crates/musher-workspace/src/shell/*.sh
 [ -n "$musher" ] || exit 0
 
 python3 scripts/steer_over_websocket.py "$musher"
@@ -68,3 +89,4 @@ python3 scripts/mcp_client_with_everything.py "$musher" "$tools/npm/node_modules
 python3 scripts/lsp_with_pylsp.py "$musher"
 python3 scripts/lsp_with_tsc.py "$musher" "$tools/npm/node_modules"
 python3 scripts/acp_child_with_python_sdk.py "$musher"
+PYTHONPATH=integrations:scripts "$tools/harbor/bin/python" scripts/harbor_check/trials.py "$musher"

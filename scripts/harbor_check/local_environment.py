@@ -11,7 +11,14 @@ from typing import override
 
 from harbor.environments.base import BaseEnvironment, ExecResult
 
-FOLDERS = ("app", "installed-agent", "logs/agent", "logs/artifacts", "logs/verifier", "tests")
+FOLDERS = (
+    "app",
+    "installed-agent",
+    "logs/agent",
+    "logs/artifacts",
+    "logs/verifier",
+    "tests",
+)
 CONTAINERS_PATH = re.compile(r"(?<![\w./-])/(?=(app|installed-agent|logs|tests)\b)")
 
 
@@ -75,7 +82,11 @@ class LocalEnvironment(BaseEnvironment):
     ) -> ExecResult:
         """Like `docker exec`, it leaves the command running if it is cancelled."""
         assert "install -y" not in command, "this machine is not a container"
-        own = {"PATH": os.environ["PATH"], "HOME": str(self._root), "ROOT": str(self._root)}
+        own = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(self._root),
+            "ROOT": str(self._root),
+        }
         process = await asyncio.create_subprocess_exec(
             *["bash", "-c", self._moved(command)],
             cwd=self._moved(cwd or "/app"),

@@ -15,12 +15,11 @@ from harbor.models.trajectories import Trajectory
 from harbor.models.trial.config import TrialConfig
 from harbor.models.trial.result import TrialResult
 from harbor.trial.trial import Trial
-
 from scripted import PATIENCE_S, Json, Model, Server, expect
 
 KEY = "sk-a-key-for-this-check"
 # The shell must pass all of this on as it is.
-SERVE = "Serve the page. It's \"$HOME\" & `more`,\n-- with a second line and ü."
+SERVE = 'Serve the page. It\'s "$HOME" & `more`,\n-- with a second line and ü.'
 START_SERVER = """
 mkfifo port
 python3 -c 'import http.server as h
@@ -58,7 +57,11 @@ class Bench:
         self.folder, self.musher, self.url = folder, musher, url
 
     async def trial(
-        self, name: str, instruction: str, limit_s: float = PATIENCE_S, **options: object
+        self,
+        name: str,
+        instruction: str,
+        limit_s: float = PATIENCE_S,
+        **options: object,
     ) -> TrialResult:
         task = self.folder / "tasks" / name
         for path, text in {
@@ -92,14 +95,19 @@ def outcome(result: TrialResult) -> tuple[str | None, object]:
     error, verified = result.exception_info, result.verifier_result
     if error:
         print(f"  {result.trial_name}: {error.exception_message.splitlines()[-1]}")
-    return error and error.exception_type, verified and verified.rewards
+    return error.exception_type if error else None, verified and verified.rewards
 
 
 async def a_server_stays_up_for_the_verifier(bench: Bench) -> None:
     price = {"input_price": 1e6, "output_price": 0}
     config = {"providers": {"openai": {"models": {"scripted": price}}}}
     result = await bench.trial(
-        "kept", SERVE, config=config, reasoning_effort="low", disable_web_search=True
+        "kept",
+        SERVE,
+        config=config,
+        max_cost=10**6,
+        reasoning_effort="low",
+        disable_web_search=True,
     )
     expect(outcome(result), (None, {"reward": 1}))
 
