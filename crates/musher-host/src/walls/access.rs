@@ -58,9 +58,11 @@ impl Access {
         let frozen = existing(&self.frozen).into_iter().filter(|path| !self.can_write(path));
         self.frozen = Vec::from_iter(BTreeSet::from_iter(frozen));
 
+        let hidden = Vec::from_iter(self.hidden.iter().map(|path| (path, real(path))));
         // What does not exist cannot be masked, so it must not be created.
-        let missing = self.hidden.iter().filter(|path| real(path).is_none());
-        let homes = missing.filter_map(|path| path.ancestors().find_map(real));
+        let missing = hidden.iter().filter(|(_, real)| real.is_none());
+        let folders = BTreeSet::from_iter(missing.filter_map(|(path, _)| path.parent()));
+        let homes = folders.into_iter().filter_map(|folder| folder.ancestors().find_map(real));
         let mut protected = std::mem::take(&mut self.protected);
         protected.extend(homes.filter(|home| self.is_inside_writable(home)));
         let links = links_to(protected.iter().chain(&self.hidden));
@@ -69,7 +71,7 @@ impl Access {
         self.protected = outermost(existing(&protected).into_iter().chain(links).filter(|path| {
             open.iter().any(|folder| path.starts_with(folder) || folder.starts_with(path))
         }));
-        self.hidden = outermost(existing(&self.hidden));
+        self.hidden = outermost(hidden.into_iter().filter_map(|(_, real)| real));
         self
     }
 
