@@ -7,8 +7,8 @@ use tokio::net::unix::pipe::{Receiver, Sender};
 
 use crate::{OutputPipe, platform};
 
-/// Wide, so that programs seldom wrap or cut their lines.
-const SIZE: Winsize = Winsize { ws_row: 50, ws_col: 200, ws_xpixel: 0, ws_ypixel: 0 };
+/// Wide enough that programs seldom wrap their lines, and no wider, since they rule lines across it.
+const SIZE: Winsize = Winsize { ws_row: 50, ws_col: 120, ws_xpixel: 0, ws_ypixel: 0 };
 /// What the system keeps of a line that it collects for the program. It drops the rest in silence.
 const MAX_LINE_BYTES: usize = if cfg!(target_os = "linux") { 4095 } else { 1023 };
 

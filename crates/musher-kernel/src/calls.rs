@@ -1,7 +1,7 @@
 //! Runs the calls of one reply: those that only look run together, those that change run alone.
 
 use musher_protocol::{
-    Action, AgentId, BuiltinTool, CommandRun, DELEGATE_TASK, Denial, Record, Seq, ToolCall,
+    Action, AgentId, BuiltinTool, CommandRun, DELEGATE_TASK, Denial, Record, Seq, Status, ToolCall,
     ToolOutput, ToolRequest,
     limits::MAX_PARALLEL_CALLS,
     text::{headline, suggest},
@@ -144,10 +144,11 @@ impl Kernel {
         self.state.agent(id).guided.drop_known(&mut output.guidance);
         let call = &self.call(id, index).call;
         let (call_id, name) = (call.id.clone(), call.name.clone());
-        self.record(
-            id,
-            Record::CallFinished { index, id: call_id, name, output: output.into(), mail },
-        );
+        let (halt, output) = (output.halt.take(), output.into());
+        self.record(id, Record::CallFinished { index, id: call_id, name, output, mail });
+        if halt.is_some() {
+            self.stop(id, Status::Interrupted, halt);
+        }
     }
 
     pub(crate) fn answer_call(&mut self, id: AgentId, index: usize, text: impl Into<String>) {

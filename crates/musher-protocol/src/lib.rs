@@ -11,6 +11,7 @@ mod builtin;
 pub mod bytes;
 mod claude_hook;
 mod command;
+pub mod commands;
 mod details;
 mod event;
 mod extension;

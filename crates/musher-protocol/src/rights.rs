@@ -85,6 +85,9 @@ pub struct Rights {
     /// The agent's `PROVIDER/MODEL`, whose provider may search for it.
     #[serde(default)]
     pub model: String,
+    /// The bytes of one result that its context window has room for, if that is known.
+    #[serde(default)]
+    pub room_bytes: Option<usize>,
     /// What the person approved for this one action.
     pub approved: Vec<Approval>,
     /// The [midway](Approval::is_midway) approvals that this action did not get. Its command goes
@@ -113,6 +116,7 @@ impl Rights {
             urls,
             found_urls,
             model,
+            room_bytes: None,
             approved,
             refused,
             answer,

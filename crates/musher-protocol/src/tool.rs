@@ -83,6 +83,7 @@ impl Merging {
 
 /// How a [`ToolRequest`] settled.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[expect(clippy::large_enum_variant, reason = "nearly every outcome is the large one")]
 pub enum ToolOutcome {
     /// It ran, failed or was refused.
     Done(ToolOutput),
@@ -111,6 +112,8 @@ pub struct ToolOutput {
     pub found_urls: Vec<String>,
     /// The command that it ran.
     pub command: Option<CommandRun>,
+    /// Why the agent must stop after this call.
+    pub halt: Option<String>,
     /// The agent's new [`Rights::directory`].
     pub directory: Option<PathBuf>,
     /// The change that it made to a file, or the checklist that it set. The model does not see it.

@@ -11,6 +11,7 @@ use serde::Deserialize;
 use crate::{builtin_tools, compaction::share, histories, services::Services};
 
 const READ: &str = "read";
+const GREP: &str = "grep";
 
 /// The share of the context window at which outputs are cleared, and which that must get below.
 const DUE_PERCENT: u64 = 70;
@@ -51,25 +52,34 @@ fn is_dispensable(output: &Output) -> bool {
         && !tool.is_some_and(|tool| matches!(tool.kind, ToolKind::Delegate | ToolKind::Other))
 }
 
-/// A call of `read` whose path is a reference.
+/// A call of `read` or `grep` whose path is a reference.
 #[derive(Deserialize)]
 pub(crate) struct Recall {
-    #[serde(alias = "file_path")]
     path: String,
+    pattern: Option<String>,
     offset: Option<usize>,
     limit: Option<usize>,
 }
 
 impl Recall {
     pub(crate) fn of(tool: &str, arguments: &str) -> Option<Self> {
-        let call: Self = (tool == READ).then(|| serde_json::from_str(arguments).ok())??;
+        let call: Self =
+            [READ, GREP].contains(&tool).then(|| serde_json::from_str(arguments).ok())??;
         call.path.trim().starts_with(CLEARED_PATH).then_some(call)
     }
 }
 
 impl Services {
     /// An agent can read only what has been in its own history.
-    pub(crate) async fn recall(&self, agent: AgentId, call: Recall) -> Result<ToolOutput, String> {
+    pub(crate) async fn recall(
+        &self,
+        agent: AgentId,
+        call: Recall,
+        room_bytes: Option<usize>,
+    ) -> Result<ToolOutput, String> {
+        if call.pattern.is_some() {
+            return Err("That is no file. Only `read` takes it, with `offset` and `limit`.".into());
+        }
         let (store, session) = (&self.store, self.session);
         let history = histories::unabridged(store, session, agent, Seq::MAX).await;
         let history = history.map_err(|error| error.to_string())?;
@@ -80,7 +90,15 @@ impl Services {
 
         let skipped = call.offset.unwrap_or(1).saturating_sub(1);
         let count = call.limit.filter(|&limit| limit > 0).unwrap_or(usize::MAX);
-        let text: String = result.text.split_inclusive('\n').skip(skipped).take(count).collect();
+        let mut text = String::new();
+        for (number, line) in (1..).zip(result.text.split_inclusive('\n')).skip(skipped).take(count)
+        {
+            if room_bytes.is_some_and(|room| text.len() >= room) {
+                text += &format!("[More follows: read with offset={number}.]");
+                break;
+            }
+            text += line;
+        }
         if text.is_empty() && skipped > 0 {
             return Err(format!(
                 "`offset` is past its last line, {}.",

@@ -5,7 +5,9 @@ use std::{sync::Arc, time::Duration};
 use musher_agents::{Commands, Expansion, words};
 use musher_host::task::blocking;
 use musher_protocol::{
-    Action, AgentId, Attachment, Mode, Rights, ToolOutcome, ToolRequest, text::headline,
+    Action, AgentId, Attachment, Mode, Rights, ToolOutcome, ToolRequest,
+    commands::{BUILT_IN, FILE, init},
+    text::headline,
 };
 use musher_workspace::{Attacher, Signals};
 use tokio::time::{Instant, timeout_at};
@@ -59,6 +61,11 @@ impl Services {
     ) -> Result<Prompt, String> {
         let Some((name, arguments, rest)) = prompt.command() else { return Ok(prompt) };
         let commands = self.commands().await;
+        if name.strip_prefix(BUILT_IN) == Some("init") || (name == "init" && !commands.knows(name))
+        {
+            return Ok(Prompt { text: init(arguments) + rest, typed_bytes: 0, ..prompt });
+        }
+        let name = name.strip_prefix(FILE).filter(|_| !commands.knows(name)).unwrap_or(name);
         if commands.knows(name) || self.is_of_server(name) {
             let file = commands.file_of(name).map(|file| file.display().to_string());
             let shadowed = commands.problems().iter().map(|problem| &problem.message);

@@ -3,8 +3,8 @@
 use std::{collections::HashSet, sync::Arc};
 
 use musher_protocol::{
-    BYTES_PER_TOKEN, Block, Compaction, Message, ModelRequest, Placed, Profile, Role, Seq, Spend,
-    Transcript, text::shorten,
+    BYTES_PER_TOKEN, Block, CLEARED_PATH, Compaction, Message, ModelRequest, Output, Placed,
+    Profile, Role, Seq, Spend, Transcript, text::shorten,
 };
 
 /// The share of the context window at which a history is compacted.
@@ -18,6 +18,8 @@ const MIN_GROWTH_PERCENT: u64 = 10;
 const KEPT_PERCENT: u64 = 20;
 /// The same, if that takes in messages that the model has yet to see.
 const UNSEEN_PERCENT: u64 = 50;
+/// One page of a file.
+const RESULT_PERCENT: u64 = 25;
 /// One batch of the sub-agents' results that did not fit in that.
 const BATCH_PERCENT: u64 = 35;
 /// What the agent was given to follow, which is repeated word for word.
@@ -41,6 +43,11 @@ pub(crate) fn is_due(history: &Transcript, window: Option<u64>) -> bool {
     tokens >= share(window, DUE_PERCENT).max(regrown.unwrap_or(0))
 }
 
+/// Bytes of a file that one call may show, so that a few such results outlast a compaction.
+pub(crate) fn room_for_a_result(window: u64) -> usize {
+    share(window, RESULT_PERCENT) as usize * BYTES_PER_TOKEN
+}
+
 pub(crate) fn has_room(history: &Transcript, window: Option<u64>) -> bool {
     history
         .tokens()
@@ -61,7 +68,8 @@ pub(crate) struct Plan {
     source: String,
     kept_from: Seq,
     instructions: Vec<String>,
-    drops_unseen_results: bool,
+    /// The results that the model has not seen and will not get: each in full, or as the path that reads it.
+    unseen_results: Vec<String>,
     room_bytes: usize,
 }
 
@@ -78,7 +86,18 @@ impl Plan {
         };
         let (older, kept) = messages.split_at(cut(messages, kept_tokens)?);
         let dropped = &unseen[..unseen.len().saturating_sub(kept.len())];
-        let drops_unseen_results = dropped.iter().any(|(_, message)| message.role == Role::Tool);
+        let outputs = history.outputs().iter();
+        let outputs =
+            outputs.filter(|output| dropped.iter().any(|(seq, _)| *seq == output.message));
+        let mut spare_tokens = share(room, KEPT_PERCENT) / 2;
+        let listed = |output: &Output| match history.result(output) {
+            Some(result) if output.tokens <= spare_tokens && result.media.is_empty() => {
+                spare_tokens -= output.tokens;
+                format!("{}: {}", output.tool, serde_json::json!(result.text))
+            }
+            _ => format!("{}: {CLEARED_PATH}{}", output.tool, output.seq),
+        };
+        let unseen_results = outputs.map(listed).collect();
         // An earlier summary has no place of its own, and may be all that there is.
         let last = older.iter().chain(history.instructions()).map(|(seq, _)| *seq).max()?;
         let kept_from = kept.first().map_or(last + 1, |(seq, _)| *seq);
@@ -96,7 +115,7 @@ impl Plan {
         let least = share(trusted_window, INSTRUCTIONS_PERCENT).min(MIN_INSTRUCTIONS_TOKENS);
         let instructions = fit(instructions, share(room, INSTRUCTIONS_PERCENT).max(least));
         let room_bytes = share(room, BATCH_PERCENT) as usize * BYTES_PER_TOKEN;
-        Some(Self { source, kept_from, instructions, drops_unseen_results, room_bytes })
+        Some(Self { source, kept_from, instructions, unseen_results, room_bytes })
     }
 
     /// Requests for a summary that are small, and valid wherever the history is cut. The second is
@@ -125,9 +144,12 @@ impl Plan {
         if !jobs.is_empty() {
             summary += &format!("\n\nYour running jobs: {}", serde_json::json!(jobs));
         }
-        if self.drops_unseen_results {
-            summary += "\n\nThe results of your last calls were too large to keep, so you have only \
-                        your notes of them. Ask for less at a time.";
+        if !self.unseen_results.is_empty() {
+            summary += &format!(
+                "\n\nThe results of your last calls were too large to keep together. Ask for less at a \
+                 time. Here is each, or the path at which `read` gives it back:\n{}",
+                self.unseen_results.join("\n")
+            );
         }
         let (Self { kept_from, room_bytes, .. }, tokens, cost) = (self, spent.tokens, spent.cost());
         Compaction {

@@ -21,7 +21,7 @@ use tokio::task::{self, AbortHandle, JoinError, JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Error, clearing::Recall, histories::Histories, lock, output_schema, search_agents,
+    Error, clearing::Recall, compaction, histories::Histories, lock, output_schema, search_agents,
     services::Services,
 };
 
@@ -169,11 +169,14 @@ impl Services {
                 let search = self.search_agents(agent, &rights, &arguments, cancel);
                 Outcome::Tool(Box::pin(search).await)
             }
-            Work::Tool(request) => {
+            Work::Tool(mut request) => {
+                let window = self.context_window(&request.rights.model);
+                request.rights.room_bytes = window.map(compaction::room_for_a_result);
                 if let Action::Call { name, arguments } = &request.action
                     && let Some(call) = Recall::of(name, arguments)
                 {
-                    let output = Box::pin(self.recall(agent, call)).await;
+                    let output =
+                        Box::pin(self.recall(agent, call, request.rights.room_bytes)).await;
                     return Outcome::Tool(ToolOutcome::Done(
                         output.unwrap_or_else(ToolOutput::error),
                     ));

@@ -82,11 +82,11 @@ impl Call {
 
     /// Adds a line for the variables, and one for the hidden places, that a failure mentions.
     async fn explain(&self, tool: &str, command: &str, output: &mut ToolOutput) {
-        let (call, said) = (self.clone(), format!("{command}\n{}", output.text));
+        let (call, command, printed) = (self.clone(), command.to_owned(), output.text.clone());
         let lines = blocking(move || {
-            let words = || said.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
             let mut names = variables::secret(&call.shared.settings);
-            names.retain(|name| words().any(|word| word == name));
+            names.retain(|name| is_missed(name, &command, &printed));
+            let said = format!("{command}\n{printed}");
             let places = call.shared.policy.hidden_places(&call.rights);
             let places = places.iter().map(|place| place.display().to_string());
             let rules = places.filter(|it| said.contains(it)).map(|it| format!("`read({it})`"));
@@ -103,5 +103,34 @@ impl Call {
             output.text += &format!("\n[{line}]");
             output.denied.push(Denial::new(tool, &line));
         }
+    }
+}
+
+/// Whether `command` reads the variable `name`, or `printed` names it other than to show a value.
+fn is_missed(name: &str, command: &str, printed: &str) -> bool {
+    let is_in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let mentions = |text: &str, is_meant: fn(&str, &str) -> bool| {
+        let mut around =
+            text.match_indices(name).map(|(at, _)| (&text[..at], &text[at + name.len()..]));
+        around.any(|(before, after)| {
+            !before.ends_with(is_in_word)
+                && !after.starts_with(is_in_word)
+                && is_meant(before, after)
+        })
+    };
+    mentions(command, |before, _| ["$", "${", "printenv "].iter().any(|it| before.ends_with(it)))
+        || mentions(printed, |before, after| {
+            !after.starts_with('=') && !before.ends_with("[secret:")
+        })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_missed;
+
+    #[test]
+    fn a_variable_is_missed_only_where_something_wanted_its_value() {
+        assert!(is_missed("DB", "psql ${DB}", "") && is_missed("DB", "make", "KeyError: 'DB'"));
+        assert!(!is_missed("DB", "grep DB .env; echo $DB_HOST", "DB=[secret:DB]"));
     }
 }

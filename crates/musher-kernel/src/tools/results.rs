@@ -160,6 +160,7 @@ fn for_model(result: &AgentResult, share: &Share) -> Value {
     if let Some(question) = &mut shown.question {
         *question = shorten(question, share.question_bytes).into_owned();
     }
+    shown.cost.usd = shown.cost.usd.map(|usd| (usd * 1e6).round() / 1e6);
     shown.files_written.truncate(share.files);
     shown.commands.drain(..result.commands.len().saturating_sub(share.commands));
     for run in &mut shown.commands {

@@ -16,7 +16,6 @@ use super::{
 };
 use crate::view::{Entry, Page, Pager, Picker};
 
-const INIT: &str = include_str!("init.md").trim_ascii_end();
 const MAX_LISTED_SESSIONS: usize = 1000;
 
 struct Command {
@@ -168,7 +167,7 @@ impl App {
 
     fn init(&mut self, wishes: &str) {
         self.view(AgentId::ROOT);
-        let text = format!("{INIT}\n\n{wishes}").trim_end().into();
+        let text = musher_protocol::commands::init(wishes);
         self.say(AgentId::ROOT, text, Vec::new(), Timing::AfterAnswer);
     }
 

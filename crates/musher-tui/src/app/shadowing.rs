@@ -1,14 +1,14 @@
 //! Which runs when a file and a built-in command have one name. The other stays within reach.
 
-use musher_protocol::CommandView;
+use musher_protocol::{
+    CommandView,
+    commands::{BUILT_IN, FILE},
+};
 
 use super::App;
 
 /// The person counts on these to stop or restrain agents, also in somebody else's project.
 const RESERVED: [&str; 5] = ["exit", "login", "mode", "quit", "undo"];
-/// Before a name, these choose the built-in command and the file.
-const BUILT_IN: &str = "musher:";
-const FILE: &str = "custom:";
 
 impl App {
     /// The built-in command that `typed` means, if it may mean one.

@@ -47,8 +47,7 @@ pub(crate) struct Bash {
     background: Option<bool>,
     tty: Option<bool>,
     unsandboxed: Option<bool>,
-    /// Where this one command starts. Models give it out of habit.
-    #[schemars(skip)]
+    /// For this command only
     workdir: Option<String>,
 }
 
@@ -165,7 +164,7 @@ impl Bash {
 }
 
 /// Whether commands find a folder at this path in the workspace.
-async fn is_folder(call: &Call, inside: &Path) -> bool {
+pub(super) async fn is_folder(call: &Call, inside: &Path) -> bool {
     if inside.as_os_str().is_empty() {
         return true;
     }

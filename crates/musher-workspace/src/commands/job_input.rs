@@ -51,6 +51,14 @@ impl Tool for JobInput {
         // An interrupt does no more than job_kill.
         if !text.is_empty() && text != INTERRUPT {
             let whole = keyboard.in_context(&text)?;
+            if whole.split_whitespace().any(|word| word == "git") && job.aftermath.is_git_outdated()
+            {
+                return Err(
+                    "Nothing was typed: this job sees git as it was before the latest commit \
+                    or change of branch. Run git with bash, or start the job again."
+                        .into(),
+                );
+            }
             call.before_hooks(NAME, shell::NAME, &json!({"command": whole})).await?;
             let (judged, line, started) = (call.clone(), whole.clone(), keyboard.started.clone());
             let judge = move || judged.shared.policy.typed(&line, &started, &judged.rights);

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    shell::jobs::JobName,
+    shell::{job::STOPPED, jobs::JobName},
     tool::{Call, Tool, ToolResult},
 };
 
@@ -28,6 +28,8 @@ impl Tool for JobKill {
         let Self { job_id } = self;
         let job = call.shared.shell.jobs.find(call.agent, &job_id)?;
         job.stop().await;
-        Ok(ToolOutput { is_error: false, ..job.report(None).for_a_later_call() })
+        let output = job.report(None).for_a_later_call();
+        let text = output.text.replace(STOPPED, "[The job has been ended.]");
+        Ok(ToolOutput { is_error: false, text, ..output })
     }
 }

@@ -1,9 +1,16 @@
 //! A `bash` call that starts with `apply_patch`.
 
-use musher_protocol::{APPLY_PATCH, Action, Rights, ToolOutcome, ToolOutput};
+use musher_policy::expand_home;
+use musher_protocol::{APPLY_PATCH, Action, Rights, ToolOutcome, ToolOutput, path};
 use serde_json::Value;
 
-use crate::{Workspace, files::patch::typed::TypedPatch, shell, tool::Call};
+use super::bash::is_folder;
+use crate::{
+    Workspace,
+    files::patch::typed::TypedPatch,
+    shell::{self, directory},
+    tool::Call,
+};
 
 impl Workspace {
     /// Makes it a call of `apply_patch`, and then one of `bash` for any commands that follow.
@@ -12,6 +19,15 @@ impl Workspace {
             let reason = "A patch takes the tools `edit` and `write`, and you do not have both.";
             return ToolOutcome::Done(ToolOutput::denial(APPLY_PATCH, reason));
         }
+        let entered = typed.entered.as_deref().and_then(expand_home);
+        let entered = entered.map(|it| path::tidy(&call.rights.workspace.join(it)));
+        if let Some(folder) = &entered
+            && !is_folder(&call, folder).await
+        {
+            let error =
+                format!("cd: {}: No such directory. Nothing was changed.", folder.display());
+            return ToolOutcome::Done(ToolOutput::error(error));
+        }
         let action = |name: &str, arguments: Value| Action::Call {
             name: name.into(),
             arguments: arguments.to_string(),
@@ -19,6 +35,15 @@ impl Workspace {
         let outcome = self.act(&call, &action(APPLY_PATCH, typed.patch)).await;
         let (mut patched, rest) = match (outcome, typed.rest) {
             (ToolOutcome::Done(patched), Some(rest)) => (patched, rest),
+            (ToolOutcome::Done(mut patched), None) => {
+                let inside =
+                    entered.as_ref().and_then(|it| it.strip_prefix(&call.rights.workspace).ok());
+                if let Some(end) = inside.filter(|it| *it != call.rights.directory) {
+                    let note = directory::enter(&mut patched, end.into());
+                    patched.text += &format!("\n[{note}]");
+                }
+                return ToolOutcome::Done(patched);
+            }
             (outcome, _) => return outcome,
         };
         if patched.is_error {

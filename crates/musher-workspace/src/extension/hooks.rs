@@ -1,6 +1,9 @@
 //! Hooks: the user's own commands, run outside the sandbox around tool calls and at an agent's end.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use musher_host::{Ending, Program};
 use musher_protocol::{
@@ -10,7 +13,7 @@ use musher_protocol::{
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{MAX_KEPT_BYTES, claude::is_hooks_question, label, printed};
+use super::{MAX_KEPT_BYTES, claude::is_hooks_question, label, printed, shell_directory};
 use crate::{
     Workspace,
     tool::{Call, Halt, ToolResult},
@@ -63,7 +66,7 @@ impl Workspace {
         let refused = |reason: String| ToolOutcome::Done(ToolOutput::denial(name, &reason));
         let arguments = parse_arguments::<Value>(arguments).map_err(refused)?;
         let details = json!({"tool": name, "arguments": arguments});
-        let shell = self.shell("before_tool", agent, &rights.workspace, details);
+        let shell = self.shell("before_tool", agent, &start_of(name, rights, &arguments), details);
         for hook in self.hooks(HookPoint::BeforeTool, name) {
             let Reply { printed, failure } = run_hook(hook, &shell, cancel).await;
             if let Some(failure) = failure {
@@ -92,7 +95,7 @@ impl Workspace {
         let ToolOutput { text, is_error, files_written, .. } = &*output;
         let result = json!({"text": text, "is_error": is_error, "files_written": files_written});
         let details = json!({"tool": name, "arguments": arguments, "result": result});
-        let shell = self.shell("after_tool", agent, &rights.workspace, details);
+        let shell = self.shell("after_tool", agent, &start_of(name, rights, &arguments), details);
         for hook in self.hooks(HookPoint::AfterTool, name).take_while(|_| !cancel.is_cancelled()) {
             let note = match run_hook(hook, &shell, cancel).await {
                 Reply { failure: Some(failure), printed } => {
@@ -182,6 +185,14 @@ impl Call {
         workspace
             .after_tool(self.agent, &self.rights, other, &arguments, &self.signals.cancel, output)
             .await;
+    }
+}
+
+/// The directory at which the relative paths in a call start.
+fn start_of(tool: &str, rights: &Rights, arguments: &Value) -> PathBuf {
+    match tool {
+        "bash" => shell_directory(&rights.workspace, rights, arguments),
+        _ => rights.workspace.clone(),
     }
 }
 

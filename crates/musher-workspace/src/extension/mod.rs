@@ -9,12 +9,15 @@ pub(crate) mod skill;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use futures_util::future::join_all;
 use musher_host::Output;
 use musher_peers::mcp::Servers;
-use musher_protocol::{McpOffers, McpServer, ToolSpec, bytes::output_text, text};
+use musher_protocol::{McpOffers, McpServer, Rights, ToolSpec, bytes::output_text, path, text};
 use serde_json::Value;
 
 use crate::{Workspace, shared::Shared};
@@ -88,4 +91,10 @@ fn label(command: &str) -> String {
         command.split_whitespace().find(|word| !word.contains('=')).unwrap_or_default(),
         60,
     )
+}
+
+/// Where a command with these `arguments` starts, for an agent that works in `top`.
+fn shell_directory(top: &Path, rights: &Rights, arguments: &Value) -> PathBuf {
+    let workdir = arguments["workdir"].as_str().filter(|it| !it.is_empty());
+    path::tidy(&top.join(workdir.map_or(&*rights.directory, Path::new)))
 }

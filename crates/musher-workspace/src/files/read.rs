@@ -53,6 +53,7 @@ pub(crate) struct ReadFile {
 struct Window {
     first: u64,
     count: u64,
+    max_bytes: usize,
     encoding: Option<Encoding>,
 }
 
@@ -84,6 +85,7 @@ impl Tool for ReadFile {
             first: offset.unwrap_or(1).max(1),
             // Models that must fill in every argument write 0 for none.
             count: limit.filter(|&limit| limit > 0).unwrap_or(MAX_LINES).min(MAX_LINES),
+            max_bytes: MAX_OUTPUT_BYTES.min(call.rights.room_bytes.unwrap_or(usize::MAX)),
             encoding: Encoding::named(encoding.as_deref())?,
         };
         Watch::run(call, move |call, watch| {
@@ -179,7 +181,7 @@ fn page(mut reader: impl BufRead, window: Window) -> io::Result<(String, Range<u
     let max_line_bytes = if window.count == 1 { MAX_OUTPUT_BYTES } else { MAX_LINE_BYTES };
     let (mut text, mut line, mut first_cut) = (String::new(), Vec::new(), u64::MAX);
     while !reader.fill_buf()?.is_empty() {
-        if number - window.first == window.count || text.len() >= MAX_OUTPUT_BYTES {
+        if number - window.first == window.count || text.len() >= window.max_bytes {
             let _ = write!(text, "[More follows: read with offset={number}.]");
             return Ok((text, window.first..number.min(first_cut)));
         }
@@ -214,7 +216,7 @@ fn list_directory(call: &Call, path: &Path, window: Window) -> io::Result<String
     let bound = if names.len() == target::MAX_SCANNED_ENTRIES { "at least " } else { "" };
     let mut text = format!("[A directory of {bound}{total} entries.]");
     for (number, name) in (1..).zip(&names).skip(window.first as usize - 1) {
-        if number - window.first == window.count || text.len() >= MAX_OUTPUT_BYTES {
+        if number - window.first == window.count || text.len() >= window.max_bytes {
             let _ = write!(text, "\n[More follows: read with offset={number}.]");
             break;
         }

@@ -65,9 +65,11 @@ impl Guards {
         lock(&self.identity).clone()
     }
 
+    /// The command's git will take the tracked files among `hidden` to be unchanged.
     pub(crate) async fn begin(
         self: &Arc<Self>,
         repository: Repository,
+        hidden: &[PathBuf],
         room: &Room,
     ) -> Result<Guard, String> {
         self.has_recovered.get_or_init(|| self.recover()).await;
@@ -75,7 +77,10 @@ impl Guards {
         let kind = match self.copy_of(&repository, room).await? {
             None => {
                 let draft = task::blocking(move || Draft::begin(&home, repository)).await;
-                Kind::Draft(Box::new(draft.map_err(about(&common))?))
+                let mut draft = Box::new(draft.map_err(about(&common))?);
+                // If this fails, git tells the command what is wrong with the index.
+                _ = Box::pin(draft.withhold(&self.git(), hidden)).await;
+                Kind::Draft(draft)
             }
             Some(copy) => {
                 let _turn = self.turn.acquire().await;
@@ -160,6 +165,11 @@ impl Guard {
             Kind::Draft(draft) => Some(draft.overlay()),
             Kind::Copy(_) => None,
         }
+    }
+
+    /// Whether the command may see an older state of the repository than there is.
+    pub(crate) fn is_outdated(&self) -> bool {
+        matches!(&*lock(&self.kind), Some(Kind::Draft(draft)) if draft.is_outdated())
     }
 
     /// Makes the repository hold what the command has so far done and may do. Gives notes for the

@@ -14,6 +14,11 @@ use percent_encoding::percent_decode_str;
 const MIN_VALUE_BYTES: usize = 8;
 /// The shortest part of a value that is masked beside a cut.
 const MIN_PART_BYTES: usize = 4;
+/// The shortest part that is masked anywhere, if it is two thirds of its value. A smaller share may be
+/// what all keys of a kind start with.
+const MIN_FRAGMENT_BYTES: usize = 16;
+/// Values that are compared with a text at one place.
+const MAX_CANDIDATES: usize = 64;
 /// Bytes in all the values that are searched for.
 const MAX_TOTAL_BYTES: usize = 1 << 20;
 /// Placeholders given out, and pairs of a placeholder and a file that held its value.
@@ -179,6 +184,8 @@ impl Table {
         }
         let parts = parts.into_iter().filter(|part| !part.is_empty());
         replace(text, parts.map(|part| (part, PART.into())).collect());
+        let fragments = index.fragments(text).into_iter();
+        replace(text, fragments.map(|part| (part, PART.into())).collect());
     }
 
     fn index(&mut self) -> &Index {
@@ -201,6 +208,27 @@ impl Table {
 }
 
 impl Index {
+    /// Where `text` has most of a value, or an end of one beside `...`, as test runners print it.
+    fn fragments(&self, text: &str) -> Vec<Range<usize>> {
+        let (bytes, mut found, mut start) = (text.as_bytes(), Vec::new(), 0);
+        while start < bytes.len() && !self.runs.is_empty() {
+            let (before, rest) = bytes.split_at(start);
+            let shared =
+                self.with_run(rest.first_chunk()).take(MAX_CANDIDATES).map(|(value, at)| {
+                    let length = rest.iter().zip(&value[at..]).take_while(|(a, b)| a == b).count();
+                    let is_cut = (at == 0 && rest[length..].starts_with(b"..."))
+                        || (at + length == value.len() && before.ends_with(b"..."));
+                    let is_most = length >= MIN_FRAGMENT_BYTES && 3 * length >= 2 * value.len();
+                    (is_most || (is_cut && length >= MIN_VALUE_BYTES), length)
+                });
+            let (is_secret, length) = shared.max().unwrap_or_default();
+            let part = text.ceil_char_boundary(start)..text.floor_char_boundary(start + length);
+            found.extend(is_secret.then_some(part));
+            start += if is_secret || length >= MIN_FRAGMENT_BYTES { length } else { 1 };
+        }
+        found
+    }
+
     /// The length of the longest start of `piece` that ends a value, or lies in one if `is_cut` too.
     fn rest_of_value(&self, piece: &[u8], is_cut: bool) -> usize {
         let lengths = self.with_run(piece.first_chunk()).filter_map(|(value, offset)| {

@@ -176,3 +176,12 @@ async fn the_output_of_verify_is_masked() {
     let ToolOutcome::Done(output) = outcome else { panic!("{outcome:?}") };
     assert_eq!(output.text, "API_KEY=[secret:API_KEY]\n[Exit code 1]");
 }
+
+#[tokio::test]
+async fn a_value_that_a_program_has_shortened_is_masked_and_a_common_start_is_not() {
+    let project = Project::new();
+    project.put(".env", "TOKEN=made-up-kind-0123456789abcdefghijklmnopq");
+    let shortened = "t=$(cut -c7- .env); echo ${t::12}...${t: -13} ${t::30} ${t:3:30} ${t::16}";
+    let expected = "[secret:part]...[secret:part] [secret:part] [secret:part] made-up-kind-012";
+    assert_eq!(printed(&project, shortened).await, expected);
+}

@@ -70,6 +70,8 @@ const ENVIRONMENTS: [&str; 2] = ["VIRTUAL_ENV", "CONDA_PREFIX"];
 pub(super) struct Caches {
     /// Overlays in the session's room, and where commands see them.
     pub(super) binds: Vec<Bind>,
+    /// The same for `~/.claude`, where hooks keep their logs. It lasts one session.
+    pub(super) for_hooks: Option<Bind>,
     /// Folders that stand in for the caches that have no overlay.
     pub(super) private: Vec<PathBuf>,
     /// The variables that name those.
@@ -86,22 +88,32 @@ impl Caches {
         let free = Scratch::abandoned_in(&slots, SLOT_PREFIX).next();
         let slot = free.map_or_else(|| Scratch::new_in(&slots, SLOT_PREFIX), Ok)?;
         let (mut binds, mut private, mut variables) = (Vec::<Bind>::new(), Vec::new(), Vec::new());
+        let layer = async |folder: PathBuf, is_fresh: bool| {
+            let name = tree::name_for(&folder);
+            let place = settings.layers_dir.join("mounts").join(&name);
+            fs::create_dir_all(&place)?;
+            let (from, store) = (place.canonicalize()?, slot.path().join(&name));
+            if is_fresh {
+                musher_host::remove_all(&store)?;
+            }
+            let overlay = Overlay { place: from.clone(), lower: vec![folder.clone()], store };
+            io::Result::Ok(room.mount(overlay).await.ok().map(|_| Bind { from, to: folder }))
+        };
+        let claudes = env::home_dir().and_then(|home| home.join(".claude").canonicalize().ok());
+        let for_hooks = match claudes.filter(|it| !it.starts_with(&settings.workspace)) {
+            Some(folder) if !settings.extensions.claude_hooks.is_empty() => {
+                layer(folder, true).await?
+            }
+            _ => None,
+        };
         for cache in CACHES {
             let Some(folder) = cache.folder(settings) else { continue };
             if binds.iter().any(|bind| folder.starts_with(&bind.to)) {
                 continue;
             }
-            let name = tree::name_for(&folder);
-            let place = settings.layers_dir.join("mounts").join(&name);
-            fs::create_dir_all(&place)?;
-            let (from, store) = (place.canonicalize()?, slot.path().join(&name));
             let is_environment = ENVIRONMENTS.contains(&cache.variable);
-            if is_environment {
-                musher_host::remove_all(&store)?;
-            }
-            let overlay = Overlay { place: from.clone(), lower: vec![folder.clone()], store };
-            if room.mount(overlay).await.is_ok() {
-                binds.push(Bind { from, to: folder });
+            if let Some(bind) = layer(folder.clone(), is_environment).await? {
+                binds.push(bind);
                 continue;
             } else if is_environment {
                 continue;
@@ -117,7 +129,7 @@ impl Caches {
             let names = ["npm_config_confirm_modules_purge", "pnpm_config_confirm_modules_purge"];
             variables.extend(names.map(|name| (name, "false".into())));
         }
-        Ok(Self { binds, private, variables, slot })
+        Ok(Self { binds, for_hooks, private, variables, slot })
     }
 
     /// Where Musher can put programs for this session's commands.

@@ -65,17 +65,20 @@ pub(crate) fn report(output: &mut ToolOutput, command: &str, start: &Path, trail
             let outside = headline(&end.to_string_lossy(), 200);
             format!("The shell is back in the workspace, since it cannot stay in {outside}.")
         }
-        Some(end) if end != start => {
-            let is_top = end.as_os_str().is_empty();
-            let others = if is_top { "" } else { " Other tools' paths start at the workspace." };
-            format!("The shell is now in {}.{others}", name(output.directory.insert(end)))
-        }
+        Some(end) if end != start => enter(output, end),
         None if may_change(command) => format!("The shell stays in {}.", name(start)),
         _ if start.as_os_str().is_empty() => return,
         // Every time, since a compaction may take the result that told of the change.
         _ => format!("The shell is in {}.", name(start)),
     };
     output.text += &format!("\n[{note}]");
+}
+
+/// Has the call with this `output` leave the shell in `end`. Gives what the model must be told.
+pub(crate) fn enter(output: &mut ToolOutput, end: PathBuf) -> String {
+    let is_top = end.as_os_str().is_empty();
+    let others = if is_top { "" } else { " Other tools' paths start at the workspace." };
+    format!("The shell is now in {}.{others}", name(output.directory.insert(end)))
 }
 
 /// The result of a command that was to start in `directory`. Anywhere else it could do harm.

@@ -46,8 +46,8 @@ impl Surroundings {
             reasons.push(match self.mode {
                 Mode::ReadOnly => "this agent is read-only, so only $TMPDIR can be written",
                 Mode::Ask | Mode::Auto | Mode::Yolo => {
-                    "only the workspace, $TMPDIR and build caches can be written, protected paths are \
-                     read-only, and credentials and denied paths cannot be read"
+                    "only the workspace, $TMPDIR and build caches can be written (so install into \
+                     one of those), protected paths are read-only, and credentials and denied paths cannot be read"
                 }
             });
         }

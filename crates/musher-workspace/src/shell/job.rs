@@ -24,6 +24,7 @@ use super::{
 use crate::{git::NOT_KEPT, network::Exit};
 
 pub(super) const PREFIX: &str = "job-";
+pub(crate) const STOPPED: &str = "[The command was cut off. It may have had effects.]";
 /// How long a command's leftovers get to finish before it is reported. The `tee` in
 /// `make > >(tee log)` is one, and still has the last lines to pass on.
 const SETTLE: Duration = Duration::from_millis(100);
@@ -64,7 +65,7 @@ pub(crate) struct Job {
     terms: Terms,
     pub(crate) command: String,
     surroundings: Option<Surroundings>,
-    aftermath: Aftermath,
+    pub(crate) aftermath: Aftermath,
     pub(crate) link: Link,
     pub(crate) trail: Option<Trail>,
     pub(crate) keyboard: Option<Keyboard>,
@@ -282,8 +283,11 @@ impl Job {
         let (notes, refused) = self.link.gate.take_notes();
         denied.extend(refused);
         // What is known beats a guess.
-        // Git switches branches and exits with 0 even if it could not write every file.
-        let is_blocked = is_error || shown.contains(": Read-only file system");
+        // A pipeline may exit with 0 all the same, as git does if it could not write every file.
+        let is_blocked = is_error
+            || [": Read-only file system", "] Read-only file system", "EROFS:"]
+                .iter()
+                .any(|it| shown.contains(it));
         let blocker = self.surroundings.filter(|_| is_blocked && notes.is_empty());
         lines.extend(notes);
         lines.extend(blocker.and_then(|sandbox| sandbox.explain(shown, self.terms.id.is_some())));
@@ -313,7 +317,7 @@ impl Job {
             Stage::Ended(End::TimedOut(limit)) => {
                 format!("[Timed out after {} s and was killed. {effects}]", limit.as_secs_f64())
             }
-            Stage::Ended(End::Stopped) => format!("[The command was cut off. {effects}]"),
+            Stage::Ended(End::Stopped) => STOPPED.into(),
             Stage::Ended(End::Lost(cause)) => format!("[The command was lost: {cause}. {effects}]"),
         })
     }

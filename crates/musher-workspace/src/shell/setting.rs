@@ -31,6 +31,8 @@ pub(crate) enum Wish {
     Network,
     /// In the sandbox for as long as the session lasts, and so with git's directory read-only.
     Server,
+    /// In the sandbox, with a layer that takes what Claude Code's hooks write in its folder.
+    Hook,
     /// Outside the sandbox.
     Outside,
 }
@@ -53,6 +55,11 @@ pub(crate) struct Aftermath {
 }
 
 impl Aftermath {
+    /// Whether the program's git may not see the latest commit or branch.
+    pub(crate) fn is_git_outdated(&self) -> bool {
+        self.guard.as_ref().is_some_and(Guard::is_outdated)
+    }
+
     /// Makes the program's git work so far the repository's, and gives notes for the model. The
     /// last call has `is_over`, and comes once all of its processes have gone.
     pub(crate) async fn settle(&self, is_over: bool) -> Vec<String> {
@@ -126,13 +133,16 @@ impl Setting {
             access.writable.extend_from_slice(&caches.private);
             variables.extend_from_slice(&caches.variables);
         }
+        access.view.writable.extend(caches.for_hooks.clone().filter(|_| wish == Wish::Hook));
         if let Some(repository) = repository {
             let common = repository.common.clone();
             if rights.mode == Mode::ReadOnly || wish == Wish::Server {
                 access.protected.push(common);
             } else {
                 let top = repository.root.clone();
-                let guard = aftermath.guard.insert(shell.guards.begin(repository, room).await?);
+                let hidden = if uses_git { &access.hidden[..] } else { &[] };
+                let guard =
+                    aftermath.guard.insert(shell.guards.begin(repository, hidden, room).await?);
                 let is_in_subfolder =
                     !site.is_worktree() && !rights.workspace.join(".git").exists();
                 if uses_git && is_in_subfolder && guard.overlay().is_some() {

@@ -18,6 +18,7 @@ use super::{
 use crate::{
     git::{self, Git, Kind},
     layout::home::{Home, Note},
+    secrets::is_wanted,
     tree::{self, about},
 };
 
@@ -36,7 +37,7 @@ pub(super) struct Checkout {
 /// A checkout's present files, stored in its repository.
 pub(super) struct Snapshot {
     pub(super) tree: String,
-    /// Folders with files that the tree cannot hold: other repositories, and submodules.
+    /// What the tree cannot hold: other repositories, submodules, and skipped files of secrets.
     pub(super) nested: Vec<PathBuf>,
     /// Files that a filter stores in another form. The tree has only what git had stored, since
     /// their present bytes would put the plain text of an encrypted file within reach of a push.
@@ -275,7 +276,9 @@ impl Survey {
             let path = git::path(name);
             let is_own =
                 self.root.join(&path).starts_with(&self.home) && !self.root.starts_with(&self.home);
-            if is_own || self.note.is_copied(&path) || is_skipped(&path, false) {
+            if is_own || self.note.is_copied(&path) {
+            } else if is_skipped(&path, false) {
+                self.nested.extend(is_wanted(&path).then_some(path));
             } else if name.ends_with(b"/") {
                 self.nested.push(path.components().collect());
             } else if self.is_file(&path) && !self.keeps_apart(&path) {

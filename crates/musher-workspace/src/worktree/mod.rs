@@ -68,7 +68,10 @@ impl Workspace {
             self.shared.shell.close_annex(branch.agent).await;
             let base = branch.base(&worktree.base).await?;
             let work = branch.commit_work(&base, files_written).await?;
-            let remarks = work.remarks();
+            let mut remarks = work.remarks();
+            // The agent's own version may now be only in its ref's history.
+            let unresolved = branch.checkout.unresolved().into_iter();
+            remarks.extend(unresolved.map(|path| format!("still in conflict: {}", path.display())));
             if remarks.is_empty() && branch.checkout.git.changes(&base, &work.tip).await?.is_empty()
             {
                 return branch.remove().await.map(|()| None);

@@ -14,7 +14,7 @@ use super::{
     checkout::{Checkout, Snapshot},
     extras,
 };
-use crate::{layout::home::Home, shared::Shared};
+use crate::{layout::home::Home, secrets::is_wanted, shared::Shared};
 
 pub(super) struct Parent<'a> {
     pub(super) shared: &'a Arc<Shared>,
@@ -42,13 +42,14 @@ impl<'a> Parent<'a> {
     }
 
     /// Stores its files, with the `forced` ones even if ignored. It leaves out those that are copied
-    /// instead, and those that it may not read: once in the repository, `git show` would print them.
+    /// instead, as an untracked `.env` is, and those that it may not read:
+    /// once in the repository, `git show` would print them.
     pub(super) async fn snapshot(&self, mut forced: BTreeSet<PathBuf>) -> Result<Snapshot, String> {
         let (copied, readable, root) =
             (self.named()?, self.readable.clone(), self.checkout.root.clone());
         forced.retain(|path| readable.allows_file(&root.join(path)));
         let skip = move |path: &Path, is_tracked: bool| {
-            (!is_tracked && copied.iter().any(|copied| path.starts_with(copied)))
+            (!is_tracked && (is_wanted(path) || copied.iter().any(|it| path.starts_with(it))))
                 || !readable.allows_file(&root.join(path))
         };
         self.checkout.snapshot(forced, skip).await

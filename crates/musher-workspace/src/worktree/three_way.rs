@@ -85,7 +85,28 @@ impl ThreeWay<'_> {
         let only = merged.conflicts.iter().map(|path| branch::pathspec("literal", path)).collect();
         let diff =
             branch::diff(&self.git(), [&merged.present, &merged.tree], &["--patch"], only).await?;
-        Ok(String::from_utf8_lossy(&merged.relabel(diff.as_bytes())).into_owned())
+        let marked = String::from_utf8_lossy(&merged.relabel(diff.as_bytes())).into_owned();
+        Ok(self.unmarked_sides(merged).await? + &marked)
+    }
+
+    /// A line for each conflict that markers cannot show.
+    async fn unmarked_sides(&self, merged: &Merged) -> Result<String, String> {
+        let git = self.git();
+        let parents = git.changes(self.base, &merged.present).await?;
+        let agents = git.changes(self.base, &self.work.tip).await?;
+        let merges = git.changes(&merged.present, &merged.tree).await?;
+        let line = |path: &PathBuf| {
+            let deletes =
+                |all: &[Change]| all.iter().any(|it| it.path == *path && it.new.is_none());
+            let story = match (deletes(&parents), deletes(&agents)) {
+                (true, false) => "you deleted it, and the sub-agent changed it",
+                (false, true) => "you changed it, and the sub-agent deleted it",
+                _ if merges.iter().any(|it| it.path == *path) => return None,
+                _ => "both of you changed it, and it cannot be merged as text",
+            };
+            Some(format!("{}: {story}.\n", path.display()))
+        };
+        Ok(merged.conflicts.iter().filter_map(line).collect())
     }
 
     /// Whether the parent has changed a file that git does not hold, as the agent has too.

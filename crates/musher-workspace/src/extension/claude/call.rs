@@ -26,6 +26,8 @@ const COUNTERPARTS: &[Counterpart] = &[
     ("ask", &["AskUserQuestion"], &[]),
     (DELEGATE_TASK, &["Agent", "Task"], &[("goal", "prompt"), ("agent", "subagent_type"), ("background", "run_in_background")]),
 ];
+/// What `edit` and `write` are also called, for a notebook.
+pub(super) const NOTEBOOK_EDIT: &str = "NotebookEdit";
 /// Characters in the `description` of a task.
 const MAX_DESCRIPTION_CHARS: usize = 80;
 
@@ -98,7 +100,7 @@ impl<'a> ClaudeCall<'a> {
             }
         }
         if matches!(tool, "edit" | "write") && text(&input["file_path"]).ends_with(".ipynb") {
-            names.push("NotebookEdit");
+            names.push(NOTEBOOK_EDIT);
             input["notebook_path"] = input["file_path"].clone();
         }
         if tool == DELEGATE_TASK {

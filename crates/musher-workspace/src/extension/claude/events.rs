@@ -67,7 +67,10 @@ impl Workspace {
     }
 
     pub(crate) fn has_claude_hook_for(&self, event: ClaudeEvent, tool: &str) -> bool {
-        self.shared.claude_hooks.is_on(event, &call::names(tool))
+        let notebook = matches!(tool, "edit" | "write").then_some(call::NOTEBOOK_EDIT);
+        self.shared
+            .claude_hooks
+            .is_on(event, &[&call::names(tool)[..], notebook.as_slice()].concat())
     }
 
     /// `Ok` if the call may go on to the permission rules.
@@ -87,11 +90,17 @@ impl Workspace {
         }
         if let Some(reason) = reply.refusal() {
             let refusal = format!("The user's hook refused the call, which did not run:\n{reason}");
-            return Err(ToolOutcome::Done(ToolOutput::denial(tool, &refusal)));
+            let halt = self.halt(&reply.halts);
+            return Err(ToolOutcome::Done(ToolOutput {
+                halt,
+                ..ToolOutput::denial(tool, &refusal)
+            }));
         }
         // Its reason may differ each time, and an answer would then settle nothing.
         let secrets = self.secrets();
-        let details = Some(secrets.masked_details(question_subject(tool, arguments).into()));
+        let command = arguments["command"].as_str().filter(|_| tool == "bash").map(String::from);
+        let subject = command.unwrap_or_else(|| question_subject(tool, arguments));
+        let details = Some(secrets.masked_details(subject.into()));
         let reason = secrets.masked(format!("{ASKS}\n{}", reply.questions.join("\n")));
         let approval = Approval::new(tool, &reason, details);
         let is_answer = |it: &Approval| is_hooks_question(it) && it.details == approval.details;
@@ -113,9 +122,9 @@ impl Workspace {
         tool: &str,
         arguments: &Value,
         cancel: &CancellationToken,
-        output: &ToolOutput,
+        output: &mut ToolOutput,
     ) {
-        let event = match output {
+        let event = match &*output {
             ToolOutput { is_error: false, .. } => ClaudeEvent::PostToolUse,
             ToolOutput { command: None, denied, .. } if !denied.is_empty() => return,
             ToolOutput { .. } => ClaudeEvent::PostToolUseFailure,
@@ -131,8 +140,13 @@ impl Workspace {
         let occasion = Occasion::new(&self.shared, agent, rights, cancel).await;
         let Reply { objections, halts, context, .. } =
             occasion.announce_call(event, tool, arguments, fields).await;
-        let halts = halts.iter().map(|why| format!("Stop working now, and say why: {why}"));
+        output.halt = self.halt(&halts);
         self.shared.claude_hooks.note(agent, objections.into_iter().chain(halts).chain(context));
+    }
+
+    fn halt(&self, reasons: &[String]) -> Option<String> {
+        let reason = format!("the user's hook stopped it: {}", reasons.join("; "));
+        (!reasons.is_empty()).then(|| self.secrets().masked(reason))
     }
 
     /// Runs the hooks on a prompt, and before the first also those on the session's start. Gives

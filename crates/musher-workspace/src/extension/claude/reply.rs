@@ -26,6 +26,8 @@ pub(super) struct Reply {
     pub(super) context: Vec<String>,
     /// For the person: clauses that follow the hook's name.
     pub(super) warnings: Vec<String>,
+    /// Whether it ended in an error, and so decided nothing.
+    pub(super) has_failed: bool,
 }
 
 impl Reply {
@@ -73,6 +75,7 @@ impl Reply {
             }
             0 => {}
             _ => {
+                reply.has_failed = true;
                 let cause = stderr.trim().lines().last().unwrap_or("it printed no error");
                 let cause = headline(cause, MAX_CAUSE_CHARS);
                 reply.warnings.push(format!("exited with {code}, and decided nothing: {cause}"));

@@ -7,16 +7,20 @@ use musher_host::{Ending, Program};
 use musher_policy::{Placement, Verdict};
 use musher_protocol::{
     AgentId, ClaudeEvent, ClaudeHook, Mode, Rights, bytes::output_text, limits::duration,
+    text::headline,
 };
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::reply::Reply;
 use crate::{
-    extension::{MAX_KEPT_BYTES, label},
+    extension::{MAX_KEPT_BYTES, label, shell_directory},
     shared::Shared,
     shell::{Setting, Wish},
 };
+
+/// What programs print when the sandbox is in their way.
+const SANDBOX_SIGNS: [&str; 4] = ["ead-only file system", "ermission denied", "EROFS", "EACCES"];
 
 /// The agent that an event is about.
 pub(super) struct Occasion<'a> {
@@ -76,10 +80,12 @@ impl<'a> Occasion<'a> {
         let program = Program::new("bash")
             .args(["-c", "--", &hook.command])
             .env("CLAUDE_PROJECT_DIR", &project)
+            // What a hook appends there is seen, so that the person hears that it is not used.
+            .env("CLAUDE_ENV_FILE", "/dev/stderr")
             .stdin(format!("{}\n", self.input(hook.event, fields)));
         let program = hook.variables.iter().fold(program, |it, (name, path)| it.env(name, path));
         let Setting { program, placement, read_only, aftermath, .. } =
-            Setting::place(&shared.shell, program, rights, Wish::Sandbox, cancel).await?;
+            Setting::place(&shared.shell, program, rights, Wish::Hook, cancel).await?;
         if placement == Placement::NoSandbox
             && shared.policy.command(&hook.command, placement, rights) != Verdict::Allow
         {
@@ -103,7 +109,24 @@ impl<'a> Occasion<'a> {
             }
             Ending::Cancelled => return Err("it was cut off".into()),
         };
-        let denials = gate.take_notes().1.into_iter().map(|denial| denial.description);
+        let denials = gate.take_notes().1;
+        let was_hindered =
+            !denials.is_empty() || SANDBOX_SIGNS.iter().any(|it| stderr.contains(it));
+        if reply.has_failed && was_hindered && placement == Placement::Sandboxed {
+            let cause = stderr.trim().lines().last().unwrap_or("it printed no error");
+            reply = could_not_run(
+                hook.event,
+                &format!("the sandbox stopped it: {}", headline(cause, 200)),
+            );
+        }
+        if hook.event == ClaudeEvent::SessionStart
+            && stderr.lines().any(|it| it.starts_with("export "))
+        {
+            let advice =
+                "sets variables, which Musher does not use; export them before you start it";
+            reply.warnings.push(advice.into());
+        }
+        let denials = denials.into_iter().map(|denial| denial.description);
         reply.warnings.extend(denials.chain(notes).map(|it| format!("met the sandbox: {it}")));
         Ok(reply)
     }
@@ -119,7 +142,8 @@ impl<'a> Occasion<'a> {
         let mut input = fields.clone();
         input["hook_event_name"] = event.to_string().into();
         input["session_id"] = self.shared.settings.session.to_string().into();
-        input["cwd"] = self.cwd.to_string_lossy().into();
+        let cwd = shell_directory(self.cwd, self.rights, &fields["tool_input"]);
+        input["cwd"] = cwd.to_string_lossy().into();
         // The journal is not in Claude Code's format. Hooks open this path, and find nothing there.
         input["transcript_path"] = json!("/dev/null");
         input["permission_mode"] = json!(match self.rights.mode {

@@ -130,10 +130,38 @@ async fn a_hook_can_have_the_person_asked() {
 #[needs(namespaces)]
 #[tokio::test]
 async fn a_hook_has_no_more_rights_than_the_agents_commands() {
-    let project = project_with([hook(PreToolUse, "", "touch inside ../beside .envrc")]);
+    let project = project_with([hook(PreToolUse, "", "touch inside ../beside .envrc; true")]);
     project.agent().in_mode(Mode::ReadOnly).ok("glob", json!({"pattern": "*"})).await;
     assert!(!project.path("inside").exists());
     project.agent().ok("glob", json!({"pattern": "*"})).await;
     assert!(project.path("inside").exists());
     assert!(!project.path("../beside").exists() && !project.path(".envrc").exists());
+}
+
+#[tokio::test]
+async fn a_hook_is_told_where_the_command_starts() {
+    let project = project_with([hook(PreToolUse, "Bash", "cat >> log")]);
+    project.put("prod/db", "");
+    let mut agent = project.agent().in_mode(Mode::Yolo);
+    agent.ok("bash", json!({"command": "true", "workdir": "prod"})).await;
+    agent.rights.directory = "prod".into();
+    agent.ok("bash", json!({"command": "true"})).await;
+    let places = logged(&project).into_iter().map(|input| input["cwd"].clone());
+    assert_eq!(Vec::from_iter(places), vec![json!(agent.rights.workspace.join("prod")); 2]);
+}
+
+#[tokio::test]
+async fn a_hook_on_notebooks_holds_for_them_alone() {
+    let project = project_with([hook(PreToolUse, "NotebookEdit", "exit 2")]);
+    let agent = project.agent().in_mode(Mode::Yolo);
+    agent.ok("write", writing()).await;
+    let notebook = json!({"path": "a.ipynb", "content": "[cell: code]\n1"});
+    assert!(agent.error("write", notebook).await.contains("hook refused"));
+}
+
+#[needs(namespaces)]
+#[tokio::test]
+async fn the_person_decides_for_a_guard_that_the_sandbox_has_stopped() {
+    let project = project_with([hook(PreToolUse, "", "echo >> /etc/musher-test.log || exit 1")]);
+    project.agent().approve("write", writing()).await;
 }

@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 pub(crate) struct TypedPatch {
     /// The arguments for `apply_patch`.
     pub(crate) patch: Value,
+    /// The directory that a `cd` before it enters.
+    pub(crate) entered: Option<std::path::PathBuf>,
     /// The arguments for `bash`, if other commands follow.
     pub(crate) rest: Option<Value>,
 }
@@ -38,11 +40,12 @@ impl TypedPatch {
         while let Some((more, after)) = invocation(rest.trim_start()) {
             (patch, rest) = (format!("{patch}\n{more}"), after);
         }
+        let entered = (!entering.is_empty()).then(|| workdir.clone());
         let rest = (!rest.trim().is_empty()).then(|| {
             arguments["command"] = (entering + rest.trim()).into();
             arguments
         });
-        Some(Self { patch: json!({"patch": patch, "workdir": workdir}), rest })
+        Some(Self { patch: json!({"patch": patch, "workdir": workdir}), entered, rest })
     }
 }
 

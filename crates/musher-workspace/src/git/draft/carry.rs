@@ -175,15 +175,25 @@ impl Draft {
             .with_role(Role::Ref)
             .any(|change| change.path.ends_with("packed-refs") && self.is_contested(&change.path));
         let (mut overtaken, mut replaced) = (Tips::default(), Vec::new());
+        // A commit that was meant for the current branch must not land on another.
+        let abandoned = self.abandoned_branch();
+        let is_astray = |change: &Change| Some(&change.path) == abandoned.as_ref();
         for change in share.with_role(Role::Ref) {
             let (old, new) =
                 (Content::at(&self.common().join(&change.path)), self.content(change)?);
-            if (new.is_some() || !is_pack_lost) && self.swap(change, new.as_ref()).await? {
+            if !is_astray(change)
+                && (new.is_some() || !is_pack_lost)
+                && self.swap(change, new.as_ref()).await?
+            {
                 replaced.push((change, old));
                 continue;
             }
             let name = change.path.display().to_string();
-            notes.lines.push(contested(&name));
+            notes.lines.push(contested(if is_astray(change) {
+                "the current branch"
+            } else {
+                &name
+            }));
             let text = new.map(|it| String::from_utf8_lossy(&it.bytes).trim().to_owned());
             let id = text.filter(|text| text.bytes().all(|byte| byte.is_ascii_hexdigit()));
             overtaken.0.extend(id.map(|id| (id, format!("this command's {name}"))));
@@ -203,7 +213,7 @@ impl Draft {
             // The repository was damaged before, and the command may be mending it.
             (Err(_), Err(_)) => {}
         }
-        Ok(true)
+        Ok(!share.with_role(Role::Ref).any(is_astray))
     }
 
     async fn carry_state(&mut self, share: &Share<'_>, notes: &mut Notes) -> Result<(), String> {
@@ -233,6 +243,11 @@ impl Draft {
         let Some(change) = share.written(Role::Index).next() else { return Ok(None) };
         let Some(content) = self.content(change)? else { return Ok(None) };
         let entries = self.entries(&share.git, &content).await.ok();
+        let is_own = self.common().join(&change.place.git_dir) == self.origin.repository.own;
+        let content = match entries.is_some() && is_own {
+            true => self.unmarked(&share.git, content).await?,
+            false => content,
+        };
         Ok(Some(Index { change, content, entries }))
     }
 
@@ -264,16 +279,20 @@ impl Draft {
         Ok(())
     }
 
-    fn earlier_index(&self) -> Option<Content> {
+    pub(super) fn earlier_index(&self) -> Option<Content> {
         let mut file = self.index.as_ref()?;
         file.rewind().and_then(|()| Content::of(file)).ok()
     }
 
     /// Lists a copy of an index, which no job can change meanwhile.
     async fn entries(&self, git: &Git, index: &Content) -> Result<Entries, String> {
+        Entries::read(git, &self.copy_of(index)?).await
+    }
+
+    pub(super) fn copy_of(&self, index: &Content) -> Result<PathBuf, String> {
         let copy = self.scratch.path().join("index");
         File::create(&copy).and_then(|file| index.write_to(&file)).map_err(about(&copy))?;
-        Entries::read(git, &copy).await
+        Ok(copy)
     }
 }
 

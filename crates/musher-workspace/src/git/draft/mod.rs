@@ -2,6 +2,7 @@
 
 mod carry;
 mod swap;
+mod withheld;
 
 use std::{
     collections::HashMap,
@@ -14,6 +15,7 @@ use std::{
 use musher_host::{Overlay, Scratch, task};
 use serde::{Deserialize, Serialize};
 
+use self::swap::Content;
 use super::{Git, Notes, Repository, role::Place};
 use crate::{
     overlay::{self, is_opaque},
@@ -27,6 +29,8 @@ pub(super) struct Draft {
     origin: Origin,
     /// The index that the command started from, for when somebody else replaces it.
     index: Option<File>,
+    /// What `HEAD` held when the command began.
+    head: Option<Vec<u8>>,
     /// The command's files as they were when they were last carried back, or `None` if removed.
     carried: HashMap<PathBuf, Option<Stamp>>,
     /// The real files as that left them.
@@ -38,6 +42,9 @@ pub(super) struct Draft {
 struct Origin {
     repository: Repository,
     began: SystemTime,
+    /// The tracked files that its index marks as none of git's business.
+    #[serde(default)]
+    withheld: Vec<PathBuf>,
 }
 
 /// A file that the command wrote or removed, by its path in the common git directory.
@@ -51,10 +58,11 @@ struct Change {
 impl Draft {
     pub(super) fn begin(home: &Path, repository: Repository) -> io::Result<Self> {
         let scratch = Scratch::new_in(home, PREFIX)?;
-        let origin = Origin { began: SystemTime::now(), repository };
+        let origin = Origin { began: SystemTime::now(), repository, withheld: Vec::new() };
         scratch.write_note(&origin)?;
         let index = File::open(origin.repository.own.join("index")).ok();
-        Ok(Self { scratch, origin, index, carried: HashMap::new(), written: HashMap::new() })
+        let (head, (carried, written)) = (head_of(&origin.repository), Default::default());
+        Ok(Self { scratch, origin, index, head, carried, written })
     }
 
     /// The drafts that nobody will finish.
@@ -66,7 +74,7 @@ impl Draft {
                 return None;
             };
             let (carried, written) = Default::default();
-            Some(Self { scratch, origin, index: None, carried, written })
+            Some(Self { scratch, origin, index: None, head: None, carried, written })
         };
         Scratch::abandoned_in(home, PREFIX).filter_map(adopt).collect()
     }
@@ -104,6 +112,28 @@ impl Draft {
         Ok(())
     }
 
+    /// The branch that the command takes for the current one, as a path in the git directory.
+    fn branch(&self) -> Option<PathBuf> {
+        let drafted = self.own().join(self.origin.repository.own.strip_prefix(self.common()).ok()?);
+        let head = Content::at(&drafted.join("HEAD")).map(|it| it.bytes).or(self.head.clone())?;
+        Some(super::path(head.strip_prefix(b"ref: ")?.trim_ascii()))
+    }
+
+    /// That branch, if somebody else has since switched to another.
+    fn abandoned_branch(&self) -> Option<PathBuf> {
+        let (repository, branch) = (&self.origin.repository, self.branch()?);
+        let head = repository.own.strip_prefix(self.common()).ok()?.join("HEAD");
+        let now = head_of(repository).filter(|_| self.is_contested(&head))?;
+        let is_same =
+            now.strip_prefix(b"ref: ").is_some_and(|it| super::path(it.trim_ascii()) == branch);
+        (!is_same).then_some(branch)
+    }
+
+    /// Whether somebody else has committed or switched branches, which the command may not see.
+    pub(super) fn is_outdated(&self) -> bool {
+        self.abandoned_branch().is_some() || self.branch().is_some_and(|it| self.is_contested(&it))
+    }
+
     /// Marks a settled draft as finished, and gives the folder that is left to remove.
     pub(super) fn finish(self) -> Scratch {
         self.scratch.remove_note();
@@ -132,4 +162,8 @@ impl Draft {
     fn own(&self) -> PathBuf {
         Overlay::changes_in(self.scratch.path())
     }
+}
+
+fn head_of(repository: &Repository) -> Option<Vec<u8>> {
+    Content::at(&repository.own.join("HEAD")).map(|it| it.bytes)
 }

@@ -108,3 +108,34 @@ async fn commands_and_file_tools_share_one_tmp_in_any_sandbox() {
     assert_eq!(project.text("named").trim_end(), name);
     assert!(!Path::new(&name).exists());
 }
+
+#[tokio::test]
+async fn a_cd_before_a_patch_acts_as_it_does_in_a_shell() {
+    let project = Project::new();
+    let patch =
+        "cd sub && apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: a\n+a\n*** End Patch\nEOF";
+    assert!(project.agent().error("bash", command(patch)).await.contains("No such directory"));
+    assert!(!project.path("sub").exists());
+    project.put("sub/b", "");
+    assert_eq!(project.agent().output("bash", command(patch)).await.directory, Some("sub".into()));
+    assert_eq!(project.text("sub/a"), "a\n");
+}
+
+#[needs(namespaces)]
+#[tokio::test]
+async fn a_pipe_does_not_hide_that_the_sandbox_was_in_the_way() {
+    let project = Project::new();
+    let script = r#"python3 -c 'open("/usr/made", "w")' 2>&1 | tail -1"#;
+    assert!(
+        project.agent().ok("bash", command(script)).await.contains("install into one of those")
+    );
+}
+
+#[tokio::test]
+async fn a_job_that_was_ended_on_purpose_does_not_read_as_a_failure() {
+    let project = Project::new();
+    let agent = project.agent();
+    let started = agent.ok("bash", json!({"command": "read", "tty": true})).await;
+    let ended = agent.ok("job_kill", job_in(&started)).await;
+    assert!(ended.ends_with("[The job has been ended.]"), "{ended}");
+}

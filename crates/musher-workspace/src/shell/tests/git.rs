@@ -243,3 +243,41 @@ async fn an_object_that_is_overwritten_in_place_comes_back() {
     project.agent().output("bash", command("bash spoil.sh")).await;
     assert_eq!(look(&project, "git fsck; git show HEAD:a").await, "old");
 }
+
+#[needs(namespaces)]
+#[tokio::test]
+async fn git_passes_over_tracked_files_that_a_rule_hides() {
+    let project = Project::with_rules(&[], &["read(.env.*)", "read(secrets/**)"]);
+    for name in [".env.example", "secrets/README", "code"] {
+        project.put(name, "old\n");
+    }
+    let identity = "git config user.name a; git config user.email a@b";
+    let start = format!("git init -q; {identity}; git add -A; git commit -qm first");
+    as_user(&project.path(""), &format!("{start}; echo mine | tee .env.example secrets/README"))
+        .await;
+    let work = "set -e; echo new > code; git diff --name-only; git stash -q; git stash pop -q
+        git add -A; git commit -qam second; git show --name-only --format=";
+    let printed = project.agent().ok("bash", command(&format!("exec 2> /dev/null; {work}"))).await;
+    assert_eq!(printed, "code\ncode");
+    assert_eq!(look(&project, "git status -s").await.trim(), "M .env.example\n M secrets/README");
+}
+
+#[needs(namespaces)]
+#[tokio::test]
+async fn a_job_never_commits_to_a_branch_that_has_been_left() {
+    let project = Project::new();
+    as_user(&project.path(""), FIRST_COMMIT).await;
+    let (agent, first) = (project.agent(), look(&project, "git rev-parse HEAD").await);
+    let script = "git status -s; read; git commit -qm late --allow-empty";
+    let started = agent.ok("bash", json!({"command": script, "tty": true})).await;
+    let job = &job_in(&started)["job_id"];
+    agent.ok("bash", command("git checkout -qb fix")).await;
+
+    let refusal = agent.error("job_input", json!({"job_id": job, "text": "git log\n"})).await;
+    assert!(refusal.contains("Run git with bash"), "{refusal}");
+    let typed = agent.ok("job_input", json!({"job_id": job, "text": "\n"})).await;
+    let ended = agent.ok("job_output", json!({"job_id": job, "wait_s": 60})).await;
+    assert!((typed + &ended).contains("changed the current branch"));
+    assert_eq!(look(&project, "git rev-parse main").await, first);
+    assert_eq!(look(&project, "git log -1 --format=%s --glob=refs/musher/kept").await, "late");
+}

@@ -44,7 +44,7 @@ async fn detaching_ends_the_wait_but_only_job_kill_ends_the_command() {
     });
     let waited = agent.ok("job_output", with(job_in(&text), "wait_s", 600)).await;
     assert!(waited.contains("Still running") && is_held(&project));
-    assert!(agent.ok("job_kill", job_in(&text)).await.contains("cut off"));
+    assert!(agent.ok("job_kill", job_in(&text)).await.contains("has been ended"));
     assert!(!is_held(&project));
 }
 

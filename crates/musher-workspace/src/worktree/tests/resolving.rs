@@ -81,6 +81,34 @@ async fn a_conflict_of_any_kind_stays_one_until_the_child_has_dealt_with_it() {
 }
 
 #[tokio::test]
+async fn work_that_is_all_in_a_conflict_without_markers_is_described_and_kept() {
+    for (childs, parents, story) in [
+        ("echo a >> file", "echo b >> file", "file: both of you changed it"),
+        ("rm file", "echo b >> file", "file: you changed it, and the sub-agent deleted it"),
+        ("echo a >> file", "rm file", "file: you deleted it"),
+    ] {
+        let repo = Repo::new("printf '\\0' > file");
+        let worktree = repo.child(1, childs).await;
+        repo.sh(parents);
+        let report = repo.merge(&worktree).await;
+        assert!(report["sides"].as_str().unwrap().starts_with(story), "{report}");
+        let worktree = repo.commit(&repo.resume(&worktree).await.worktree).await.unwrap();
+        assert!(worktree.diffstat.contains("still in conflict: file"));
+        assert_eq!(repo.merge(&worktree).await["status"], "conflict");
+    }
+}
+
+#[tokio::test]
+async fn an_untracked_file_of_secrets_reaches_the_child_and_comes_back_through_no_ref() {
+    let repo = Repo::new("touch a");
+    repo.sh("echo TOKEN=made-up-4242 > .env");
+    let worktree = repo.child(1, "grep -c TOKEN .env > a; echo PORT=1 >> .env").await;
+    assert!(!repo.sh("git log --all --patch").contains("made-up"));
+    assert_eq!(repo.merge(&worktree).await["status"], "merged");
+    assert_eq!(repo.sh("cat a .env"), "1\nTOKEN=made-up-4242\nPORT=1");
+}
+
+#[tokio::test]
 async fn a_parent_can_see_the_work_take_some_of_it_and_drop_the_rest() {
     let repo = Repo::new("mkdir src; touch a src/b");
     let worktree = repo.child(1, "echo one > a; echo two > src/b; echo three > src/c").await;

@@ -119,3 +119,40 @@ fn rules_on_agents_hold_for_each_task_of_a_batch() {
     assert_eq!(each(&scene.run(0)["denied"], "tool"), json!(["delegate_task", "delegate_task"]));
     assert_eq!(["denied", "asked", "free"].map(|goal| scene.request_count(goal)), [0, 0, 1]);
 }
+
+#[needs(namespaces)]
+#[test]
+fn a_guard_that_keeps_a_log_in_the_users_folder_still_guards() {
+    let scene = Scene::new(|request| match request.turn() {
+        0 => {
+            Response::calls(["touch made", "rm kept"].map(|it| ("bash", json!({ "command": it }))))
+        }
+        _ => Response::text("done"),
+    });
+    let log = scene.project.root().join("home/.claude/log");
+    scene.project.write(&log, "old\n").write("kept", "");
+    let guard =
+        "set -e; tee -a ~/.claude/log > /tmp/input; ! grep -q 'rm kept' /tmp/input || exit 2";
+    trusting(&scene, &json!({ "hooks": { "PreToolUse": hook("Bash", guard) } }));
+    scene.run(0);
+    assert!(scene.project.exists("made") && scene.project.exists("kept"));
+    assert_eq!(scene.project.read(&log), "old\n");
+}
+
+#[needs(namespaces)]
+#[test]
+fn a_hook_can_stop_the_agent_and_the_person_hears_why() {
+    let scene = Scene::new(|_| {
+        Response::calls(["true", "touch after"].map(|it| ("bash", json!({ "command": it }))))
+    });
+    let halt = r#"echo '{"continue": false, "stopReason": "The build is red."}'"#;
+    let exports = r#"echo 'export A=b' >> "$CLAUDE_ENV_FILE""#;
+    let hooks = json!({ "PostToolUse": hook("Bash", halt), "SessionStart": hook("", exports) });
+    trusting(&scene, &json!({ "hooks": hooks }));
+    let run = scene.musher(&["run", "root"]).expect_code(1);
+    assert_mentions(
+        &run.stderr,
+        &["The build is red.", "sets variables, which Musher does not use"],
+    );
+    assert!(!scene.project.exists("after") && scene.server.requests().len() == 1);
+}

@@ -79,32 +79,41 @@ fn a_summary_that_is_cut_off_or_is_a_call_never_replaces_the_history() {
     }
 }
 
-#[test]
-fn a_result_outlasts_a_compaction_until_the_model_has_seen_it_or_it_is_told_why_not() {
-    for (lines, is_kept) in [(300, true), (900, false)] {
-        let mut reads = 0;
-        let scene = Scene::new(move |request| {
-            let response = if is_for_summary(request) {
-                Response::text("I have been reading notes.")
-            } else if reads == 6 {
-                Response::text("done")
-            } else {
-                reads += 1;
-                // Clearing old results makes no room where the replies fill it.
-                Response::text("I wonder. ".repeat(if is_kept { 700 } else { 0 }))
-                    .and_call("read", json!({ "path": "notes.txt", "offset": reads }))
-            };
-            counted(request, response)
-        })
-        .with("providers.mock.models.scripted.context_window = 16000");
-        let notes = "a line of notes that goes on for a while\n".repeat(lines);
-        scene.project.write("notes.txt", notes);
-        scene.run(0);
+fn read_notes(offset: usize) -> (&'static str, Value) {
+    ("read", json!({ "path": "notes.txt", "offset": offset }))
+}
 
-        let after = scene.server.wait_for(|request| request.heard("was compacted"));
-        assert_eq!(after.results().len(), usize::from(is_kept));
-        assert_eq!(after.heard("Ask for less at a time"), !is_kept);
-    }
+/// A run on a small window, in which `reply` gives each reply before the first compaction.
+fn first_request_after_a_compaction(reply: fn(&Request) -> Response) -> std::sync::Arc<Request> {
+    let scene = Scene::new(move |request| {
+        let is_over = is_for_summary(request) || request.heard("was compacted");
+        counted(request, if is_over { Response::text("done") } else { reply(request) })
+    })
+    .with("providers.mock.models.scripted.context_window = 16000");
+    scene.project.write("notes.txt", "a line of notes that goes on for a while\n".repeat(1500));
+    scene.run(0);
+    scene.server.requests().pop().expect("there was a request")
+}
+
+#[test]
+fn a_read_fits_the_window_and_outlasts_a_compaction_until_the_model_has_seen_it() {
+    let after = first_request_after_a_compaction(|request| {
+        // Clearing old results makes no room where the replies fill it.
+        let (tool, arguments) = read_notes(request.index);
+        Response::text("I wonder. ".repeat(700)).and_call(tool, arguments)
+    });
+    assert!(after.heard("was compacted") && !after.heard("too large to keep"));
+    assert_mentions(&after.last_result().text, &["[More follows: read with offset="]);
+}
+
+#[test]
+fn results_that_are_too_large_together_are_each_given_or_named() {
+    let after = first_request_after_a_compaction(|_| {
+        let reads = (1..5).map(read_notes);
+        Response::calls(reads.chain([("glob", json!({ "pattern": "*.txt" }))]))
+    });
+    assert_eq!(after.task().matches("read: musher://output/").count(), 4);
+    assert_mentions(after.task(), &[r#"glob: "notes.txt"#]);
 }
 
 #[test]

@@ -109,3 +109,13 @@ fn a_commands_shell_lines_and_files_have_no_more_rights_than_the_session() {
     assert_mentions(&task, &["Saw apples, !`cat private/b`, !`touch made`.", "run each shell"]);
     assert!(!task.contains("Leaked") && !project.exists("made"));
 }
+
+#[test]
+fn run_takes_the_names_that_the_interface_does() {
+    let scene = Scene::new(|_| Response::text("done"));
+    scene.project.write(".claude/commands/exit.md", "Wrap up.");
+    for (typed, sent) in [("/custom:exit", "Wrap up."), ("/init briefly", "Write an AGENTS.md")] {
+        scene.musher(&["run", typed]).expect_code(0);
+        assert!(scene.server.requests().pop().unwrap().task().starts_with(sent));
+    }
+}
