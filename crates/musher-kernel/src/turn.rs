@@ -100,7 +100,7 @@ impl Kernel {
             has_cost_limit: self.has_cost_limit(id),
             overflows: agent.task.overflows,
             must_compact: agent.task.must_compact,
-            may_wait: delegates || (id.is_root() && self.is_watched),
+            may_wait: delegates || (id.is_root() && (self.is_watched || !self.is_too_deep(id))),
         };
         self.start(id, Duty::Request, Work::Request(ask));
     }

@@ -19,6 +19,7 @@ pub(crate) enum Waiting<'a> {
     Program,
     Retry,
     Provider,
+    Account(&'a str),
     Tool(&'a str),
     Hook,
     Check,
@@ -40,6 +41,7 @@ impl fmt::Display for Waiting<'_> {
             Self::Program => f.write_str("its program"),
             Self::Retry => f.write_str("a retry of its model request"),
             Self::Provider => f.write_str("its next try of a provider that is not answering"),
+            Self::Account(cause) => write!(f, "the user to mend this: {cause}"),
             Self::Tool(name) => write!(f, "the tool {name}"),
             Self::Hook => f.write_str("a hook"),
             Self::Check => f.write_str("the check of its answer"),
@@ -119,7 +121,9 @@ impl Kernel {
             });
         }
         if agent.task.is_working() && self.retry_due(id).is_some() {
-            return Some(if agent.task.is_stalled() { Waiting::Provider } else { Waiting::Retry });
+            let account = self.setbacks.get(&id).and_then(|it| it.account.as_deref());
+            let stall = account.map_or(Waiting::Provider, Waiting::Account);
+            return Some(if agent.task.is_stalled() { stall } else { Waiting::Retry });
         }
         if self.is_resting(id) && !agent.has_live_children() {
             return Some(Waiting::UsersMessage);

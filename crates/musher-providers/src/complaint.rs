@@ -49,6 +49,11 @@ const NO_CREDIT_SIGNS: &[&str] = &[
     "spending limit",
     "api usage limits",
     "key limit exceeded",
+    "arrearage",
+    "budget_exceeded",
+    "budget has been exceeded",
+    "exceeded_current_quota",
+    "insufficient credits",
     "subscription_sharing_usage_limit_exceeded",
     NOT_IN_TIER_SIGN,
 ];
@@ -56,7 +61,7 @@ const NO_CREDIT_SIGNS: &[&str] = &[
 const NOT_IN_TIER_SIGN: &str = "limit: 0,";
 /// A 403 from a content filter or a firewall is about the request, not the account.
 const FILTER_SIGNS: &[&str] = &["moderation", "flagged", "guardrail", "</"];
-const OUTPUT_CAP_SIGNS: &[&str] =
+pub(crate) const OUTPUT_CAP_SIGNS: &[&str] =
     &["max_tokens", "max_completion_tokens", "max_output_tokens", "maxoutputtokens"];
 /// How those say it that answer a wrong model, or a model in the wrong region, with 400.
 const UNKNOWN_MODEL_SIGNS: &[&str] = &[

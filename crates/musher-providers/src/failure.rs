@@ -103,7 +103,7 @@ impl Failure {
     pub(crate) fn objection(&self) -> Option<String> {
         let Self::Complaint(Complaint { status, cause, message, .. }) = self else { return None };
         let may_object = match cause {
-            Cause::Rejected | Cause::Setting | Cause::NotFound => true,
+            Cause::Rejected | Cause::Setting | Cause::OutputCap | Cause::NotFound => true,
             // As local servers answer an image. A proxy's error page could have any word in it.
             Cause::Passing => matches!(status, None | Some(500 | 501)) && !message.contains("</"),
             _ => false,
@@ -213,6 +213,18 @@ impl Context<'_> {
                 "the account's credit or quota is used up",
                 "Add credit with the provider, or choose another model with --model.".into(),
             ),
+            Cause::Key | Cause::Forbidden if complaint.message.contains("valid region") => {
+                ("the region is wrong", format!("Set `region` under [providers.{provider}]."))
+            }
+            // With a `base_url`, a provider of this name is the user's own.
+            Cause::Key | Cause::Forbidden
+                if self.endpoint.access.platform.is_none()
+                    && ["bedrock", "vertex"].contains(&&**provider) =>
+            {
+                let cloud =
+                    format!("For the cloud's own sign-in, add `platform = \"{provider}\"`.");
+                ("access was denied", format!("{} {cloud}", self.key_advice()))
+            }
             Cause::Key if self.key.is_none() => ("the server wants a key", self.key_advice()),
             Cause::Key => ("the key was refused", self.key_advice()),
             Cause::Forbidden => (

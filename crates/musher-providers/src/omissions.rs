@@ -4,7 +4,7 @@
 //! every later request of the session.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::{Arc, Mutex},
 };
 
@@ -13,12 +13,14 @@ use musher_protocol::{
 };
 use serde_json::Value;
 
-use crate::{formats, tuning};
+use crate::{complaint::OUTPUT_CAP_SIGNS, formats, tuning};
 
 /// How often one request is made again with more left out.
 pub(crate) const MAX_REPEATS: usize = 12;
 /// Omissions that are remembered for one model. Beyond that, they are learnt afresh.
 const MAX_REMEMBERED: usize = 4096;
+/// No model's output limit is lower.
+const MIN_OUTPUT_LIMIT: u64 = 4000;
 
 const SUMMARY_SIGNS: &[&str] = &["reasoning.summary", "reasoning summaries", ".display"];
 const REASONING_SIGNS: &[&str] = &[
@@ -50,6 +52,8 @@ enum Omission {
     Media(String),
     /// The tool with this [`fingerprint`].
     Tool(String),
+    /// Room for a reply of more tokens than this.
+    OutputOver(u64),
 }
 
 /// What one model's requests leave out.
@@ -81,6 +85,11 @@ impl Omissions {
         if self.0.is_empty() {
             return;
         }
+        let limits = self.0.iter().filter_map(|it| match it {
+            Omission::OutputOver(tokens) => Some(*tokens),
+            _ => None,
+        });
+        endpoint.abilities.output_limit = limits.chain(endpoint.abilities.output_limit).min();
         let has = |omission| self.0.contains(&omission);
         let effort = effort_of(endpoint, request);
         if has(Omission::Effort(effort)) {
@@ -141,15 +150,17 @@ impl Omissions {
             says(EFFORT_SIGNS).then(|| (vec![effort], "the reasoning effort".into())),
         ];
         let refused = self.body(endpoint, sent);
-        suspects.into_iter().flatten().find_map(|(omissions, what)| {
-            let wider = Self(self.0.iter().cloned().chain(omissions).collect());
-            let (mut endpoint, mut request) = (endpoint.clone(), sent.clone());
-            wider.apply(&mut endpoint, &mut request);
-            (wider.body(&endpoint, &request) != refused).then(|| {
-                *self = wider;
-                what
-            })
-        })
+        output_limits(objection).chain(suspects.into_iter().flatten()).find_map(
+            |(omissions, what)| {
+                let wider = Self(self.0.iter().cloned().chain(omissions).collect());
+                let (mut endpoint, mut request) = (endpoint.clone(), sent.clone());
+                wider.apply(&mut endpoint, &mut request);
+                (wider.body(&endpoint, &request) != refused).then(|| {
+                    *self = wider;
+                    what
+                })
+            },
+        )
     }
 
     /// The older half if there are too many, and else the latest message's, which are the new ones.
@@ -177,6 +188,15 @@ impl Omissions {
         let omissions = blamed.iter().map(|media| Omission::Media(media.digest.clone()));
         Some((omissions.collect(), names.join(", ")))
     }
+}
+
+/// The numbers in an objection to the reply's cap, of which one may be the limit, largest first.
+fn output_limits(objection: &str) -> impl Iterator<Item = (Vec<Omission>, String)> + use<> {
+    let numbers = objection.split(|c: char| !c.is_ascii_digit()).filter_map(|it| it.parse().ok());
+    let is_about_cap = OUTPUT_CAP_SIGNS.iter().any(|sign| objection.contains(sign));
+    let limits = BTreeSet::from_iter(numbers.filter(|&it| is_about_cap && it >= MIN_OUTPUT_LIMIT));
+    let omission = |it| (vec![Omission::OutputOver(it)], format!("replies of over {it} tokens"));
+    limits.into_iter().rev().map(omission)
 }
 
 fn effort_of(endpoint: &Endpoint, request: &ModelRequest) -> Option<Effort> {

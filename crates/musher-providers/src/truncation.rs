@@ -50,7 +50,11 @@ impl Truncation {
         // A gateway to a hosted model may leave cached tokens out of its count.
         let may_be_local = endpoint.price.is_none_or(|price| price.input == 0.0)
             && matches!(endpoint.dialect, Dialect::Generic | Dialect::Lmstudio);
-        if endpoint.api == Api::Ollama || !(is_ollama || may_be_local && counted >= MIN_WINDOW) {
+        // An old Ollama truncates in its own API too.
+        let is_own_api = endpoint.api == Api::Ollama;
+        let is_suspect =
+            (is_ollama && !is_own_api) || ((is_own_api || may_be_local) && counted >= MIN_WINDOW);
+        if !is_suspect {
             return Ok(());
         }
         let (profile, mut hasher) = (&request.profile, DefaultHasher::new());
@@ -79,7 +83,7 @@ impl Truncation {
         if counts.len() >= MAX_COUNTS {
             counts.clear();
         }
-        if is_ollama && !has_media {
+        if (is_ollama || is_own_api) && !has_media {
             counts.insert(hasher.finish(), counted.saturating_sub(reasoning_bytes));
         }
         Ok(())

@@ -50,6 +50,12 @@ impl Services {
                 })
             }
         };
+        // Only the person can end this, and a sub-agent's retries are out of their sight.
+        if let Err(ModelError { retry: Retry::Account | Retry::Reauthorized, message }) = &outcome
+            && !agent.is_root()
+        {
+            self.warn(message.clone());
+        }
         let outcome = outcome.unwrap_or_else(|error| Outcome::Failed {
             error,
             fallbacks: fallbacks(),

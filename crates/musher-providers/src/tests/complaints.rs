@@ -36,6 +36,7 @@ fn only_failures_that_may_pass_are_retried_unless_the_server_says_otherwise() {
     }
     assert_eq!([402, 403].map(|it| error(it, &[], "").retry), [Retry::Account, Retry::Forbidden]);
     assert_eq!(error(403, &[], "Your input was flagged").retry, Retry::Never);
+    assert_says(&error(403, &[], "Credential should be scoped to a valid region"), "Set `region`");
     assert_eq!(error(400, &[("x-should-retry", "true")], "").retry, Retry::Soon);
 }
 
@@ -68,6 +69,10 @@ fn a_spent_quota_needs_the_person_but_a_quota_per_minute_does_not() {
     let spent = error(429, &[("retry-after", "1")], quota("insufficient_quota"));
     assert_eq!(spent.retry, Retry::Account);
     assert_says(&spent, "Add credit");
+    for code in ["Arrearage", "budget_exceeded"] {
+        let body = json!({"error": {"message": "No.", "code": code, "type": code}});
+        assert_eq!(error(400, &[], body).retry, Retry::Account);
+    }
     assert_eq!(error(429, &[], quota("RESOURCE_EXHAUSTED")).retry, Retry::Soon);
 }
 

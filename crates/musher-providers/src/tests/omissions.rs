@@ -129,3 +129,16 @@ async fn nothing_is_left_out_for_good_on_a_wrong_guess_or_for_a_proxys_error_pag
     }
     assert_eq!(Vec::from_iter(server.requests().iter().map(|it| it.media.len())), [1, 1, 0, 1]);
 }
+
+#[tokio::test]
+async fn an_output_limit_that_the_server_names_is_taken_at_once_and_remembered() {
+    let server = Server::start(|request| match request.json()["max_tokens"].as_u64() {
+        Some(8192) => Response::text("fits"),
+        cap => refusal(400, &format!("max_tokens: {cap:?} > 8192, the most for new-20270101")),
+    });
+    let client = Client::new(&server, Api::Anthropic);
+    for _ in 0..2 {
+        assert_eq!(client.clone().ask().await.unwrap().message.text(), "fits");
+    }
+    assert_eq!(server.requests().len(), 3);
+}

@@ -42,3 +42,14 @@ async fn behind_a_proxy_a_count_that_stops_growing_asks_for_compaction() {
     assert_says(&error, "read only 4060 tokens");
     assert_eq!(error.retry, Retry::Compacted);
 }
+
+#[tokio::test]
+async fn an_old_ollama_that_truncates_in_its_own_api_is_found_out_too() {
+    let server = Server::replying([]);
+    let reply = json!({"message": {"content": "blind"}, "done": true, "prompt_eval_count": 8192});
+    server.publish("/api/chat", 200, format!("{reply}\n"));
+    let client = Client::new(&server, Api::Ollama);
+    let send = |words| client.send(vec![Message::user("word ".repeat(words))]);
+    assert!(send(8000).await.is_ok());
+    assert_eq!(send(9000).await.unwrap_err().retry, Retry::Compacted);
+}

@@ -4,7 +4,7 @@
 //! request has been on the screen for a moment.
 
 use musher_protocol::{
-    AgentId, Choice, Details, RequestId,
+    AgentId, Choice, Details, Event, EventBody, RequestId,
     api::{ApprovalRespond, QuestionRespond, SubagentSteer},
 };
 use musher_view::{Need, Request, Tone};
@@ -108,7 +108,22 @@ impl App {
         }
     }
 
+    /// A form's next field gets the keys, which would otherwise steer the agent.
+    pub(super) fn go_on_with_form(&mut self, event: &Event) {
+        let Some(asker) = self.form_of.filter(|&it| it == event.agent_id) else { return };
+        match event.body {
+            EventBody::QuestionRequest { .. }
+                if matches!(self.focus, Focus::Editor) && self.editor.is_empty() =>
+            {
+                self.open_card(Some(asker));
+            }
+            EventBody::ToolComplete { .. } => self.form_of = None,
+            _ => {}
+        }
+    }
+
     fn answer_question(&mut self, request: &Request) {
+        self.form_of = request.is_from_server.then_some(request.asker);
         let text = self.card.answer.take();
         let draft = Draft { text: text.clone(), ..Draft::default() };
         let call = match request.asker.as_subagent().filter(|_| !request.is_for_person()) {

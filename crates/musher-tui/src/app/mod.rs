@@ -53,6 +53,8 @@ pub struct App {
     has_new_login: bool,
     is_attached: bool,
     is_unfocused: bool,
+    /// Whose server's form the person has just answered a field of.
+    form_of: Option<AgentId>,
     home: Option<PathBuf>,
     /// Each model's context window, once it has been asked for.
     windows: HashMap<String, Option<u64>>,
@@ -262,6 +264,7 @@ impl App {
             self.view(AgentId::ROOT);
         }
         self.drop_stale_card();
+        self.go_on_with_form(&event);
         self.ask_for_window();
     }
 

@@ -314,6 +314,13 @@ fn servers_are_listed_their_prompts_complete_and_their_questions_reach_the_perso
         scene.calls(),
         [("question.respond", json!({"request_id": request_id, "text": "3"}))]
     );
+
+    scene.event("question.resolved", json!({"request_id": request_id, "subagent_id": child(2)}));
+    let request_id = musher_protocol::RequestId::from_random(2);
+    scene.event("question.request", json!({"request_id": request_id, "text": "Which?", "tool": "mcp__docs__find", "subagent_id": child(2)}));
+    scene.keys("red\r");
+    let answer = json!({"request_id": request_id, "text": "red"});
+    assert_eq!(scene.calls(), [("question.respond", answer)]);
 }
 
 #[test]

@@ -229,6 +229,8 @@ fn a_person_who_watches_can_mend_the_account_while_the_children_wait() {
     bench.command(|kernel| kernel.set_watched(true));
     let children = two_children(&mut bench);
     down_for(&mut bench, 10 * MINUTE_MS, |_| alone(Retry::Account));
+    let waiting_on = bench.kernel.live_subagents().remove(0).waiting_on;
+    assert!(waiting_on.unwrap().starts_with("the user to mend this: down"));
     bench.pass_ms(2 * MINUTE_MS);
     children.into_iter().for_each(|child| bench.answer(child, "done"));
     // Alone, the root has nothing to lose, and the session stays open.

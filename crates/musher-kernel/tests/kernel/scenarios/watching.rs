@@ -20,12 +20,12 @@ fn a_watcher_is_asked_in_an_unattended_run_without_limit_until_they_leave() {
 }
 
 #[test]
-fn only_a_root_that_delegates_or_waits_for_a_person_expects_long_pauses() {
+fn a_root_expects_long_pauses_before_its_first_one_and_a_worker_does_not() {
     let mut bench = Bench::usual();
     for is_watched in [true, false] {
         bench.command(|kernel| kernel.set_watched(is_watched));
         bench.call(ROOT, "list_subagents", json!({}));
-        assert_eq!(bench.ask(ROOT).may_wait, is_watched);
+        assert!(bench.ask(ROOT).may_wait);
     }
     let [child] = bench.delegate(ROOT, json!({"goal": "a"}));
     assert!(!bench.ask(child).may_wait);

@@ -65,7 +65,7 @@ fn a_resumed_child_takes_its_new_tasks_effort() {
 }
 
 #[test]
-fn only_an_agent_that_has_delegated_pays_to_keep_its_cache_for_an_hour() {
+fn a_parents_cache_is_kept_for_an_hour_at_that_price_and_a_workers_is_not() {
     let scene = Scene::speaking(Api::Anthropic, |request| {
         let response = match step(request) {
             ("root", 0) => delegate_all(&["worker"]),
@@ -80,10 +80,10 @@ fn only_an_agent_that_has_delegated_pays_to_keep_its_cache_for_an_hour() {
     let cost_usd = scene.run(0)["usage"]["cost_usd"].as_f64().unwrap();
     for request in scene.server.requests() {
         let marks = request.body.matches("cache_control").count();
-        let expected = if step(&request) == ("root", 1) { marks } else { 0 };
+        let expected = if who(&request) == "root" { marks } else { 0 };
         assert!(marks > 1 && request.body.matches("\"ttl\":\"1h\"").count() == expected);
     }
-    assert!((cost_usd - (0.5 + 0.5 + 0.8)).abs() < 1e-9, "{cost_usd}");
+    assert!((cost_usd - (0.8 + 0.5 + 0.8)).abs() < 1e-9, "{cost_usd}");
 }
 
 #[test]
