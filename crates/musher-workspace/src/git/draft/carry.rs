@@ -223,6 +223,7 @@ impl Draft {
                 continue;
             }
             let mut content = self.content(change)?;
+            content.iter_mut().for_each(|it| self.remove_patterns(&change.path, it));
             if let (Role::Steps, Some(list)) = (role, &mut content) {
                 let had_commands;
                 (list.bytes, had_commands) = harmless_steps(&list.bytes);

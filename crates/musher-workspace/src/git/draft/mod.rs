@@ -45,6 +45,9 @@ struct Origin {
     /// The tracked files that its index marks as none of git's business.
     #[serde(default)]
     withheld: Vec<PathBuf>,
+    /// The lines that its `info/exclude` has for hidden paths.
+    #[serde(default)]
+    excluded: String,
 }
 
 /// A file that the command wrote or removed, by its path in the common git directory.
@@ -58,7 +61,8 @@ struct Change {
 impl Draft {
     pub(super) fn begin(home: &Path, repository: Repository) -> io::Result<Self> {
         let scratch = Scratch::new_in(home, PREFIX)?;
-        let origin = Origin { began: SystemTime::now(), repository, withheld: Vec::new() };
+        let (withheld, excluded) = Default::default();
+        let origin = Origin { began: SystemTime::now(), repository, withheld, excluded };
         scratch.write_note(&origin)?;
         let index = File::open(origin.repository.own.join("index")).ok();
         let (head, (carried, written)) = (head_of(&origin.repository), Default::default());

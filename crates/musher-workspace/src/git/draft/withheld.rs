@@ -1,18 +1,24 @@
-//! Has a command's git pass over the tracked files that a rule hides, at which it would stop.
+//! Has a command's git pass over the files that a rule hides, at which it would stop.
 //!
-//! They are marked `skip-worktree` in the draft's index, and the real index never gets the marks.
+//! The draft ignores them, and its index marks the tracked ones `skip-worktree`. The real repository
+//! gets neither.
 
 use std::{
     fs::File,
+    io::{self, Write},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
+
+use memchr::memmem;
 
 use super::{Draft, swap::Content};
 use crate::{
     git::{Git, Repository, fields, path},
     tree::{self, about, stamp},
 };
+
+const EXCLUDES: &str = "info/exclude";
 
 impl Draft {
     /// Marks the files at or below the `hidden` paths. Call it before the command starts.
@@ -24,8 +30,16 @@ impl Draft {
         let Repository { root, own, common, .. } = self.origin.repository.clone();
         let inside = hidden.iter().filter_map(|it| it.strip_prefix(&root).ok());
         let inside = Vec::from_iter(inside.map(PathBuf::from));
-        let Ok(name) = own.strip_prefix(&common).map(|it| it.join("index")) else { return Ok(()) };
-        let Some(index) = (!inside.is_empty()).then(|| self.earlier_index()).flatten() else {
+        if inside.is_empty() {
+            return Ok(());
+        }
+        let names = inside.iter().filter_map(|it| it.to_str()).filter(|it| !it.contains('\n'));
+        self.origin.excluded = names.fold("\n".into(), |lines, name| lines + &pattern(name));
+        let excludes = Content::at(&common.join(EXCLUDES)).map(|it| it.bytes).unwrap_or_default();
+        let excludes = [&excludes, self.origin.excluded.as_bytes()].concat();
+        self.prepare(EXCLUDES.into(), |mut file| file.write_all(&excludes))?;
+
+        let (Ok(folder), Some(index)) = (own.strip_prefix(&common), self.earlier_index()) else {
             return Ok(());
         };
         let git = git.at(&root).in_repository(&own).await?;
@@ -34,16 +48,34 @@ impl Draft {
             return Ok(());
         }
         self.origin.withheld = withheld;
+        self.prepare(folder.join("index"), |file| index.write_to(file))
+    }
+
+    /// Puts a file in the draft that counts as unchanged.
+    fn prepare(
+        &mut self,
+        name: PathBuf,
+        fill: impl FnOnce(&File) -> io::Result<()>,
+    ) -> Result<(), String> {
         let drafted = self.own().join(&name);
         let write = || {
             self.scratch.write_note(&self.origin)?;
             tree::make_parent(&drafted)?;
-            index.write_to(&File::create(&drafted)?)?;
+            fill(&File::create(&drafted)?)?;
             drafted.metadata()
         };
         let written = write().map_err(about(&drafted))?;
         self.carried.insert(name, Some(stamp(&written)));
         Ok(())
+    }
+
+    /// Takes the lines for hidden paths out of the command's file at `path`, if it has them.
+    pub(super) fn remove_patterns(&self, path: &Path, content: &mut Content) {
+        let lines = self.origin.excluded.as_bytes();
+        let start = memmem::find(&content.bytes, lines).filter(|_| path == EXCLUDES);
+        if let Some(start) = start {
+            content.bytes.drain(start..start + lines.len());
+        }
     }
 
     /// The command's `index` without the marks.
@@ -80,4 +112,11 @@ impl Draft {
         }
         Ok((index, files))
     }
+}
+
+/// The line that ignores just the path `name`.
+fn pattern(name: &str) -> String {
+    let escaped =
+        name.chars().flat_map(|c| " *?[\\".contains(c).then_some('\\').into_iter().chain([c]));
+    format!("/{}\n", String::from_iter(escaped))
 }

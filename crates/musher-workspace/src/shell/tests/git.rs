@@ -246,20 +246,27 @@ async fn an_object_that_is_overwritten_in_place_comes_back() {
 
 #[needs(namespaces)]
 #[tokio::test]
-async fn git_passes_over_tracked_files_that_a_rule_hides() {
+async fn git_passes_over_the_files_that_a_rule_hides() {
     let project = Project::with_rules(&[], &["read(.env.*)", "read(secrets/**)"]);
     for name in [".env.example", "secrets/README", "code"] {
         project.put(name, "old\n");
     }
     let identity = "git config user.name a; git config user.email a@b";
     let start = format!("git init -q; {identity}; git add -A; git commit -qm first");
-    as_user(&project.path(""), &format!("{start}; echo mine | tee .env.example secrets/README"))
-        .await;
+    as_user(
+        &project.path(""),
+        &format!("{start}; echo mine | tee .env.example .env.local secrets/README"),
+    )
+    .await;
     let work = "set -e; echo new > code; git diff --name-only; git stash -q; git stash pop -q
-        git add -A; git commit -qam second; git show --name-only --format=";
+        git add -A; git commit -qam second; echo own >> .git/info/exclude; git show --name-only --format=";
     let printed = project.agent().ok("bash", command(&format!("exec 2> /dev/null; {work}"))).await;
     assert_eq!(printed, "code\ncode");
-    assert_eq!(look(&project, "git status -s").await.trim(), "M .env.example\n M secrets/README");
+    assert_eq!(
+        look(&project, "git status -s").await.trim(),
+        "M .env.example\n M secrets/README\n?? .env.local"
+    );
+    assert!(project.text(".git/info/exclude").ends_with("\nown\n"));
 }
 
 #[needs(namespaces)]
