@@ -140,7 +140,8 @@ async def reload(place: Project, editor: Editor, session: str) -> None:
         expect(await prompt(agent, session, "count"), "end_turn")
         said = editor.texts(schema.UserMessageChunk)
         expect(said, [GREETING, "plan", "edit", "delegate", "stall"])
-        expect(editor.texts(schema.AgentMessageChunk)[-1], "6")
+        # Six prompts, and the news of the mode.
+        expect(editor.texts(schema.AgentMessageChunk)[-1], "7")
 
 
 async def check(place: Project) -> None:

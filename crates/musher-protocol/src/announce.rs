@@ -171,7 +171,7 @@ fn body(agent: AgentId, at: Millis, record: Record) -> EventBody {
             format!("old tool outputs cleared from the model's context: {}", outputs.len()),
         ),
         Record::Notified(text) | Record::Instructed(text) => update(UpdateKind::Notice, text),
-        Record::Surveyed(_) => update(UpdateKind::Notice, "told of its new surroundings".into()),
+        Record::Surveyed(text) => update(UpdateKind::Surroundings, text.replace('\n', " ")),
         Record::Briefed { text, .. } | Record::Warned { text, .. } => {
             update(UpdateKind::Notice, text.lines().next().unwrap_or_default().into())
         }

@@ -335,6 +335,8 @@ pub enum UpdateKind {
     Denial,
     /// The agent's files changed, and it will be told so before its next request.
     Notice,
+    /// The date, branch, mode or audience has changed, and the root will be told so.
+    Surroundings,
     /// A background job serves at an address, or was stopped with its agent. Not stored.
     Job,
     /// Something was skipped, such as an MCP server that did not start. Not stored.

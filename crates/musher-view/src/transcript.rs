@@ -271,7 +271,7 @@ impl Transcript {
 
     fn update(&mut self, kind: UpdateKind, text: &str, now: Moment) {
         let tone = match kind {
-            UpdateKind::Backoff => return,
+            UpdateKind::Backoff | UpdateKind::Surroundings => return,
             UpdateKind::Retry => {
                 self.void_draft(now);
                 // Retries in a row share one note.

@@ -112,6 +112,7 @@ impl Transcript {
         match event {
             EventBody::StatusUpdate { kind: UpdateKind::Warning, text, .. }
             | EventBody::Error { message: text, .. } => self.warn(text),
+            EventBody::StatusUpdate { kind: UpdateKind::Surroundings, .. } => {}
             EventBody::StatusUpdate { subagent_id: Some(id), text, .. } => self.note(*id, text),
             EventBody::StatusUpdate { text, .. } => self.notice(NoticeSeverity::Info, text),
             EventBody::SteerMissed(steer) if steer.subagent_id.is_none() => {

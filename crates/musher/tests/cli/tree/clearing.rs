@@ -76,3 +76,13 @@ fn only_a_fork_can_read_what_was_cleared_from_its_parents_history() {
     assert_eq!(text(&agents[0]["summary"]).trim(), "2\tline 2 of notes that go on for a while");
     assert_mentions(text(&agents[1]["summary"]), &["no such output"]);
 }
+
+#[test]
+fn a_search_in_a_reference_is_pointed_to_read() {
+    let scene = Scene::new(|request| match request.turn() {
+        0 => Response::call("grep", json!({ "pattern": "a", "path": "musher://output/7" })),
+        _ => Response::text("done"),
+    });
+    scene.run(0);
+    assert_mentions(&scene.last_request("root").last_result().text, &["Only `read` takes it"]);
+}
