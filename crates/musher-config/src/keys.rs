@@ -34,6 +34,8 @@ table! {
         catalogue_url: String = "https://models.dev/api.json".into() => Url;
         /// Use the installed language servers.
         lsp: bool = true => Flag, untrusted: Off;
+        /// Ring the terminal's bell and notify the desktop when a background session needs you or ends.
+        notifications: bool = true => Flag;
         /// Limits on agents, cost and time. Names that end in `_s` are in seconds.
         limits: Limits => Table(Limits::KEYS);
         /// Rules such as `bash(cargo test *)` or `read(.env)`.
@@ -52,7 +54,7 @@ table! {
         lsp_servers: BTreeMap<String, LspServerTable> => Entries(LspServerTable::KEYS);
         /// A program that agents can call as a tool.
         tools: BTreeMap<String, ToolTable> => Entries(ToolTable::KEYS);
-        /// A command that runs before or after tool calls, or when an agent ends.
+        /// A command that runs before or after tool calls, when an agent ends, or when a background session needs you.
         hooks: Vec<HookTable> => Records(HookTable::KEYS, &["on", "command"]), merge: Append;
     }
 }

@@ -31,7 +31,7 @@ const OWN_SECRETS: [&str; 3] =
     ["MUSHER_TOKEN", "OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"];
 
 /// What the command line sets.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Overrides {
     /// `--model`.
     pub model: Option<String>,
@@ -52,6 +52,8 @@ pub struct Settings {
     pub limits: Limits,
     /// Whether agents outwait a provider that stops answering, as they do unless `max_retries` is set.
     pub waits_out_outages: bool,
+    /// Whether a background session may use the terminal's bell and the desktop.
+    pub notifications: bool,
     /// The rules of each layer: the user's, the project's and the command line's, then those
     /// of Claude Code's settings.
     pub permissions: Vec<Permissions>,
@@ -153,6 +155,7 @@ impl Settings {
             flagged_effort: Merged::of(&[&invocation]).config()?.effort,
             limits: config.limits,
             waits_out_outages: !settings.iter().any(|it| it.key == ["limits", "max_retries"]),
+            notifications: config.notifications,
             permissions: rules,
             restrictions: Permissions { allow: Vec::new(), ..permissions(&invocation)? },
             sandbox: config.sandbox,

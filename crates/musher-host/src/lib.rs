@@ -7,6 +7,7 @@
 //!
 //! Internal to Musher; no stable API.
 
+mod detached;
 pub mod disk;
 mod family;
 mod keeper;
@@ -23,6 +24,7 @@ pub mod task;
 mod terminal;
 mod walls;
 
+pub use detached::{DETACHED_COMMAND, settle_if_detached, start_detached};
 pub use disk::remove_all;
 pub use family::Family;
 pub use keeper::{is_kept, run_keeper_if_asked, wire::Exit};

@@ -61,6 +61,8 @@ pub struct Kernel {
     pub(crate) is_undoing: bool,
     /// A person has the session on a screen, whoever owns it.
     pub(crate) is_watched: bool,
+    /// When that last changed.
+    pub(crate) watch_changed_at: Millis,
     /// It is only restored, and another process runs the session.
     pub(crate) runs_elsewhere: bool,
     /// The providers that have been answering, and when each last did.
@@ -122,6 +124,7 @@ impl Kernel {
             rejected_steers: VecDeque::new(),
             is_undoing: false,
             is_watched: false,
+            watch_changed_at: 0,
             runs_elsewhere: false,
             answering: BTreeMap::new(),
             answering_models: BTreeSet::new(),

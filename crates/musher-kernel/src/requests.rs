@@ -16,7 +16,7 @@ impl Kernel {
     /// and they may take as long as they like.
     pub fn set_watched(&mut self, is_watched: bool) {
         if self.is_watched != is_watched {
-            self.is_watched = is_watched;
+            (self.is_watched, self.watch_changed_at) = (is_watched, self.now);
             self.wake_all();
         }
     }
@@ -26,11 +26,12 @@ impl Kernel {
         self.settings.is_attended || self.is_watched
     }
 
-    /// When a wait for the person that began at `since` is given up.
+    /// When a wait for the person that began at `since` is given up. The time in which they had
+    /// it on a screen, and all before, does not count.
     pub(crate) fn patience_from(&self, since: Millis) -> Option<Millis> {
         let allowed_s =
             if self.is_attended() { self.settings.limits.approval_timeout_s } else { 0.0 };
-        (!self.is_watched).then_some(since + millis(allowed_s))
+        (!self.is_watched).then_some(since.max(self.watch_changed_at) + millis(allowed_s))
     }
 
     /// Answers the root's question, or an MCP server's. Tells whether it was open.

@@ -90,6 +90,8 @@ pub enum HookPoint {
     AfterTool,
     /// When an agent's task ends.
     AgentEnd,
+    /// When a session in the background needs the person, or its work has ended.
+    Attention,
 }
 
 /// A folder of instructions that an agent loads when it needs them.

@@ -42,7 +42,7 @@ table! {
         background_after_s: f64 = 120.0 => Positive, untrusted: Lower;
         /// Time between SIGTERM and SIGKILL.
         stop_grace_s: f64 = 2.0 => ZeroOrMore, untrusted: Lower;
-        /// How long you have to answer an approval, unless the terminal interface is open.
+        /// How long you have to answer an approval, from when you last had the session on a screen.
         approval_timeout_s: f64 = 1800.0 => Positive, untrusted: Lower;
         /// The most that one undo snapshot copies. 0 turns snapshots off.
         // A lower value takes undo away, so it needs trust.

@@ -8,6 +8,7 @@
 
 mod access_key;
 pub mod api;
+mod attention;
 mod briefing;
 mod catalog;
 mod chores;
@@ -49,7 +50,9 @@ mod tools;
 mod trial;
 mod undo;
 mod unlisted;
+mod watch;
 mod web_search;
+mod work;
 
 #[cfg(test)]
 musher_host::keeper_for_tests!();
@@ -65,6 +68,7 @@ pub use inventory::Inventory;
 pub use masking::masked_prompt;
 pub use models::{Script, ScriptedReply};
 pub use musher_agents::{Agents, Definition, Problem};
+pub use musher_config::Overrides;
 pub use musher_kernel::{Overview, Refusal, Steered, Submitted};
 use musher_protocol::lock;
 pub use musher_store::StoreError;
@@ -77,3 +81,5 @@ pub use session::{Session, Tail};
 pub use stopping::Stopping;
 pub use tools::builtin_tools;
 pub use trial::Trial;
+pub use watch::Watch;
+pub use work::Work;

@@ -1,9 +1,10 @@
 //! A prompt with the files and pages that come with it.
 
 use musher_protocol::{Attachment, Content};
+use serde::{Deserialize, Serialize};
 
 /// What the root is given.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Prompt {
     /// What to do.
     pub text: String,
@@ -13,7 +14,8 @@ pub struct Prompt {
     pub mentioned: Vec<String>,
     /// Pages to attach.
     pub urls: Vec<String>,
-    /// What the person has pasted in, which needs no loading.
+    /// What the person has pasted in, which needs no loading. It stays in this process.
+    #[serde(skip)]
     pub pasted: Vec<Attachment>,
     /// Whether a model named the files and pages, so that naming them approves nothing.
     pub is_from_model: bool,

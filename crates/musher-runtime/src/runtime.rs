@@ -41,6 +41,8 @@ pub struct RuntimeOptions {
 /// Is given each session as it opens. The future should end once the session's events have.
 pub type Observer = Box<dyn Fn(Session) -> Pin<Box<dyn Future<Output = ()> + Send>> + Send + Sync>;
 
+/// Sessions with unfinished work among which the suspended ones are looked for.
+const MAX_UNFINISHED_SESSIONS: usize = 1000;
 /// How long observers have to finish when the runtime shuts down.
 const OBSERVER_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -94,6 +96,11 @@ impl Runtime {
         self.table.join(id)
     }
 
+    /// The sessions that are open in this process.
+    pub fn sessions(&self) -> Vec<Session> {
+        self.table.sessions()
+    }
+
     /// The `owner_key` of whoever created the session in this process.
     pub(crate) fn creators_key(&self, id: SessionId) -> AccessKey {
         self.master_key.derive(id.bits())
@@ -102,6 +109,11 @@ impl Runtime {
     /// The `limit` stored sessions that started last, newest first.
     pub async fn list(&self, limit: usize) -> Result<Vec<SessionSummary>, Error> {
         Ok(self.shared.store.list(limit).await?)
+    }
+
+    /// The stored sessions whose work was suspended or cut off, the last to be active first.
+    pub async fn suspended_sessions(&self) -> Result<Vec<SessionSummary>, Error> {
+        Ok(self.shared.store.suspended(MAX_UNFINISHED_SESSIONS).await?)
     }
 
     /// The one stored session whose id starts with `prefix`.

@@ -89,6 +89,16 @@ impl Session {
         self.opened_after
     }
 
+    /// `text` as the session would store it, without the secrets that it knows.
+    pub fn masked(&self, text: String) -> String {
+        self.services.masked(text)
+    }
+
+    /// The latest stored event.
+    pub fn last_seq(&self) -> Seq {
+        self.services.feed.last_seq()
+    }
+
     /// Every stored event after `after_seq`, once and in order, with live deltas between them.
     pub fn subscribe(&self, after_seq: Seq) -> Subscription {
         Subscription::new(Arc::clone(&self.services.feed), self.services.store.clone(), after_seq)

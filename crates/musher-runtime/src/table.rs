@@ -95,6 +95,10 @@ impl Table {
         Hold::of(lock(&self.slots).get(&id)?.session()?)
     }
 
+    pub(crate) fn session(&self, id: SessionId) -> Option<Session> {
+        lock(&self.slots).get(&id)?.session().cloned()
+    }
+
     pub(crate) fn sessions(&self) -> Vec<Session> {
         lock(&self.slots).values().filter_map(Slot::session).cloned().collect()
     }

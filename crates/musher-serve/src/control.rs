@@ -106,7 +106,7 @@ pub struct Found {
     pid: String,
 }
 
-/// The live sessions of every process that listens in `folder`.
+/// The live sessions of every process that listens in `folder`, with those that need the person first.
 pub async fn list(folder: &Path) -> Result<Listing, ControlError> {
     let mut listing = Listing::default();
     let mut answers = survey(folder, &SessionLive {})?;
@@ -117,7 +117,7 @@ pub async fn list(folder: &Path) -> Result<Listing, ControlError> {
             Err(error) => listing.unanswered.push(error),
         }
     }
-    listing.sessions.sort_by_key(|session| (session.pid, session.session_id));
+    listing.sessions.sort_by_key(LiveSession::urgency);
     Ok(listing)
 }
 

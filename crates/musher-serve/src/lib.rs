@@ -3,6 +3,7 @@
 
 pub mod acp;
 mod answering;
+pub mod background;
 pub mod control;
 mod ending;
 pub mod gateway;

@@ -35,6 +35,12 @@ impl Store {
         self.select(id, sql, (id.to_string(), integer(after_seq), integer(limit))).await
     }
 
+    /// The `seq` of the session's last entry.
+    pub async fn latest_seq(&self, id: SessionId) -> Result<Seq, StoreError> {
+        let last = self.run(move |it| Ok(last_seq(&it.connection, id)?)).await?;
+        last.ok_or_else(|| StoreError::NotFound(id.to_string()))
+    }
+
     /// The entries about one agent that come before the entry `end`.
     pub async fn agent_entries(
         &self,

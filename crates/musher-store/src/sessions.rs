@@ -74,6 +74,22 @@ impl Store {
         self.summaries("true ORDER BY started_at DESC, rowid DESC LIMIT ?", [integer(limit)]).await
     }
 
+    /// The sessions with unfinished work that nobody holds, the last to be active first. Of those
+    /// with unfinished work, it looks at `limit`.
+    pub async fn suspended(&self, limit: usize) -> Result<Vec<SessionSummary>, StoreError> {
+        let filter = format!(
+            "status IN ('running', 'suspended') ORDER BY {LAST_ACTIVE} DESC, rowid DESC LIMIT ?"
+        );
+        let mut found = self.summaries(&filter, [integer(limit)]).await?;
+        found.retain(|summary| summary.status == Status::Suspended);
+        Ok(found)
+    }
+
+    /// Whether any process has the session open.
+    pub fn is_held(&self, id: SessionId) -> Result<bool, StoreError> {
+        Ok(self.leases.holder(id)?.is_some())
+    }
+
     /// The sessions that nobody holds and whose last entry is not after `cutoff`, newest first.
     pub async fn quiet_since(&self, cutoff: Millis) -> Result<Vec<SessionSummary>, StoreError> {
         let filter = format!("{LAST_ACTIVE} <= ? ORDER BY started_at DESC, rowid DESC");

@@ -6,7 +6,7 @@ use musher_protocol::text::headline;
 use crate::{text::span, theme::PLAIN};
 
 /// A desktop notification for the terminals that have them, and the bell for all.
-pub(crate) fn notification(text: &str) -> String {
+pub fn notification(text: &str) -> String {
     format!("\x1b]9;Musher: {}\x07\x07", span(headline(text, 120), PLAIN))
 }
 

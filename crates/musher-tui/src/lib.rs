@@ -18,7 +18,8 @@ mod text;
 pub mod theme;
 mod view;
 
-pub use app::{App, Call, Effect, Notice, Offer, Provider, SignIn, Start, mentions};
+pub use app::{App, Call, Effect, Notice, Offer, Parting, Provider, SignIn, Start, mentions};
+pub use escapes::notification;
 pub use inline::{Inline, Reply};
 pub use input::{Decoder, Input, Key, Mouse};
 pub use screen::{ENTER, LEAVE, Screen};

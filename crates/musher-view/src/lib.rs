@@ -10,6 +10,7 @@ mod diff;
 mod outline;
 mod planning;
 mod request;
+mod roster;
 #[cfg(test)]
 mod tests;
 mod timeline;
@@ -22,6 +23,7 @@ pub use diff::{changed_files, parse_diff};
 pub use outline::outline;
 pub use planning::Planning;
 pub use request::{Need, Request};
+pub use roster::{Listed, Standing, roster};
 pub use timeline::{Phase, Stretch, Timeline};
 pub use transcript::{Body, Call, Item, Mark, Outcome, Tone, Transcript};
 pub use view::{Keep, Run, View};

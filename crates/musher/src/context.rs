@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use musher_auth::Credentials;
 use musher_config::{Env, Home, Overrides, Settings};
-use musher_runtime::{Inventory, Runtime, RuntimeOptions, Script, builtin_tools};
+use musher_runtime::{Inventory, Observer, Runtime, RuntimeOptions, Script, builtin_tools};
 use musher_serve::control;
 
 use crate::{args::Global, exit::Failure, observing::observer, output};
@@ -26,14 +26,18 @@ pub(crate) struct Context {
 
 impl Context {
     pub(crate) fn new(global: &Global) -> Result<Self, Failure> {
+        Self::at(global, global.directory.clone().unwrap_or_else(|| ".".into()))
+    }
+
+    /// With `directory` in place of the process's own or that of `-C`.
+    pub(crate) fn at(global: &Global, directory: PathBuf) -> Result<Self, Failure> {
         let env = Env::from_process();
         let home = Home::locate(&env).map_err(Failure::usage)?;
-        let Global { directory, model, effort, mode, set, debug } = global;
+        let Global { directory: named, model, effort, mode, set, debug } = global;
         let set = set.iter().cloned().chain(effort.iter().map(|level| format!("effort={level}")));
         let overrides = Overrides { model: model.clone(), mode: *mode, set: set.collect() };
 
-        let is_cwd_named = directory.is_some();
-        let directory = directory.clone().unwrap_or_else(|| ".".into());
+        let is_cwd_named = named.is_some();
         let unusable = |cause: &dyn std::fmt::Display| {
             let directory = directory.display();
             Failure::usage(format!("cannot work in {directory}: {cause}; name a folder with -C"))
@@ -47,12 +51,21 @@ impl Context {
 
     /// Opens the store. End with [`Runtime::shut_down`].
     pub(crate) fn start_runtime(&self) -> Result<Runtime, Failure> {
+        self.start_with(observer(&self.env, self.is_logged))
+    }
+
+    /// As [`Context::start_runtime`], for a process that opens no session itself.
+    pub(crate) fn start_reader(&self) -> Result<Runtime, Failure> {
+        self.start_with(None)
+    }
+
+    fn start_with(&self, observer: Option<Observer>) -> Result<Runtime, Failure> {
         Ok(Runtime::start(RuntimeOptions {
             home: self.home.clone(),
             env: self.env.clone(),
             overrides: self.overrides.clone(),
             script: self.script.clone(),
-            observer: observer(&self.env, self.is_logged),
+            observer,
         })?)
     }
 

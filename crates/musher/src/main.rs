@@ -26,6 +26,7 @@ use crate::{commands::Cli, exit::Failure, output::Stream};
 
 fn main() -> ExitCode {
     musher_host::run_keeper_if_asked();
+    musher_host::settle_if_detached();
     musher_host::raise_open_file_limit();
 
     let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {

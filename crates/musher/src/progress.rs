@@ -51,7 +51,8 @@ impl Progress {
         matches!(self, Self::Live(Some(_)))
     }
 
-    /// Shows the session's work until it has closed, or if it `ends_when_idle`, until then.
+    /// Shows the session's work until it has closed, or if it `ends_when_idle`, until then. If
+    /// the live tree's terminal is closed, the session is in the background from there on.
     pub(crate) async fn follow(self, session: Session, ends_when_idle: bool) {
         let mut follower = Follower {
             inline: Inline::new(terminal::has_color(Stderr)),
@@ -68,6 +69,9 @@ impl Progress {
             Self::Live(keyboard) => {
                 follower.keyboard = keyboard;
                 follower.show_live(&session).await;
+                if terminal::has_hung_up(Stderr) {
+                    session.run_in_background(follower.shown_until(), |_| {}).await;
+                }
             }
             Self::Plain => {
                 while follower.next().await {
@@ -96,6 +100,10 @@ struct Follower {
 impl Follower {
     fn is_caught_up(&self) -> bool {
         self.inline.view.last_seq() > self.opened_after
+    }
+
+    fn shown_until(&self) -> Seq {
+        self.inline.view.last_seq().max(self.opened_after)
     }
 
     /// Takes in the next events or log lines; false after the last. Cancelling loses nothing.
@@ -133,7 +141,9 @@ impl Follower {
                     stops.stop_until_continued();
                 }
                 () = sleep_until(next_frame), if self.is_caught_up() => {
-                    if terminal::is_in_background(Stderr.fd()) {
+                    if terminal::has_hung_up(Stderr) {
+                        return;
+                    } else if terminal::is_in_background(Stderr.fd()) {
                         self.step_aside(Inline::erase).await;
                     } else {
                         self.take_keys(session).await;

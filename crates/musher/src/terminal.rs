@@ -31,6 +31,11 @@ pub(crate) fn has_color(stream: Stream) -> bool {
     can_draw(stream) && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
+/// Whether the terminal that `stream` was has been closed, as with its window or its connection.
+pub(crate) fn has_hung_up(stream: Stream) -> bool {
+    termios::tcgetattr(stream.fd()).is_err()
+}
+
 /// Whether another job has this terminal.
 pub(crate) fn is_in_background(terminal: BorrowedFd) -> bool {
     termios::tcgetpgrp(terminal).is_ok_and(|group| group != getpgrp())

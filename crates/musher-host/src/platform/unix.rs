@@ -74,7 +74,7 @@ pub(crate) fn close_inherited_files() {
     let files: Vec<RawFd> =
         entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
     for file in files.into_iter().filter(|&file| file > libc::STDERR_FILENO) {
-        // SAFETY: a keeper calls this before it opens anything, so nothing owns these. The one
+        // SAFETY: a process calls this before it opens anything, so nothing owns these. The one
         // that listed them is closed already, and closing it again fails harmlessly.
         unsafe { libc::close(file) };
     }
@@ -96,12 +96,14 @@ pub(crate) fn watch_children() -> io::Result<UnixStream> {
     Ok(reader)
 }
 
-/// Runs `step` in `command`'s process just before the program starts. Only a keeper may call this.
+/// Runs `step` in `command`'s process just before the program starts. Only a keeper may call this,
+/// unless `step` makes nothing but system calls.
 pub(super) fn before_exec(
     command: &mut Command,
     step: impl FnMut() -> io::Result<()> + Send + Sync + 'static,
 ) {
     // SAFETY: a keeper has one thread, so no lock is held when it forks and any code may run.
+    // System calls take no lock.
     unsafe { command.pre_exec(step) };
 }
 

@@ -104,11 +104,23 @@ methods! {
         owner_key: Option<String>,
     };
 
+    /// Follows a session, whichever process runs it, with no right to it and no effect on it.
+    #[derive(Default)]
+    Anyone "session.watch" SessionWatch {
+        /// Every stored event after this one follows the reply; all of them if unset.
+        after_seq: Option<Seq>,
+    } -> Watched {
+        session_id: SessionId,
+        /// The session's latest. Events up to here are a replay.
+        last_seq: Seq,
+    };
+
     /// Stored sessions, newest first.
     Global "session.list" SessionList { limit: Option<usize> }
         -> Sessions { sessions: Vec<SessionSummary> };
 
-    /// The sessions that this process has open. Only on the control socket.
+    /// The sessions that this process has open, with those that need the person first. Only on the
+    /// control socket.
     Global "session.live" SessionLive {} -> LiveSessions { sessions: Vec<LiveSession> };
 
     /// Whether anything is going on.

@@ -70,6 +70,36 @@ pub struct LiveSession {
     pub waiting_on: Option<String>,
     /// The sub-agents that have not ended, oldest first.
     pub subagents: Vec<Snapshot>,
+    /// Empty before the first prompt.
+    #[serde(default)]
+    pub title: String,
+    /// What it needs of the person; null if nothing.
+    pub asks: Option<Asks>,
+}
+
+impl LiveSession {
+    /// Sorts sessions by who needs the person: those that wait for an answer, the longest wait
+    /// first, then those that wait for a prompt, then those at work.
+    pub fn urgency(&self) -> impl Ord + use<> {
+        let rank = match self.status {
+            Activity::Waiting => 0,
+            Activity::Idle => 1,
+            Activity::Running => 2,
+        };
+        let since_ms = self.asks.as_ref().map(|asks| (asks.since * 1000.0) as u64);
+        (rank, since_ms, self.pid, self.session_id)
+    }
+}
+
+/// A session's open approvals and questions.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Asks {
+    /// How many there are.
+    pub count: usize,
+    /// The oldest, in one line.
+    pub text: String,
+    /// When that was asked, in seconds since the Unix epoch.
+    pub since: f64,
 }
 
 /// One agent of one session. It displays as the id that people type: the session's for a root.

@@ -13,7 +13,7 @@ use super::{
     authority::{Reach, Role},
     seat::{Peer, Seat},
 };
-use crate::{Session, Subscription};
+use crate::{Session, Watch};
 
 /// One request's connection and session. All authority comes from here, and none from params.
 pub(super) struct Caller {
@@ -24,10 +24,18 @@ pub(super) struct Caller {
     aside: Notify,
 }
 
-/// A seat, and the events that its connection has yet to get.
+/// The events that a connection has yet to get, and its seat unless it only watches.
 pub(super) struct Following {
-    pub(super) seat: Arc<Seat>,
-    pub(super) events: Subscription,
+    pub(super) seat: Option<Arc<Seat>>,
+    pub(super) events: Watch,
+}
+
+impl Following {
+    pub(super) async fn leave(self) {
+        if let Some(seat) = self.seat {
+            seat.leave().await;
+        }
+    }
 }
 
 impl Caller {
@@ -86,7 +94,13 @@ impl Caller {
 
     /// Has the session's events after `after_seq` follow the reply.
     pub(super) fn follow(&self, seat: Arc<Seat>, after_seq: Seq) {
-        *lock(&self.opened) = Some(Following { events: seat.session.subscribe(after_seq), seat });
+        let events = Watch::of(&seat.session, after_seq);
+        *lock(&self.opened) = Some(Following { seat: Some(seat), events });
+    }
+
+    /// As [`Caller::follow`], with no seat.
+    pub(super) fn watch(&self, events: Watch) {
+        *lock(&self.opened) = Some(Following { seat: None, events });
     }
 
     pub(super) fn take_opened(&self) -> Option<Following> {

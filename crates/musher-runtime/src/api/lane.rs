@@ -28,7 +28,7 @@ use super::{
     caller::{Caller, Following},
     seat::Peer,
 };
-use crate::Error;
+use crate::{Error, Session};
 
 /// A request that has not begun.
 pub(super) struct Job<Id> {
@@ -100,7 +100,7 @@ impl<Id: Send + 'static> Lane<Id> {
         while self.aside.join_next().await.is_some() {}
         self.forward_last_events().await;
         if let Some(following) = self.following {
-            following.seat.leave().await;
+            following.leave().await;
         }
     }
 
@@ -114,7 +114,7 @@ impl<Id: Send + 'static> Lane<Id> {
     }
 
     async fn carry_out(&mut self, Job { id, access, command, permit }: Job<Id>) {
-        let seat = self.following.as_ref().map(|it| Arc::clone(&it.seat));
+        let seat = self.following.as_ref().and_then(|it| it.seat.clone());
         let caller = Arc::new(Caller::new(&self.link.peer, Some(self.session_id), seat));
         let mut work = Box::pin(run(Arc::clone(&caller), access, command));
         let outcome = tokio::select! {
@@ -140,11 +140,11 @@ impl<Id: Send + 'static> Lane<Id> {
 
     async fn adopt(&mut self, opened: Option<Following>) {
         let Some(following) = opened else { return };
-        for text in following.seat.session.warnings() {
+        for text in following.events.session().map(Session::warnings).unwrap_or_default() {
             self.notify(NoticeBody::Warning { text }).await;
         }
         if let Some(earlier) = self.following.replace(following) {
-            earlier.seat.leave().await;
+            earlier.leave().await;
         }
     }
 
@@ -160,14 +160,19 @@ impl<Id: Send + 'static> Lane<Id> {
             }
         };
         if let Some(following) = self.following.take() {
-            following.seat.leave().await;
+            following.leave().await;
         }
         self.notify(NoticeBody::Released { reason }).await;
     }
 
     /// If the session has closed, forwards all that is left of its events.
     async fn forward_last_events(&mut self) {
-        while self.following.as_ref().is_some_and(|it| it.seat.session.is_closed()) {
+        while self
+            .following
+            .as_ref()
+            .and_then(|it| it.events.session())
+            .is_some_and(Session::is_closed)
+        {
             let news = next_of(self.following.as_mut()).await;
             self.forward(news).await;
         }
@@ -189,10 +194,10 @@ pub(super) async fn run_lobby<Id: Send + 'static>(
         let caller = Arc::new(Caller::new(&link.peer, None, None));
         let outcome = run(Arc::clone(&caller), access, command).await;
         // The lane takes requests from before the reply, and forwards events only after it.
-        let lane = caller.take_opened().map(|opened| {
-            let (lane, queue) = Lane::new(&link, opened.seat.session.id());
+        let lane = caller.take_opened().and_then(|opened| {
+            let (lane, queue) = Lane::new(&link, opened.events.session()?.id());
             lock(&link.lanes).insert(lane.session_id, queue);
-            lane.run(Some(opened))
+            Some(lane.run(Some(opened)))
         });
         link.send(Incoming::Reply(id, outcome)).await;
         if let Some(lane) = lane {
@@ -220,12 +225,17 @@ async fn run(
 
 async fn next_of(following: Option<&mut Following>) -> News {
     let Some(Following { seat, events }) = following else { return pending().await };
-    tokio::select! {
-        biased;
-        () = seat.vacated.cancelled() => News::Released(match seat.peer.role {
+    let vacated = async {
+        let Some(seat) = seat else { return pending().await };
+        seat.vacated.cancelled().await;
+        match seat.peer.role {
             Role::Guest => Release::Closed,
             Role::Program | Role::Person => Release::Transferred,
-        }),
+        }
+    };
+    tokio::select! {
+        biased;
+        reason = vacated => News::Released(reason),
         next = events.next() => match next {
             Ok(Some(event)) => News::Event(event),
             Ok(None) => News::Released(Release::Closed),

@@ -163,10 +163,16 @@ impl Conversation {
     async fn obey(&mut self, command: Command, responder: Responder) -> Result<(), Error> {
         match command {
             Command::Greet(greeting) => return self.greet(greeting, responder).await,
-            Command::Prompt(prompt) => match submit(&self.session, &self.editor, prompt).await {
-                Ok(()) => self.turns.push(responder),
-                Err(error) => refuse(responder, error.into()),
-            },
+            Command::Prompt(prompt) => {
+                let text = self.session.masked(prompt.text.clone());
+                match submit(&self.session, &self.editor, prompt).await {
+                    Ok(()) => {
+                        self.transcript.own_prompts.push(text);
+                        self.turns.push(responder);
+                    }
+                    Err(error) => refuse(responder, error.into()),
+                }
+            }
             Command::SetMode(mode) => {
                 let outcome = self.session.configure(None, Some(mode)).await.map_err(Failure::from);
                 reply(responder, outcome.map(|()| SetSessionModeResponse::new()));
@@ -261,6 +267,7 @@ impl Conversation {
             return Ok(());
         }
         self.catch_up(overview.last_seq).await?;
+        self.transcript.own_prompts.clear();
         let outcome = match report.status {
             Status::Completed => Ok(StopReason::EndTurn),
             Status::Interrupted => Ok(StopReason::Cancelled),

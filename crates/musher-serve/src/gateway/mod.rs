@@ -16,5 +16,6 @@ pub use address::Address;
 pub(crate) use client::connect;
 pub use schema::schema;
 pub use server::Gateway;
+pub(crate) use stream::serve_pair;
 pub use stream::{serve_standard, serve_unix};
 pub use websocket::{PATH, serve_websocket};

@@ -38,6 +38,12 @@ pub async fn serve_unix(gateway: Gateway, socket: PrivateSocket) {
         .await;
 }
 
+/// Serves the process at the other end of a pair of sockets, which has no name to be found by.
+pub(crate) async fn serve_pair(gateway: &Gateway, mut socket: UnixStream) {
+    let (input, output) = socket.split();
+    serve(gateway, Parting::WorkGoesOn, input, output).await;
+}
+
 async fn serve_socket(gateway: Gateway, mut socket: UnixStream) {
     match admit(&socket).await {
         Ok(()) => {

@@ -11,7 +11,7 @@ use musher_protocol::{
 use musher_view::{Tone, units};
 
 use super::{
-    App, Call, Choosing, Effect, Focus, Link, exchange::Draft, saying::Timing, shadowing,
+    App, Call, Choosing, Effect, Focus, Link, Parting, exchange::Draft, saying::Timing, shadowing,
     shell::STILL_RUNNING,
 };
 use crate::view::{Entry, Page, Pager, Picker};
@@ -76,8 +76,11 @@ commands! {
     "copy" "" "Copy the last answer" [] |app, _| app.copy_answer()?;
     "pause" "" "Hold new sub-agents in the queue, or let them go" [] |app, _| app.toggle_pause();
     "login" "" "Sign in to a provider" [need_own_process, need_rest] |app, _| app.choose_provider();
-    "quit" "" "Leave; unfinished work is suspended" [] |app, _| app.effects.push(Effect::Quit);
-    "exit" "" "The same as /quit" [] |app, _| app.effects.push(Effect::Quit);
+    "ps" "" "Show all your sessions, and attach to one" [need_background] |app, _| app.show_board();
+    "detach" "" "Leave, and let the work go on"
+        [need_background] |app, _| app.leave(Parting::GoOn);
+    "quit" "" "Leave; asks what to do with unfinished work" [] |app, _| app.quit_by_command();
+    "exit" "" "The same as /quit" [] |app, _| app.quit_by_command();
 }
 
 impl App {

@@ -31,7 +31,9 @@ impl App {
             }
             _ => self.card.hide(),
         }
+        let window = (self.session().filter(|_| !self.is_gone()), self.home.as_deref());
         let mut frame = match &mut self.focus {
+            Focus::Board(board) => board.draw(window, foot, (columns, rows), now_s),
             Focus::Editor | Focus::Search(_) | Focus::Request => self.draw_chat(columns, rows),
             Focus::Tree => self.tree.draw(&self.model, foot, columns, rows, now_s),
             Focus::Plan => self.plan.draw(foot, columns, rows, now_s),

@@ -1,11 +1,12 @@
 //! What passes between an [`App`](super::App) and its owner.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use musher_protocol::{
     AgentId, CommandView, Event, Mode, Secret, SessionId,
     api::{Command, Reply, Request},
 };
+use musher_view::Listed;
 
 use crate::Grammar;
 
@@ -47,6 +48,8 @@ pub enum Effect {
     ListCommands,
     /// Answer with [`Notice::Offer`].
     ListModels,
+    /// After this long, answer with [`Notice::Sessions`].
+    ListSessions(Duration),
     /// Store a provider's key, or with none begin its OAuth sign-in. Answer with
     /// [`Notice::SignedIn`].
     SignIn(String, Option<Secret>),
@@ -62,7 +65,7 @@ pub enum Effect {
     Repaint,
     /// Do what Ctrl-Z does.
     Suspend,
-    /// Leave.
+    /// Leave, as [`App::parting`](super::App::parting) says.
     Quit,
 }
 
@@ -108,6 +111,8 @@ pub enum Notice {
     Loaded(Grammar),
     /// The providers and models.
     Offer(Result<Offer, String>),
+    /// All the person's sessions, and why some may be missing.
+    Sessions(Vec<Listed>, Vec<String>),
     /// Where to go for an OAuth sign-in.
     SignInAt(String),
     /// A sign-in has ended.

@@ -9,7 +9,7 @@ use musher_protocol::{
 };
 use musher_view::{Need, Tone, units::counted};
 
-use super::{App, Armed, Call, Choosing, Effect, Focus, saying::Timing};
+use super::{App, Armed, Call, Choosing, Effect, Focus, Parting, saying::Timing};
 use crate::{
     editor::Field,
     escapes::clipboard,
@@ -59,6 +59,7 @@ impl App {
             (Key::Ctrl('r'), Focus::Picker(Choosing::History, picker)) => picker.press(Key::Down),
             (Key::Esc | Key::Ctrl('c'), _) => self.focus = Focus::Editor,
             (_, Focus::Search(_)) => self.press_in_search(key),
+            (_, Focus::Board(_)) => self.press_in_board(key),
             (_, Focus::Request) => self.press_in_card(key),
             (_, Focus::Tree) => self.press_in_tree(key, armed),
             (Key::Enter, Focus::Picker(purpose, picker)) => {
@@ -80,6 +81,11 @@ impl App {
         match key {
             Key::Enter if self.editor.field.before_cursor().ends_with('\\') => {
                 self.editor.field.replace_back(1, "\n");
+            }
+            Key::Enter
+                if armed == Some(Armed::Quit) && is_empty && self.has_choice_on_leaving() =>
+            {
+                self.leave(Parting::GoOn);
             }
             Key::Enter => self.submit(self.timing),
             Key::Ctrl('s') => self.submit(Timing::Now),
@@ -104,6 +110,7 @@ impl App {
             Key::Ctrl('b') => self.view(self.agent().parent),
             Key::Ctrl('x') => self.stop(id, armed),
             Key::Ctrl('t') => self.show_tree(),
+            Key::Ctrl('a') if is_empty && self.has_background => self.show_board(),
             Key::Left if is_empty => self.show_tree(),
             Key::Tab => self.tab_to_card(),
             Key::BackTab => self.next_mode(armed),
@@ -141,19 +148,6 @@ impl App {
         } else {
             self.set_mode(next);
         }
-    }
-
-    fn quit(&mut self, armed: Option<Armed>) {
-        if armed == Some(Armed::Quit) {
-            return self.effects.push(Effect::Quit);
-        }
-        let fate = match (self.is_working(), self.is_attached) {
-            (false, _) => "",
-            (true, false) => " The work is suspended until you resume it.",
-            (true, true) => " The work goes on.",
-        };
-        self.armed = Some(Armed::Quit);
-        self.tell(Tone::Warning, format!("Press it again to leave.{fate}"));
     }
 
     fn stop(&mut self, id: AgentId, armed: Option<Armed>) {
@@ -256,7 +250,7 @@ impl App {
             Focus::Plan => self.plan.paste(text),
             Focus::KeyEntry(entry) => entry.field.insert(text.trim()),
             Focus::Request if need == Some(&Need::Answer) => self.card.answer.insert(text),
-            Focus::Editor | Focus::Request | Focus::Tree | Focus::Pager(_) => {
+            Focus::Editor | Focus::Request | Focus::Tree | Focus::Pager(_) | Focus::Board(_) => {
                 self.focus = Focus::Editor;
                 match dropped_media(text) {
                     Some(path) => self.add_attachment(&path),
@@ -286,6 +280,7 @@ impl App {
             (Focus::Plan, Some((_, rows))) => self.plan.scroll(rows),
             (Focus::Request, Some((_, rows))) => self.card.scroll(rows),
             (Focus::Picker(_, picker), Some((key, _))) => picker.press(key),
+            (Focus::Board(board), Some((key, _))) => board.press(key),
             (Focus::Tree, Some((key, _))) => self.tree.press(&self.model, key),
             (Focus::Tree, None) if action == Mouse::Press => self.tree.point(&self.model, row),
             _ => {}

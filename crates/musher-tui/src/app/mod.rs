@@ -5,6 +5,7 @@ mod commands;
 mod draw;
 mod exchange;
 mod keys;
+mod leaving;
 mod menu;
 mod plan;
 mod recalling;
@@ -24,12 +25,12 @@ use musher_protocol::{
 use musher_view::{Agent, Phase, Tone, View, units::SPINNER_STEP_S};
 
 pub use self::exchange::{Call, Effect, Notice, Offer, Provider, SignIn, Start};
-pub use self::saying::mentions;
 use self::{exchange::Draft, menu::Menu, saying::Timing, shell::Running};
+pub use self::{leaving::Parting, saying::mentions};
 use crate::{
     editor::{Editor, Field},
     escapes::notification,
-    view::{Card, KeyEntry, Pager, Picker, PlanView, Readiness, TranscriptView, TreeView},
+    view::{Board, Card, KeyEntry, Pager, Picker, PlanView, Readiness, TranscriptView, TreeView},
 };
 
 /// The whole interface.
@@ -52,6 +53,9 @@ pub struct App {
     /// Whether the person has signed in since the session was opened.
     has_new_login: bool,
     is_attached: bool,
+    /// Whether work can go on without the interface, and other sessions can be reached.
+    has_background: bool,
+    parting: Parting,
     is_unfocused: bool,
     /// Whose server's form the person has just answered a field of.
     form_of: Option<AgentId>,
@@ -106,6 +110,7 @@ enum Focus {
     Picker(Choosing, Picker),
     Pager(Box<Pager>),
     KeyEntry(KeyEntry),
+    Board(Board),
 }
 
 /// What a picker is for.
@@ -215,6 +220,7 @@ impl App {
             Notice::NoFile(name, cause) => self.refuse_attachment(&name, &cause),
             Notice::Commands(commands, problems) => self.take_commands(commands, problems),
             Notice::Loaded(grammar) => self.transcript.grammars().add(grammar),
+            Notice::Sessions(sessions, problems) => self.fill_board(sessions, problems),
             Notice::Offer(offer) => self.take_offer(offer),
             Notice::SignInAt(text) => self.show_sign_in(text),
             Notice::SignedIn(outcome) => self.end_sign_in(outcome),

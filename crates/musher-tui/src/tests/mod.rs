@@ -4,6 +4,7 @@ mod approvals;
 mod bad_input;
 mod behaviour;
 mod habits;
+mod leaving;
 mod plans;
 mod screens;
 

@@ -1,5 +1,6 @@
 //! The parts of the screen. Each lays out only what is in view.
 
+mod board;
 pub(crate) mod card;
 mod item;
 mod key_entry;
@@ -18,6 +19,7 @@ use std::path::Path;
 use ratatui::style::Style;
 
 pub(crate) use self::{
+    board::Board,
     card::Card,
     key_entry::KeyEntry,
     pager::Pager,

@@ -41,6 +41,7 @@ const KEYS: [(&str, &[(&str, &str)]); 3] = [
         "Agents",
         &[
             ("ctrl+t, ←", "The tree and the timeline"),
+            ("ctrl+a", "In an empty editor: all your sessions"),
             ("ctrl+b", "Go to the parent"),
             ("ctrl+y, ctrl+n", "Allow once; deny, with what you have just typed as the reason"),
             ("tab", "Turn to a request: answer a question, or allow for longer"),

@@ -39,7 +39,7 @@ impl Workspace {
         let events: &[_] = match point {
             HookPoint::BeforeTool => &[ClaudeEvent::PreToolUse],
             HookPoint::AfterTool => &[ClaudeEvent::PostToolUse, ClaudeEvent::PostToolUseFailure],
-            HookPoint::AgentEnd => &[],
+            HookPoint::AgentEnd | HookPoint::Attention => &[],
         };
         self.hooks(point, tool).next().is_some()
             || events.iter().any(|&event| self.has_claude_hook_for(event, tool))
@@ -111,11 +111,24 @@ impl Workspace {
     /// Runs the hooks for the end of an agent's task, each for at most its timeout, and returns a
     /// warning for each that fails.
     pub async fn agent_ended(&self, result: &AgentResult, workspace: &Path) -> Vec<String> {
-        let (agent, mut warnings) = (result.subagent_id, Vec::new());
+        let agent = result.subagent_id;
         let shell = self.shell("agent_end", agent, workspace, json!({"result": result}));
-        for hook in self.hooks(HookPoint::AgentEnd, "") {
-            let reply = run_hook(hook, &shell, &CancellationToken::new()).await;
-            let warn = |failure| join(format!("When {agent} ended, {failure}."), &reply.printed);
+        let (occasion, never) = (format!("When {agent} ended"), CancellationToken::new());
+        self.tell_hooks(HookPoint::AgentEnd, &shell, &occasion, &never).await
+    }
+
+    /// Runs hooks that are for no tool, and returns a warning for each that fails.
+    pub(super) async fn tell_hooks(
+        &self,
+        point: HookPoint,
+        shell: &Program,
+        occasion: &str,
+        cancel: &CancellationToken,
+    ) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for hook in self.hooks(point, "").take_while(|_| !cancel.is_cancelled()) {
+            let reply = run_hook(hook, shell, cancel).await;
+            let warn = |failure| join(format!("{occasion}, {failure}."), &reply.printed);
             warnings.extend(reply.failure.map(warn));
         }
         warnings
@@ -125,14 +138,21 @@ impl Workspace {
         // As the configuration gives the patterns.
         let tool = tool.to_ascii_lowercase();
         self.shared.settings.extensions.hooks.iter().filter(move |hook| {
-            let is_for_all = point == HookPoint::AgentEnd || hook.tools.is_empty();
+            let is_for_all = matches!(point, HookPoint::AgentEnd | HookPoint::Attention)
+                || hook.tools.is_empty();
             hook.point == point
                 && (is_for_all || hook.tools.iter().any(|name| matches_wildcard(name, &tool)))
         })
     }
 
     /// The shell in which every hook at `point` runs, with `input` on its standard input.
-    fn shell(&self, point: &str, agent: AgentId, workspace: &Path, mut input: Value) -> Program {
+    pub(super) fn shell(
+        &self,
+        point: &str,
+        agent: AgentId,
+        workspace: &Path,
+        mut input: Value,
+    ) -> Program {
         let settings = &self.shared.settings;
         input["hook"] = point.into();
         input["session_id"] = settings.session.to_string().into();

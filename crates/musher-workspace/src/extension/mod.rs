@@ -1,5 +1,6 @@
 //! What users add: MCP servers, custom tools, hooks and skills.
 
+mod attention;
 pub(crate) mod claude;
 pub(crate) mod custom;
 pub(crate) mod find_tools;

@@ -117,7 +117,7 @@ impl Network {
     }
 
     /// Whether an agent may have written what `path` leads to. It blocks.
-    fn is_agents(&self, path: &Path) -> bool {
+    pub(crate) fn is_agents(&self, path: &Path) -> bool {
         let target = path::real(path);
         self.agents_places
             .iter()

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use musher_protocol::{
-    Activity, Snapshot,
+    Activity, SessionSummary, Snapshot,
     api::{LiveSession, Target},
     text::{headline, printable},
 };
@@ -18,6 +18,8 @@ use crate::{args::Global, context::Context, exit::Failure, output};
 
 /// Characters of a goal that `ps` shows.
 const MAX_GOAL_CHARS: usize = 50;
+/// Suspended sessions that `ps` shows, unless it prints JSON.
+const MAX_SHOWN_SUSPENDED: usize = 10;
 
 #[derive(Debug, Args)]
 pub(crate) struct PsArguments {
@@ -66,18 +68,48 @@ enum Receipt {
 }
 
 pub(crate) async fn ps(global: &Global, arguments: PsArguments) -> Result<(), Failure> {
-    let listing = control::list(&sockets_dir(global)?).await.map_err(Failure::failed)?;
+    let context = Context::new(global)?;
+    let listing = control::list(&context.home.sockets_dir()).await.map_err(Failure::failed)?;
     for cause in &listing.unanswered {
         output::tell(format!("warning: {cause}")).await;
     }
+    let suspended = match suspended(&context).await {
+        Ok(suspended) => suspended,
+        Err(Failure { message, .. }) => {
+            output::warn(&[message]).await;
+            Vec::new()
+        }
+    };
     if arguments.json {
-        output::print_json(&json!({ "sessions": listing.sessions })).await?;
-    } else if listing.sessions.is_empty() {
-        output::tell("No session is live. `musher sessions list` shows the stored ones.").await;
-    } else {
-        output::print(listing.sessions.iter().map(tree).collect::<Vec<_>>().join("\n")).await?;
+        let sessions = listing.sessions;
+        return output::print_json(&json!({ "sessions": sessions, "suspended": suspended })).await;
     }
-    Ok(())
+    if listing.sessions.is_empty() {
+        output::tell("No session is live. `musher sessions list` shows the stored ones.").await;
+    }
+    let unfinished = (!suspended.is_empty()).then(|| unfinished(&suspended));
+    let parts = Vec::from_iter(listing.sessions.iter().map(tree).chain(unfinished));
+    output::print(parts.join("\n")).await
+}
+
+async fn suspended(context: &Context) -> Result<Vec<SessionSummary>, Failure> {
+    let runtime = context.start_reader()?;
+    let suspended = runtime.suspended_sessions().await;
+    runtime.shut_down().await;
+    Ok(suspended?)
+}
+
+fn unfinished(suspended: &[SessionSummary]) -> String {
+    let mut text =
+        String::from("Cut off or suspended. To carry one on: musher run --detach --resume ID\n");
+    for SessionSummary { id, title, cwd, .. } in suspended.iter().take(MAX_SHOWN_SUSPENDED) {
+        let (cwd, title) = (cwd.display(), headline(title, MAX_GOAL_CHARS));
+        text += &one_line(&format!("{id}  suspended  {cwd}  \"{title}\""));
+    }
+    if let more @ 1.. = suspended.len().saturating_sub(MAX_SHOWN_SUSPENDED) {
+        text += &format!("and {more} more, which `musher sessions list` shows\n");
+    }
+    text
 }
 
 pub(crate) async fn steer(global: &Global, arguments: SteerArguments) -> Result<(), Failure> {
@@ -116,8 +148,18 @@ fn sockets_dir(global: &Global) -> Result<PathBuf, Failure> {
 }
 
 fn tree(session: &LiveSession) -> String {
-    let LiveSession { session_id, status, cwd, pid, agent, model, usage, waiting_on, subagents } =
-        session;
+    let LiveSession {
+        session_id,
+        status,
+        cwd,
+        pid,
+        agent,
+        model,
+        usage,
+        waiting_on,
+        subagents,
+        ..
+    } = session;
     let status = match status {
         Activity::Idle => "idle",
         Activity::Running => "running",
@@ -125,6 +167,9 @@ fn tree(session: &LiveSession) -> String {
     };
     let (cwd, usage) = (cwd.display(), units::usage(*usage));
     let mut text = one_line(&format!("{session_id}  {status}  {cwd}  pid {pid}  {usage}"));
+    if let Some(asks) = &session.asks {
+        text += &one_line(&format!("needs you: {}  (musher attach {session_id})", asks.text));
+    }
     text += &one_line(&format!("root  {agent}  {model}{}", waiting(waiting_on.as_deref())));
     for (guides, child) in outline(subagents, |it| (it.subagent_id, it.parent_id)) {
         let Snapshot { subagent_id, agent, status, goal, waiting_on, .. } = child;

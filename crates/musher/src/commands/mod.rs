@@ -2,6 +2,7 @@
 
 mod acp;
 mod agents;
+mod background;
 mod bare_prompt;
 mod control;
 mod demo;
@@ -51,11 +52,13 @@ commands! {
     /// Run one task; print the answer on standard output and progress on standard error
     #[command(short_flag = 'p', long_flag = "print")]
     Run(run::Arguments) => run::execute,
+    /// Wait for a session's work to end, then print and exit as `run` would have
+    Wait(run::wait::Arguments) => run::wait::execute,
     /// Watch sub-agents fix a scratch project, with a scripted model
     Demo(demo::Arguments) => demo::execute,
-    /// Show the running sessions, and what each agent is waiting for
+    /// Show the running sessions, what each agent is waiting for, and the work that was cut off
     Ps(control::PsArguments) => control::ps,
-    /// Open the terminal interface on a session that is running in another process
+    /// Open the terminal interface on a session that is running in another process, or on all sessions
     Attach(interface::AttachArguments) => interface::attach,
     /// Send a message to a running agent
     Steer(control::SteerArguments) => control::steer,
@@ -96,6 +99,9 @@ commands! {
     /// Write the generated pages of the manual
     #[command(hide = true)]
     Reference(reference::ReferenceArguments) => reference::reference,
+    /// Run the sessions of the Musher that started this process
+    #[command(hide = true, name = musher_host::DETACHED_COMMAND)]
+    Background(NoArguments) => background::execute,
 }
 
 const EXAMPLES: &str = "\
@@ -167,7 +173,7 @@ async fn explain(error: &clap::Error) -> Result<Exit, Failure> {
     output::tell(&text).await;
     let words: Vec<_> = std::env::args_os().skip(1).take_while(|word| word != "--").collect();
     let has = |wanted: &str| words.iter().any(|word| word == wanted);
-    if has("--json") && ["run", "-p", "--print"].into_iter().any(has) {
+    if has("--json") && ["run", "-p", "--print", "wait"].into_iter().any(has) {
         let cause = text.split("\n\nUsage:").next().unwrap_or_default();
         let failure = Failure::usage(cause.trim_start_matches("error: ").trim_end());
         output::print_json(&run::report_of_failure(None, &failure)).await?;

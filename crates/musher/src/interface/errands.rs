@@ -1,22 +1,27 @@
 //! The interface's work on this machine, outside any session. It runs off the interface's thread.
 
-use std::{collections::HashMap, io::ErrorKind, path::Path};
+use std::{collections::HashMap, io::ErrorKind, path::Path, time::Duration};
 
 use musher_auth::Subject;
 use musher_config::{remember_model, remember_prompt};
 use musher_host::task::{Task, blocking};
 use musher_protocol::Secret;
-use musher_runtime::masked_prompt;
+use musher_runtime::{Runtime, masked_prompt};
+use musher_serve::control;
 use musher_tui::Notice;
-use tokio::sync::mpsc;
+use musher_view::roster;
+use tokio::{sync::mpsc, time::sleep};
 
 use crate::{context::Context, exit::Failure};
 
 /// Notices that wait to be taken; an errand with more to say waits.
 const MAX_NOTICES: usize = 16;
+/// The latest stored sessions that the screen of all sessions has, besides the suspended ones.
+const MAX_RECENT_SESSIONS: usize = 20;
 
 pub(super) struct Errands {
     context: Context,
+    runtime: Runtime,
     sender: mpsc::Sender<Notice>,
     notices: mpsc::Receiver<Notice>,
     /// One of each kind at a time: a later one cancels the one before.
@@ -24,9 +29,9 @@ pub(super) struct Errands {
 }
 
 impl Errands {
-    pub(super) fn new(context: Context) -> Self {
+    pub(super) fn new(context: Context, runtime: Runtime) -> Self {
         let (sender, notices) = mpsc::channel(MAX_NOTICES);
-        Self { context, sender, notices, tasks: HashMap::new() }
+        Self { context, runtime, sender, notices, tasks: HashMap::new() }
     }
 
     pub(super) async fn next(&mut self) -> Option<Notice> {
@@ -44,6 +49,16 @@ impl Errands {
             (Context { cwd: cwd.into(), ..self.context.clone() }, self.sender.clone());
         let work = blocking(move || work(&context));
         self.tasks.insert(kind, Task::spawn(async move { _ = sender.send(work.await).await }));
+    }
+
+    pub(super) fn list_sessions(&mut self, delay: Duration) {
+        let (runtime, sender) = (self.runtime.clone(), self.sender.clone());
+        let folder = self.context.home.sockets_dir();
+        let task = Task::spawn(async move {
+            sleep(delay).await;
+            _ = sender.send(all_sessions(&folder, &runtime).await).await;
+        });
+        self.tasks.insert("sessions", task);
     }
 
     pub(super) fn sign_in(&mut self, provider: String, key: Option<Secret>) {
@@ -89,6 +104,20 @@ pub(super) async fn check_file(cwd: &Path, name: String) -> Option<Notice> {
         Err(error) => error.to_string(),
     };
     Some(Notice::NoFile(name, cause))
+}
+
+async fn all_sessions(sockets: &Path, runtime: &Runtime) -> Notice {
+    let control::Listing { sessions, unanswered } = (control::list(sockets).await)
+        .unwrap_or_else(|error| control::Listing { sessions: Vec::new(), unanswered: vec![error] });
+    let mut problems = Vec::from_iter(unanswered.iter().map(ToString::to_string));
+    let mut stored = Vec::new();
+    for found in [runtime.suspended_sessions().await, runtime.list(MAX_RECENT_SESSIONS).await] {
+        match found {
+            Ok(found) => stored.extend(found),
+            Err(error) => problems.push(error.to_string()),
+        }
+    }
+    Notice::Sessions(roster(sessions, stored), problems)
 }
 
 async fn sign_in(

@@ -2,6 +2,7 @@
 
 mod editing;
 mod errands;
+mod hosted;
 mod lookup;
 mod tty;
 
@@ -11,14 +12,15 @@ use musher_protocol::{
     AgentId, SessionId,
     api::{self, Command, Incoming, NoticeBody},
 };
-use musher_runtime::api::Client;
-use musher_tui::{App, Call, Decoder, Effect, Notice, Screen, Start};
+use musher_runtime::{Runtime, api::Client};
+use musher_tui::{App, Call, Decoder, Effect, Notice, Parting, Screen, Start};
 use rustix::{stdio, termios};
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
     time::{Instant, sleep_until},
 };
 
+pub(crate) use self::hosted::Hosted;
 use self::{
     errands::Errands,
     tty::{HeldPanics, Tty},
@@ -91,17 +93,20 @@ pub(crate) struct Interface<'a> {
     last_frame: Instant,
     next_frame: Option<Instant>,
     last_input: Instant,
+    has_lost_terminal: bool,
 }
 
 /// Why the loop ends.
 type Ending = Result<Exit, Failure>;
 
 impl<'a> Interface<'a> {
-    /// Returns once the person leaves or a signal comes, with the terminal as it was.
+    /// Returns once the person leaves or a signal comes, with the terminal as it was. If the
+    /// terminal is closed, they have left as with `/detach`.
     pub(crate) async fn run(
         app: App,
         client: Client,
         context: &'a Context,
+        runtime: &Runtime,
         signals: &'a mut Signals,
     ) -> Result<(Exit, App), Failure> {
         let (_panics, now) = (HeldPanics::begin(), Instant::now());
@@ -109,7 +114,7 @@ impl<'a> Interface<'a> {
             app,
             client: Some(client),
             calls: HashMap::new(),
-            errands: Errands::new(context.clone()),
+            errands: Errands::new(context.clone(), runtime.clone()),
             context,
             signals,
             stops: TerminalStops::listen(),
@@ -120,9 +125,14 @@ impl<'a> Interface<'a> {
             last_frame: now,
             next_frame: Some(now),
             last_input: now,
+            has_lost_terminal: false,
         };
         loop {
             if let Err(ending) = interface.step().await {
+                if interface.has_lost_terminal || terminal::has_hung_up(Stream::Stdout) {
+                    interface.app.leave(Parting::GoOn);
+                    return Ok((HANG_UP, interface.app));
+                }
                 return Ok((ending?, interface.app));
             }
         }
@@ -153,6 +163,7 @@ impl<'a> Interface<'a> {
             _ = self.resizes.recv() => self.screen.forget(),
             bytes = self.tty.read() => {
                 if bytes.is_empty() {
+                    self.has_lost_terminal = true;
                     return Err(Ok(HANG_UP));
                 }
                 self.last_input = Instant::now();
@@ -185,6 +196,7 @@ impl<'a> Interface<'a> {
     /// A blocked terminal delays neither the agents nor the handling of a signal.
     async fn write(&mut self, bytes: String) -> Result<(), Ending> {
         let written = self.signals.unless_one_comes(Stream::Stdout.write(bytes)).await;
+        self.has_lost_terminal = matches!(written, Ok(Err(_)));
         written.map_err(Ok)?.map_err(|_| Ok(HANG_UP))
     }
 
@@ -234,6 +246,7 @@ impl<'a> Interface<'a> {
             Effect::CheckFile(name) => notice = errands::check_file(cwd, name).await,
             Effect::ListCommands => errands.start("commands", cwd, lookup::commands),
             Effect::ListModels => errands.start("models", cwd, lookup::models),
+            Effect::ListSessions(delay) => errands.list_sessions(delay),
             Effect::SignIn(provider, key) => errands.sign_in(provider, key),
             Effect::CancelSignIn => errands.cancel_sign_in(),
             Effect::SaveModel(model) => notice = errands.save_model(model).await,

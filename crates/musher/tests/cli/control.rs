@@ -51,7 +51,10 @@ fn ps_shows_the_sessions_of_every_process_and_none_once_they_have_ended() {
     let of = |status| listed.as_array().unwrap().iter().find(|it| it["status"] == status).unwrap();
     assert_eq!(of("idle")["session_id"], gateway.session);
     let running = of("running");
-    assert_eq!(fields(running), "session_id status cwd pid agent model usage waiting_on subagents");
+    assert_eq!(
+        fields(running),
+        "session_id status cwd pid agent model usage waiting_on subagents title asks"
+    );
     assert_eq!(running["cwd"], json!(stage.project.workspace()));
     assert_eq!(column(&running["subagents"], "goal"), ["child"]);
     let folder = fs::metadata(stage.project.musher_home().join("sockets")).unwrap();

@@ -5,6 +5,7 @@ extern crate musher_test_needs;
 
 mod access;
 mod acp;
+mod background;
 mod control;
 mod demo;
 mod errors;

@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{Read, Write},
+    io::{PipeReader, PipeWriter, Read, Write},
     os::{fd::OwnedFd, unix::process::CommandExt},
     process::{Child, Command, Stdio},
     sync::{Arc, Condvar, Mutex},
@@ -10,6 +10,7 @@ use std::{
 
 use musher_testkit::PATIENCE;
 use rustix::{
+    event::{PollFd, PollFlags, poll},
     fs::{Mode, OFlags},
     process::{Pid, Signal, kill_process},
     pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt},
@@ -29,6 +30,8 @@ pub(crate) enum Streams {
 pub(crate) struct Terminal {
     child: Child,
     master: File,
+    /// The screen is read until this is dropped.
+    reading: Option<PipeWriter>,
     seen: Arc<(Mutex<Seen>, Condvar)>,
 }
 
@@ -58,17 +61,27 @@ impl Terminal {
         let child = command.spawn().expect("the program to start");
         let parser = vt100::Parser::new(24, 100, SCROLLBACK_ROWS);
         let seen = Seen { parser, bytes: Vec::new(), is_closed: false };
-        let terminal = Self { child, master, seen: Arc::new((Mutex::new(seen), Condvar::new())) };
-        terminal.collect();
+        let (seen, (until, reading)) =
+            (Arc::new((Mutex::new(seen), Condvar::new())), std::io::pipe().expect("a pipe"));
+        let terminal = Self { child, master, reading: Some(reading), seen };
+        terminal.collect(until);
         terminal
     }
 
-    fn collect(&self) {
+    fn collect(&self, until: PipeReader) {
         let (mut master, seen) =
             (self.master.try_clone().expect("a descriptor"), self.seen.clone());
         let read = move || {
             let mut buffer = [0; 4096];
             loop {
+                let mut ends =
+                    [PollFd::new(&until, PollFlags::IN), PollFd::new(&master, PollFlags::IN)];
+                _ = rustix::io::retry_on_intr(|| poll(&mut ends, None));
+                if !ends[0].revents().is_empty() {
+                    drop(master);
+                    seen.0.lock().expect("no panic").is_closed = true;
+                    return seen.1.notify_all();
+                }
                 let length = master.read(&mut buffer).unwrap_or(0);
                 let mut state = seen.0.lock().expect("no panic");
                 state.parser.process(&buffer[..length]);
@@ -81,6 +94,12 @@ impl Terminal {
             }
         };
         musher_host::task::thread("terminal", read).expect("a thread");
+    }
+
+    /// Closes the terminal, as closing its window does.
+    pub(crate) fn hang_up(&mut self) {
+        (self.master, self.reading) = (File::open("/dev/null").expect("a file"), None);
+        self.wait(|seen| seen.is_closed);
     }
 
     pub(crate) fn type_keys(&self, keys: &str) {

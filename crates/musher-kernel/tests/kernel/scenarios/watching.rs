@@ -32,3 +32,17 @@ fn a_root_expects_long_pauses_before_its_first_one_and_a_worker_does_not() {
     bench.answer(child, "done");
     assert!(bench.ask(ROOT).may_wait);
 }
+
+#[test]
+fn the_time_to_answer_starts_again_when_the_watcher_leaves() {
+    let mut bench = Bench::usual();
+    bench.command(|kernel| kernel.set_watched(true));
+    bench.call(ROOT, "bash", json!({ "command": "a" }));
+    let request = bench.need_approval(ROOT);
+    bench.pass_ms(86_400_000);
+    bench.command(|kernel| kernel.set_watched(false));
+    bench.pass_ms(1_799_000);
+    assert_eq!(bench.kernel.open_requests(), [request]);
+    bench.pass_ms(1000);
+    assert_eq!(bench.last_result(ROOT), "Denied: the user did not respond within 1800 s.");
+}

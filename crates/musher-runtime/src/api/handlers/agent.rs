@@ -72,7 +72,12 @@ impl Handle<AgentInterruptTurn> for Caller {
 impl Handle<AgentStop> for Caller {
     async fn handle(&self, params: AgentStop) -> Result<Stopped, Failure> {
         let (session, agent) = self.agent(params.subagent_id).await?.ok_or(UNKNOWN)?;
+        // Otherwise its process would stay for whoever is attached, or for its jobs.
+        let closes = agent.is_root() && session.is_in_background();
         let Some(stopping) = session.stop(agent).await? else {
+            if closes {
+                return Ok(Stopped { status: session.close().await?.status });
+            }
             let error = match session.result(agent).await? {
                 _ if agent.is_root() => {
                     Error::usage("the session is idle; there is nothing to stop")
@@ -85,7 +90,11 @@ impl Handle<AgentStop> for Caller {
         self.step_aside();
         let cause =
             "the agent was told to stop but has not ended; `musher ps` shows what it waits on";
-        Ok(Stopped { status: stopping.ended().await.ok_or_else(|| Reason::Busy.because(cause))? })
+        let status = stopping.ended().await.ok_or_else(|| Reason::Busy.because(cause))?;
+        if closes {
+            session.close().await?;
+        }
+        Ok(Stopped { status })
     }
 }
 

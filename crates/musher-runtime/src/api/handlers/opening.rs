@@ -5,6 +5,7 @@ use musher_protocol::{Activity, AgentId, MessageView, api::*};
 use crate::{
     Error, NewSession, Reopening, Session,
     api::{authority::Role, caller::Caller, seat::Seat},
+    attention::wish,
 };
 
 impl Handle<SessionCreate> for Caller {
@@ -26,9 +27,7 @@ impl Handle<SessionCreate> for Caller {
 impl Handle<SessionResume> for Caller {
     async fn handle(&self, params: SessionResume) -> Result<Resumed, Failure> {
         let (SessionResume { owner_key, after_seq, cwd }, peer) = (params, &self.peer);
-        let session_id = self.session_id.ok_or_else(|| {
-            Reason::SessionNotFound.because("no stored session has that id; see session.list")
-        })?;
+        let session_id = self.session_id.ok_or_else(not_found)?;
         let hold = match peer.runtime.join(session_id) {
             Some(hold) => hold,
             None if peer.role == Role::Guest => return Err(not_for_guests()),
@@ -64,6 +63,20 @@ impl Handle<SessionResume> for Caller {
     }
 }
 
+impl Handle<SessionWatch> for Caller {
+    async fn handle(&self, params: SessionWatch) -> Result<Watched, Failure> {
+        let session_id = self.session_id.ok_or_else(not_found)?;
+        if self.seat().is_ok() {
+            let cause = "that session is open on this connection, which gets its events already";
+            return Err(Reason::InvalidParams.because(cause));
+        }
+        let watch = self.peer.runtime.watch(session_id, params.after_seq.unwrap_or(0));
+        let (last_seq, events) = watch.await?;
+        self.watch(events);
+        Ok(Watched { session_id, last_seq })
+    }
+}
+
 impl Handle<SessionClose> for Caller {
     async fn handle(&self, _: SessionClose) -> Result<Closed, Failure> {
         if self.peer.role == Role::Guest {
@@ -84,6 +97,7 @@ impl Handle<SessionLive> for Caller {
             // One that has closed meanwhile is not live.
             sessions.extend(describe(&session).await);
         }
+        sessions.sort_by_key(LiveSession::urgency);
         Ok(LiveSessions { sessions })
     }
 }
@@ -114,6 +128,10 @@ impl Caller {
 
 async fn describe(session: &Session) -> Result<LiveSession, Error> {
     let (overview, subagents) = tokio::try_join!(session.overview(), session.live_subagents())?;
+    let requests = session.open_requests();
+    let asks = requests.first().and_then(|(_, oldest)| {
+        Some(Asks { count: requests.len(), text: wish(&oldest.body)?, since: oldest.at? })
+    });
     Ok(LiveSession {
         session_id: session.id(),
         status: overview.activity,
@@ -124,7 +142,13 @@ async fn describe(session: &Session) -> Result<LiveSession, Error> {
         usage: overview.usage,
         waiting_on: overview.waiting_on,
         subagents,
+        title: session.title().await,
+        asks,
     })
+}
+
+fn not_found() -> Failure {
+    Reason::SessionNotFound.because("no stored session has that id; see session.list")
 }
 
 fn not_for_guests() -> Failure {

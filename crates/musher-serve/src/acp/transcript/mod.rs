@@ -40,6 +40,8 @@ pub(super) struct Transcript {
     seq: Seq,
     is_recalling: bool,
     has_title: bool,
+    /// The editor's prompts that the root has yet to hear. Any other is from another client.
+    pub(super) own_prompts: Vec<String>,
     notice_count: u64,
     speech: Speech,
     calls: Vec<OpenCall>,
@@ -62,7 +64,7 @@ impl Transcript {
         mem::take(&mut self.updates)
     }
 
-    /// Replays a stored event. Unlike a live one, this also sends the user's own messages.
+    /// Replays a stored event. Unlike a live one, this also sends the editor's own prompts.
     pub(super) fn recall(&mut self, event: &Event) {
         self.is_recalling = true;
         self.take(event);
@@ -132,7 +134,10 @@ impl Transcript {
 
     fn hear(&mut self, text: &str) {
         self.speech.break_off();
-        if self.is_recalling {
+        // A command is heard as the text that it stands for.
+        let own = (self.own_prompts.iter().position(|own| text.contains(own.trim())))
+            .or_else(|| self.own_prompts.iter().position(|own| own.starts_with('/')));
+        if own.map(|place| self.own_prompts.remove(place)).is_none() {
             let chunk = ContentChunk::new(text.into()).message_id(&*format!("m{}", self.seq));
             self.updates.push(SessionUpdate::UserMessageChunk(chunk));
         }

@@ -118,7 +118,7 @@ async fn show(context: &Context, signals: &mut Signals) -> Result<Exit, Failure>
     app.prompt(script::PROMPT);
     let runtime = context.start_runtime()?;
     let client = Client::local(runtime.clone(), context.cwd.clone(), Role::Person);
-    let outcome = Interface::run(app, client, context, signals).await;
+    let outcome = Interface::run(app, client, context, &runtime, signals).await;
     runtime.shut_down().await;
     Ok(outcome?.0)
 }

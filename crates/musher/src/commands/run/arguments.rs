@@ -40,6 +40,9 @@ pub(crate) struct Arguments {
     /// After the answer, stay for up to this long while the root agent's jobs, such as a server, still run
     #[arg(long, value_name = "TIME", value_parser = parse_span_s, conflicts_with = "events")]
     pub(super) keep_jobs: Option<f64>,
+    /// Print the session's id and return, while the work goes on in the background
+    #[arg(long, conflicts_with = "events")]
+    pub(super) detach: bool,
     /// Print one JSON object instead of the answer, even if the run fails
     #[arg(long)]
     json: bool,

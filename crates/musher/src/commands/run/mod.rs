@@ -4,10 +4,13 @@ mod arguments;
 mod follow;
 mod outcome;
 mod prompt;
+pub(super) mod wait;
 mod writers;
 
-use musher_protocol::{SessionId, Status, limits::duration};
-use musher_runtime::{Hold, NewSession, Prompt, Reopening, Runtime};
+use musher_protocol::{SessionId, limits::duration};
+use musher_runtime::{Prompt, Runtime, Work};
+use musher_serve::background::{self, Order, Started};
+use serde_json::json;
 
 pub(crate) use self::{
     arguments::{Arguments, Resuming, parse_cost_usd, parse_span_s},
@@ -18,7 +21,8 @@ use crate::{
     args::Global,
     context::Context,
     exit::{Exit, Failure},
-    mentions, output,
+    mentions,
+    output::{self, Stream},
     progress::Progress,
     signals::Signals,
 };
@@ -33,22 +37,27 @@ pub(crate) enum Format {
 
 pub(crate) async fn execute(global: &Global, arguments: Arguments) -> Result<Exit, Failure> {
     let mut signals = Signals::listen()?;
-    match begin(global, &arguments, &mut signals).await {
-        Ok(run) => run.follow(&mut signals).await,
-        Err(failure) => {
-            if arguments.format() == Format::Json {
-                output::print_json(&report_of_failure(None, &failure)).await?;
+    let failure = match arguments.detach {
+        true => match detach(global, &arguments, &mut signals).await {
+            Ok(id) if arguments.format() == Format::Json => {
+                return output::print_json(&json!({ "session_id": id })).await.map(Exit::from);
             }
-            Err(failure)
-        }
-    }
+            Ok(id) => return output::print(format!("{id}\n")).await.map(Exit::from),
+            Err(failure) => failure,
+        },
+        false => match begin(global, &arguments, &mut signals).await {
+            Ok(run) => return run.follow(&mut signals).await,
+            Err(failure) => failure,
+        },
+    };
+    Err(outcome::give_up(failure, arguments.format()).await)
 }
 
-async fn begin(
+async fn prepare(
     global: &Global,
     arguments: &Arguments,
     signals: &mut Signals,
-) -> Result<Run, Failure> {
+) -> Result<(Context, Option<String>), Failure> {
     let mut context = Context::new(global)?;
     context.overrides.set.extend(arguments.max_turns.map(|max| format!("limits.max_turns={max}")));
     let is_resumed = arguments.resuming.names_a_session();
@@ -57,14 +66,26 @@ async fn begin(
         exit,
         message: "a signal came while the prompt was being read, so nothing was run".into(),
     })??;
+    Ok((context, prompt))
+}
 
+async fn begin(
+    global: &Global,
+    arguments: &Arguments,
+    signals: &mut Signals,
+) -> Result<Run, Failure> {
+    let (context, prompt) = prepare(global, arguments, signals).await?;
     let format = arguments.format();
     let progress = Progress::new(format == Format::Events, global.debug);
     let runtime = context.start_reachable_runtime().await?;
-    let opening = open(&runtime, &context, arguments, prompt, progress.is_attended());
-    let opened = signals.unless_one_comes(opening).await.unwrap_or_else(|exit| {
-        Err(Failure { exit, message: "a signal came before the session had started".into() })
-    });
+    let opening = async {
+        let work = work(&runtime, &context, arguments, prompt).await?;
+        Ok(runtime.begin(work, context.cwd.clone(), progress.is_attended()).await?)
+    };
+    let opened = signals.unless_one_comes(opening).await.unwrap_or_else(|it| Err(too_early(it)));
+    if progress.is_attended() {
+        signals.outlive_terminal(Stream::Stderr);
+    }
     let keeps_jobs_for = arguments.keep_jobs.map(duration);
     match opened {
         Ok(session) => {
@@ -77,14 +98,36 @@ async fn begin(
     }
 }
 
-async fn open(
+/// Returns once the work is stored and under way in a process of its own.
+async fn detach(
+    global: &Global,
+    arguments: &Arguments,
+    signals: &mut Signals,
+) -> Result<SessionId, Failure> {
+    let (context, prompt) = prepare(global, arguments, signals).await?;
+    let runtime = context.start_reader()?;
+    let work = work(&runtime, &context, arguments, prompt).await;
+    runtime.shut_down().await;
+    let starting = background::start(Order::new(context.cwd, context.overrides), work?);
+    let started = signals.unless_one_comes(starting).await.map_err(too_early)?;
+    let Started { session_id, warnings } = started.map_err(|refusal| match refusal.is_usage {
+        true => Failure::usage(refusal),
+        false => Failure::failed(refusal),
+    })?;
+    output::warn(&warnings).await;
+    Ok(session_id)
+}
+
+fn too_early(exit: Exit) -> Failure {
+    Failure { exit, message: "a signal came before the session had started".into() }
+}
+
+async fn work(
     runtime: &Runtime,
     context: &Context,
     arguments: &Arguments,
     prompt: Option<String>,
-    is_attended: bool,
-) -> Result<Hold, Failure> {
-    let (terms, keeps_jobs) = (arguments.terms(), arguments.keep_jobs.is_some());
+) -> Result<Work, Failure> {
     let stored = stored_session(runtime, context, &arguments.resuming).await?;
     // A stored session may work in another folder than the one that the paths were typed in.
     let absolute = |path: &String| match stored {
@@ -107,25 +150,8 @@ async fn open(
         let typed_bytes = if is_typed { typed_bytes } else { 0 };
         Prompt { text, files, mentioned, urls, typed_bytes, ..Prompt::default() }
     });
-    let Some(id) = stored else {
-        let (cwd, agent) = (context.cwd.clone(), arguments.agent.clone());
-        let new = NewSession {
-            cwd,
-            agent,
-            prompt,
-            terms,
-            is_attended,
-            keeps_jobs,
-            ..NewSession::default()
-        };
-        return Ok(runtime.create(new).await?);
-    };
-    let reopening = Reopening { prompt, terms, is_attended, keeps_jobs, ..Reopening::default() };
-    let session = runtime.open(id, reopening).await?;
-    if session.overview().await?.status == Status::Queued {
-        return Err(Failure::usage(format!("session {id} has had no prompt yet; give it one")));
-    }
-    Ok(session)
+    let (agent, terms) = (arguments.agent.clone(), arguments.terms());
+    Ok(Work { session: stored, agent, prompt, terms, keeps_jobs_s: arguments.keep_jobs })
 }
 
 /// The session that `--resume` or `-c` asks to carry on, if one does. If its folder is gone, it

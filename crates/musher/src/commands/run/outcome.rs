@@ -18,6 +18,14 @@ pub(crate) fn report_of_failure(session_id: Option<SessionId>, failure: &Failure
     RunReport { session_id, status, error: Some(failure.message.clone()), ..RunReport::default() }
 }
 
+/// Gives `failure` back, having printed it if the caller expects JSON.
+pub(super) async fn give_up(failure: Failure, format: Format) -> Failure {
+    if format != Format::Json {
+        return failure;
+    }
+    output::print_json(&report_of_failure(None, &failure)).await.err().unwrap_or(failure)
+}
+
 /// Writes the result to standard output, then what the person still has to know to standard error.
 pub(super) async fn announce(
     report: &RunReport,

@@ -121,3 +121,21 @@ fn an_mcp_servers_question_reaches_the_editor_with_or_without_forms() {
     assert_mentions(&editor.text("agent_message_chunk"), &["`s` asks: Which one?", "root done"]);
     assert_eq!(stage.project.read("answers"), "accept\naccept\n");
 }
+
+#[test]
+fn a_terminal_joins_the_editors_session_and_its_answer_and_prompt_reach_the_editor() {
+    let stage = asking_stage();
+    let mut editor = Editor::of(&stage);
+    let turn = editor.begin("edit");
+    editor.received(PERMISSION);
+    let id = support::latest_session(&stage.project);
+    let terminal = crate::interface::open(&stage.project, &["attach", &id]);
+    terminal.wait_for(&["ctrl+y allow"]);
+    terminal.type_keys("\x19");
+    editor.expect_stop(turn, "end_turn");
+    assert_eq!(stage.project.read("a"), "two\n");
+
+    terminal.wait_for(&[crate::interface::IDLE]);
+    terminal.type_keys("From the terminal\r");
+    assert_eq!(editor.update("user_message_chunk")["content"]["text"], "From the terminal");
+}

@@ -13,6 +13,7 @@ mod steering;
 mod subagents;
 mod transports;
 mod undo;
+mod watching;
 
 use musher_testkit::{Api, Gate, Project, Request, Response, Running, Server, Value, json};
 
