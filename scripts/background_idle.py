@@ -14,8 +14,8 @@ from interface_idle import scheduled
 from scripted import PATIENCE_S, Model, Project, expect, project
 
 STARTS = 10
-# Long enough for two rounds of the watchdog.
-IDLE_S = 60
+# Longer than the watchdog's period, so that a further round would show.
+IDLE_S = 35
 
 
 class Script(Model):
@@ -51,11 +51,11 @@ def main() -> None:
 
         session = musher(place, "run", "--detach", "Ask")
         try:
-            # Spare threads end after ten seconds, and take their figures with them.
-            time.sleep(12)
+            time.sleep(1)
             [live] = json.loads(musher(place, "ps", "--json"))["sessions"]
             expect(live["status"], "waiting")
-            time.sleep(12)
+            # The watchdog looks once more, after 30 s. Spare threads have ended by then.
+            time.sleep(32)
             before = scheduled(live["pid"])
             time.sleep(IDLE_S)
             after = scheduled(live["pid"])

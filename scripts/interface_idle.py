@@ -51,7 +51,9 @@ def scheduled(pid: int) -> tuple[int, int]:
     """The nanoseconds that the process and its children have run, and how often they were woken."""
     lists = Path(f"/proc/{pid}/task").glob("*/children")
     family = [str(pid), *(child for it in lists for child in it.read_text().split())]
-    threads = [it for one in family for it in Path(f"/proc/{one}/task").glob("*/schedstat")]
+    threads = [
+        it for one in family for it in Path(f"/proc/{one}/task").glob("*/schedstat")
+    ]
     figures = [thread.read_text().split() for thread in threads]
     return sum(int(it[0]) for it in figures), sum(int(it[2]) for it in figures)
 

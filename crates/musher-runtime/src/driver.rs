@@ -58,6 +58,8 @@ pub(crate) struct Driver {
     /// would stand still until the clock had caught up.
     epoch: (Millis, Instant),
     next_audit: Instant,
+    /// Whether the last step was an audit and nothing else.
+    is_audited: bool,
 }
 
 /// Such hooks that one session runs at once.
@@ -108,6 +110,7 @@ impl Driver {
             clients,
             ending,
             next_audit: Instant::now() + AUDIT_PERIOD,
+            is_audited: false,
         }
     }
 
@@ -155,7 +158,9 @@ impl Driver {
     /// one commit for many.
     async fn take_inputs(&mut self) {
         let alarm = self.kernel.next_deadline().map(|due| self.instant_of(due));
-        let audit = self.kernel.is_live(AgentId::ROOT).then_some(self.next_audit);
+        // A further audit could find nothing in a tree that only waits, as for the person.
+        let is_at_rest = self.is_audited && self.operations.is_empty();
+        let audit = (self.kernel.is_live(AgentId::ROOT) && !is_at_rest).then_some(self.next_audit);
         let wake_at = alarm.into_iter().chain(audit).min();
         let (mut settled, mut command) = (None, None);
         tokio::select! {
@@ -170,7 +175,9 @@ impl Driver {
         self.kernel.at(self.epoch.0 + self.epoch.1.elapsed().as_millis() as Millis);
         self.kernel.set_watched(self.clients.borrow_and_update().watching > 0);
         // Before any input, every operation that the kernel awaits should be running or in hand.
-        if self.next_audit <= Instant::now() {
+        let is_due = self.next_audit <= Instant::now();
+        self.is_audited = is_due && settled.is_none() && command.is_none();
+        if is_due {
             self.next_audit = Instant::now() + AUDIT_PERIOD;
             let in_hand = settled.as_ref().map(|(op, _)| *op);
             self.kernel.audit(|op| Some(op) == in_hand || self.operations.is_running(op));
@@ -196,6 +203,7 @@ impl Driver {
             self.kernel.set_offers(self.services.masked_offers(offers));
         }
         let Step { entries, effects } = self.kernel.step();
+        self.is_audited &= entries.is_empty() && effects.is_empty();
         if let Some(lease) = self.lease.as_ref().filter(|_| !entries.is_empty()) {
             let entries: Arc<[Entry]> = entries.into();
             self.services.store.append(lease, Arc::clone(&entries)).await?;

@@ -89,6 +89,10 @@ impl Operations {
         self.running.contains_key(&op)
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.running.is_empty()
+    }
+
     pub(crate) fn streamed_by(&self, agent: AgentId) -> String {
         let own = self.running.iter().filter(|(op, _)| op.agent == agent);
         own.map(|(_, (controls, _))| lock(&controls.streamed).clone()).collect()
