@@ -1,9 +1,9 @@
 //! Accept loops whose connections have an owner and a limit.
 
-use std::{io, pin::pin, time::Duration};
+use std::{io, net::SocketAddr, pin::pin, time::Duration};
 
 use axum::Router;
-use hyper::{server::conn::http1, service::service_fn};
+use hyper::{Request, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
     net::{TcpListener, TcpStream},
@@ -19,6 +19,21 @@ pub const MAX_CONNECTIONS: usize = 512;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// Bytes in the head of an HTTP request.
 const MAX_HEAD_BYTES: usize = 32 << 10;
+
+/// The two ends of a connection. [`serve_http`] puts them in each request's extensions.
+#[derive(Debug, Clone, Copy)]
+pub struct Ends {
+    local: SocketAddr,
+    peer: SocketAddr,
+}
+
+impl Ends {
+    /// Whether the peer may be a command that an agent runs, or a Musher that connects for an agent,
+    /// as its proxy and `fetch` do. It blocks, and cannot tell on macOS.
+    pub fn is_from_agent(self) -> bool {
+        crate::platform::is_from_agent(self.local, self.peer, crate::is_kept)
+    }
+}
 
 /// Runs `serve` on every connection that `accept` gives until `closing` is cancelled, and then waits
 /// for those that are open. Dropping the future ends them. Those beyond `max_connections` wait in
@@ -60,10 +75,18 @@ pub async fn serve_http(
         // A reply is small and must not wait for the next. Without this it is only slower.
         _ = socket.set_nodelay(true);
         let (router, closing) = (router.clone(), closing.clone());
+        let ends = socket
+            .local_addr()
+            .and_then(|local| Ok(Ends { local, peer: socket.peer_addr()? }))
+            .ok();
+        let call = move |mut request: Request<_>| {
+            ends.map(|ends| request.extensions_mut().insert(ends));
+            router.clone().call(request)
+        };
         let connection = (http1::Builder::new().timer(TokioTimer::new()))
             .header_read_timeout(idle_limit)
             .max_header_size(MAX_HEAD_BYTES)
-            .serve_connection(TokioIo::new(socket), service_fn(move |it| router.clone().call(it)));
+            .serve_connection(TokioIo::new(socket), service_fn(call));
         async move {
             let mut connection = pin!(connection.with_upgrades());
             if closing.run_until_cancelled(&mut connection).await.is_none() {

@@ -42,6 +42,14 @@ pub(crate) fn listeners_under(_keeper: u32) -> Vec<std::net::SocketAddr> {
     Vec::new()
 }
 
+pub(crate) fn is_from_agent(
+    _local: std::net::SocketAddr,
+    _peer: std::net::SocketAddr,
+    _is_kept: fn(u32) -> bool,
+) -> bool {
+    false
+}
+
 pub(crate) fn adopt_orphans(_name: &str) -> io::Result<()> {
     Ok(())
 }

@@ -47,7 +47,12 @@ pub(super) fn in_network_of(process: &str) -> Vec<(SocketAddr, u64)> {
 fn listener_in(row: &str) -> Option<(SocketAddr, u64)> {
     let columns = Vec::from_iter(row.split_whitespace());
     let [_, local, _, LISTENING, _, _, _, _, _, inode, ..] = columns[..] else { return None };
-    let (address, port) = local.split_once(':')?;
+    Some((address_in(local)?, inode.parse().ok()?))
+}
+
+/// Reads one of a row's addresses.
+pub(super) fn address_in(column: &str) -> Option<SocketAddr> {
+    let (address, port) = column.split_once(':')?;
     // Each four bytes are written as a number in this machine's byte order.
     let words = (0..address.len())
         .step_by(8)
@@ -57,5 +62,5 @@ fn listener_in(row: &str) -> Option<(SocketAddr, u64)> {
         Ok(bytes) => IpAddr::from(bytes),
         Err(_) => IpAddr::from(<[u8; 16]>::try_from(bytes).ok()?),
     };
-    Some(((address, u16::from_str_radix(port, 16).ok()?).into(), inode.parse().ok()?))
+    Some((address, u16::from_str_radix(port, 16).ok()?).into())
 }

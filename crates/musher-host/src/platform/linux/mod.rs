@@ -1,6 +1,7 @@
 //! Linux.
 
 mod broker;
+mod callers;
 mod environment;
 mod landlock;
 mod listeners;
@@ -14,6 +15,7 @@ mod view;
 
 use std::{ffi::OsStr, io, path::PathBuf, process::Command};
 
+pub(crate) use callers::is_from_agent;
 pub(crate) use environment::{conceal_variables, relocate_environment};
 pub(crate) use listeners::listeners_under;
 pub(crate) use namespaces::{enter_sandbox, enter_view, make_namespaces, open_namespaces};
