@@ -29,6 +29,7 @@ mod keys;
 mod masking;
 mod mcp;
 mod models;
+mod onlooking;
 mod opening;
 mod operations;
 mod output_schema;

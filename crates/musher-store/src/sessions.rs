@@ -90,6 +90,13 @@ impl Store {
         Ok(self.leases.holder(id)?.is_some())
     }
 
+    /// The sessions in which some process is at work.
+    pub async fn running(&self) -> Result<Vec<SessionSummary>, StoreError> {
+        let mut running = self.summaries("status = 'running'", []).await?;
+        running.retain(|summary| summary.status == Status::Running);
+        Ok(running)
+    }
+
     /// The sessions that nobody holds and whose last entry is not after `cutoff`, newest first.
     pub async fn quiet_since(&self, cutoff: Millis) -> Result<Vec<SessionSummary>, StoreError> {
         let filter = format!("{LAST_ACTIVE} <= ? ORDER BY started_at DESC, rowid DESC");

@@ -4,7 +4,7 @@ use std::fmt;
 
 use musher_protocol::{
     AgentId, AnswerStatus, EventBody, Receipt, Role, Seq, Snapshot, Source, Spend, Status,
-    TodoItem, UpdateKind, Worktree, text::headline,
+    TodoItem, UpdateKind, Verification, Worktree, text::headline,
 };
 
 use crate::{
@@ -63,6 +63,8 @@ pub struct Agent {
     pub missed_steers: Vec<String>,
     /// Its work that has not been merged.
     pub worktree: Option<Worktree>,
+    /// The last run of its latest task's `verify` command, once that task has ended.
+    pub verify: Option<Verification>,
     /// Empty unless the view keeps [everything](crate::Keep::Everything).
     pub transcript: Transcript,
     /// When each phase began. Only the latest, unless the view keeps everything.
@@ -286,6 +288,7 @@ impl Agent {
             EventBody::SubagentComplete(result) => {
                 (self.error, self.calls) = (result.error.clone(), Vec::new());
                 self.worktree.clone_from(&result.worktree);
+                self.verify.clone_from(&result.verify);
             }
             EventBody::TreeIdle { error, .. } => {
                 (self.error, self.calls) = (error.clone(), Vec::new())
@@ -336,6 +339,7 @@ impl Agent {
     fn begin_task(&mut self, Moment { seq, at }: Moment) {
         self.earlier_s += self.task.worked_s(at);
         (self.task, self.error) = (Task { seq, began_at: at, ..Task::default() }, None);
+        self.verify = None;
     }
 
     fn begin_prompt(&mut self, now: Moment) {

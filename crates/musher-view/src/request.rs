@@ -9,6 +9,8 @@ pub struct Request {
     pub id: RequestId,
     /// The agent that waits.
     pub asker: AgentId,
+    /// When it asked, in seconds since the Unix epoch.
+    pub at: f64,
     /// The question, or the reason for the approval.
     pub text: String,
     /// What would settle it.
@@ -65,6 +67,7 @@ impl Request {
         Some(Self {
             id: *id,
             asker: event.agent_id,
+            at: event.at.unwrap_or_default(),
             text: text.trim_end().into(),
             need,
             is_from_server,

@@ -62,7 +62,8 @@ impl Timeline {
         })
     }
 
-    fn clock(&self, at: f64) -> f64 {
+    /// The working time that had passed at this wall-clock time.
+    pub fn clock(&self, at: f64) -> f64 {
         let begun = self.worked.partition_point(|(stretch, _)| stretch.start <= at);
         let Some((stretch, before)) = self.worked[..begun].last() else { return 0.0 };
         // Events are timed in milliseconds.

@@ -51,6 +51,8 @@ pub struct View {
     pub spend: Spend,
     /// The same, by `PROVIDER/MODEL`.
     pub spend_by_model: BTreeMap<String, Spend>,
+    /// What `spend` had come to at the time of each reply. Empty unless the view keeps everything.
+    pub spending: Vec<(f64, Spend)>,
     /// The sub-agents of prompts that were undone, oldest first.
     pub undone: Vec<Agent>,
     agents: Agents,
@@ -151,6 +153,14 @@ impl View {
             [vec![(String::new(), 0)], outline(1..self.agents.list.len(), link)].concat()
         });
         order.iter().map(|(guides, place)| (guides.as_str(), &self.agents.list[*place]))
+    }
+
+    /// Every agent after its parent, those of undone prompts included.
+    pub fn with_undone(&self) -> Vec<&Agent> {
+        let mut subagents = Vec::from_iter(self.undone.iter().chain(&self.agents.list[1..]));
+        subagents.sort_by_key(|agent| agent.first_seq);
+        let subagents = outline(subagents, |agent| (agent.id, agent.parent));
+        iter::once(self.root()).chain(subagents.into_iter().map(|(_, agent)| agent)).collect()
     }
 
     /// The agent, its parent, and so on up to the root.
@@ -357,6 +367,9 @@ impl View {
             let totals = [&mut agent.spend, &mut agent.task.spend, &mut self.spend, by_model];
             let run = self.runs.last_mut().map(|run| &mut run.spend);
             totals.into_iter().chain(run).for_each(|total| *total += spend);
+            if self.keep == Keep::Everything && spend != Spend::request() {
+                self.spending.push((self.now.at, self.spend));
+            }
         }
     }
 

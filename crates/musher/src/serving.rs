@@ -46,11 +46,15 @@ pub(crate) async fn listen(
     };
     let listener = HttpListener::bind(place, Admission { token, origins }).await;
     let listener = listener.map_err(|error| cannot_listen(flag, place, &error))?;
-    if !listener.address.ip().is_loopback() {
+    warn_if_exposed(listener.address).await;
+    Ok(listener)
+}
+
+pub(crate) async fn warn_if_exposed(address: std::net::SocketAddr) {
+    if !address.ip().is_loopback() {
         let risk = "other machines can connect, and nothing is encrypted, not even the token";
         output::warn(&[risk.into()]).await;
     }
-    Ok(listener)
 }
 
 pub(crate) fn cannot_listen(flag: &str, place: &str, error: &std::io::Error) -> Failure {

@@ -20,6 +20,7 @@ mod sessions;
 mod tools;
 mod trust;
 mod typed;
+mod web;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
@@ -64,6 +65,8 @@ commands! {
     Steer(control::SteerArguments) => control::steer,
     /// Stop an agent and its sub-agents
     Stop(control::StopArguments) => control::stop,
+    /// Show and control all your sessions in a browser
+    Web(web::Arguments) => web::execute,
     /// Serve sessions to other programs over JSON-RPC
     Gateway(gateway::Arguments) => gateway::execute,
     /// Add, list or remove MCP servers; alone, serve the agents to MCP clients

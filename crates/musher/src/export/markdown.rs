@@ -4,10 +4,10 @@ use std::fmt::{Formatter, Result};
 
 use musher_protocol::text::fenced;
 use musher_view::units;
+use musher_web::prose::{inline, quoted};
 
 use super::{
-    Agent, Export,
-    prose::{inline, quoted},
+    Agent, Export, started,
     transcript::{Call, Content, speaker},
 };
 
@@ -15,7 +15,7 @@ pub(super) fn write(out: &mut Formatter, export: &Export) -> Result {
     let Export { session, result, working_seconds, agents } = export;
     writeln!(out, "# {}\n", inline(&export.title()))?;
     writeln!(out, "- Session: {}, {}", session.id, inline(session.status.name()))?;
-    writeln!(out, "- Started: {} in {}", export.started(), inline(&session.cwd.to_string_lossy()))?;
+    writeln!(out, "- Started: {} in {}", started(session), inline(&session.cwd.to_string_lossy()))?;
     writeln!(out, "- Used: {} · {}", units::span(*working_seconds), units::usage(result.usage))?;
     if agents.len() > 1 {
         writeln!(out, "\n| Agent | Goal | Status | Model | From | To | Tokens | Cost |")?;

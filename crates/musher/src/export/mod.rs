@@ -1,9 +1,7 @@
 //! A stored session as one document: its tree, who worked when, the costs and every transcript.
 
 mod atif;
-mod html;
 mod markdown;
-mod prose;
 mod transcript;
 
 use std::{
@@ -16,7 +14,7 @@ use std::{
 use clap::ValueEnum;
 use musher_protocol::{AgentId, Entry, Event, RunReport, SessionSummary, Status, Usage};
 use musher_runtime::StoredSession;
-use musher_view::{Keep, Phase, Timeline, View, outline};
+use musher_view::{Keep, Phase, Timeline, View};
 use serde::Serialize;
 
 use self::transcript::Item;
@@ -38,15 +36,31 @@ pub(crate) fn render(
     journal: Vec<Entry>,
     format: Format,
 ) -> Result<String, Failure> {
+    let view = || view_of(&stored.summary, &journal);
     match format {
-        Format::Json => output::json_line(&Export::new(stored, journal)),
+        Format::Json => output::json_line(&Export::new(&stored, &view())),
         Format::Markdown => {
-            let export = Export::new(stored, journal);
+            let export = Export::new(&stored, &view());
             Ok(std::fmt::from_fn(|out| markdown::write(out, &export)).to_string())
         }
-        Format::Html => Ok(html::page(&Export::new(stored, journal))),
+        Format::Html => Ok(musher_web::export(&stored.summary, &view(), &started(&stored.summary))),
         Format::Atif => output::json_line(&atif::trajectory(&stored, &journal)),
     }
+}
+
+fn view_of(session: &SessionSummary, journal: &[Entry]) -> View {
+    let mut view = View::new(Keep::Everything);
+    journal.iter().for_each(|entry| view.apply(&Event::stored(session.id, entry.clone())));
+    if session.status == Status::Suspended {
+        view.suspend();
+    }
+    view
+}
+
+/// Such as `2026-03-01 14:05 UTC`.
+fn started(session: &SessionSummary) -> String {
+    let time = jiff::Timestamp::from_second(session.started_at as i64);
+    time.map(|it| format!("{} UTC", it.to_string()[..16].replace('T', " "))).unwrap_or_default()
 }
 
 /// The JSON form is this, as it stands.
@@ -86,27 +100,13 @@ struct Stretch {
 }
 
 impl Export {
-    fn new(stored: StoredSession, journal: Vec<Entry>) -> Self {
-        let StoredSession { summary: session, report: result, .. } = stored;
-        let mut view = View::new(Keep::Everything);
-        journal.into_iter().for_each(|entry| view.apply(&Event::stored(session.id, entry)));
-        if session.status == Status::Suspended {
-            view.suspend();
-        }
+    fn new(stored: &StoredSession, view: &View) -> Self {
+        let (session, result) = (stored.summary.clone(), stored.report.clone());
         let timeline = Timeline::new(&view.root().phases, now_s());
-        let mut subagents = Vec::from_iter(view.undone.iter().chain(&view.agents()[1..]));
-        subagents.sort_by_key(|agent| agent.first_seq);
-        let subagents = outline(subagents, |agent| (agent.id, agent.parent));
-        let root = Agent { goal: session.title.clone(), ..Agent::new(view.root(), &timeline) };
-        let subagents = subagents.into_iter().map(|(_, agent)| Agent::new(agent, &timeline));
-        let agents = [root].into_iter().chain(subagents).collect();
+        let mut agents =
+            Vec::from_iter(view.with_undone().iter().map(|it| Agent::new(it, &timeline)));
+        agents[0].goal.clone_from(&session.title);
         Self { session, result, working_seconds: timeline.working_s(), agents }
-    }
-
-    /// Such as `2026-03-01 14:05 UTC`.
-    fn started(&self) -> String {
-        let time = jiff::Timestamp::from_second(self.session.started_at as i64);
-        time.map(|it| format!("{} UTC", it.to_string()[..16].replace('T', " "))).unwrap_or_default()
     }
 
     fn title(&self) -> String {
@@ -148,10 +148,6 @@ impl Agent {
 
     fn tokens(&self) -> u64 {
         self.usage.input_tokens.saturating_add(self.usage.output_tokens)
-    }
-
-    fn name(&self) -> &str {
-        if self.id.is_root() { "root" } else { &self.agent }
     }
 }
 

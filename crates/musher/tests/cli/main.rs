@@ -30,3 +30,4 @@ mod terminal;
 mod trajectories;
 mod tree;
 mod trust;
+mod web;

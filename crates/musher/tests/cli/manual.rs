@@ -124,6 +124,12 @@ fn every_command_in_the_manual_runs() {
         if !["musher", "git diff | musher", "mkdir"].iter().any(|it| line.starts_with(it)) {
             continue;
         }
+        if line.starts_with("musher web") {
+            // It serves until it is ended, and the port in the manual may be taken.
+            let server = shell(&project, &format!("exec {}", line.replace(":8700", ":0")));
+            assert_mentions(&server.stdout_line(), &["http://127.0.0.1:", "#token="]);
+            continue;
+        }
         let session = crate::support::latest_session(&project);
         let finished = shell(&project, &line.replace(" ID", &format!(" {session}"))).finish();
         let words: Vec<_> = line.split_whitespace().take_while(|&word| word != "#").collect();

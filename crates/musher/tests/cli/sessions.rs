@@ -98,7 +98,11 @@ fn an_export_holds_every_agent_and_what_they_wrote_stays_text() {
     assert_mentions(&markdown, &["# Lead\n", "| › › explore", "````text\n", "to Lead\\u{1b}[2J"]);
     export(&["-o", "page.HTML"]).expect_code(0);
     let page = project.read("page.HTML");
-    assert_mentions(&page, &["&lt;/pre&gt;&lt;script&gt;", "to Lead\\u{1b}[2J", "--depth:2"]);
+    assert_mentions(
+        &page,
+        &["&lt;/pre&gt;&lt;script&gt;", "to Lead\\u{1b}[2J", "data-depth=\"2\""],
+    );
+    assert!(!["<form", "<button", "<link", "src="].iter().any(|it| page.contains(it)), "{page}");
     assert!(!page.contains("<script") && !(page + &markdown).contains('\x1b'));
     assert_mentions(&export(&["-o", "no/such.md"]).expect_code(1).stderr, &["no/such.md"]);
 }

@@ -14,7 +14,7 @@ fn is_web(url: &str) -> bool {
 }
 
 /// Images become links, and only links to the web stay links.
-pub(super) fn to_html(text: &str) -> String {
+pub(crate) fn to_html(text: &str) -> String {
     let (text, mut are_links) = (printable(text), Vec::new());
     let events = parse(&text).filter_map(|event| {
         Some(match event {
@@ -22,7 +22,11 @@ pub(super) fn to_html(text: &str) -> String {
             Event::Html(text) | Event::InlineHtml(text) | Event::Text(text) => {
                 Event::Text(printable(&text).into_owned().into())
             }
-            Event::Start(Tag::HtmlBlock) => Event::Start(Tag::CodeBlock(CodeBlockKind::Indented)),
+            // A fence's language would become a class, and an alignment a style.
+            Event::Start(Tag::HtmlBlock | Tag::CodeBlock(_)) => {
+                Event::Start(Tag::CodeBlock(CodeBlockKind::Indented))
+            }
+            Event::Start(Tag::Table(_)) => Event::Start(Tag::Table(Vec::new())),
             Event::End(TagEnd::HtmlBlock) => Event::End(TagEnd::CodeBlock),
             Event::Start(Tag::Link { dest_url, id, .. } | Tag::Image { dest_url, id, .. }) => {
                 are_links.push(is_web(&dest_url));
@@ -43,7 +47,7 @@ pub(super) fn to_html(text: &str) -> String {
 }
 
 /// As a block quote, so that nothing it leaves open reaches further.
-pub(super) fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     let quote = |text: &str| -> String {
         text.lines()
             .map(|line| format!(">{}{line}\n", if line.is_empty() { "" } else { " " }))
@@ -86,7 +90,7 @@ fn live_marks(text: &str) -> Vec<usize> {
 }
 
 /// As one line with no markup, fit for a heading or a table's cell.
-pub(super) fn inline(text: &str) -> String {
+pub fn inline(text: &str) -> String {
     let mut line = String::new();
     for c in printable(text).chars() {
         match c {
@@ -123,6 +127,8 @@ mod tests {
     #[test]
     fn nothing_in_a_models_text_comes_to_life_in_a_page() {
         HOSTILE.iter().chain(&["&#27;[2J"]).for_each(|text| assert_harmless(&to_html(text)));
+        let styled = to_html("```a\trequest\nx\n```\n\n| a |\n|--:|\n| b |");
+        assert!(styled.contains("<td>b") && !styled.contains('='), "{styled}");
         assert_eq!(
             to_html("**A** `<b>` Vec<T> [doc](https://a.b) [file](src/a.rs)"),
             "<p><strong>A</strong> <code>&lt;b&gt;</code> Vec&lt;T&gt; <a href=\"https://a.b\">doc</a> file</p>\n"
