@@ -3,6 +3,7 @@
 # Usage: scripts/check_clients.sh [PATH_TO_MUSHER]
 # Without a path it only installs and lints, which can overlap a build.
 # Needs Python 3.10, and Node 22 and Python 3.12 or else micromamba. Installs the rest under target/clients.
+# Also needs Chromium, which as root it installs with apt.
 set -euo pipefail
 musher=${1:+$(realpath -e "$1")}
 cd "$(dirname "$0")/.."
@@ -11,6 +12,7 @@ export PATH=$tools/python/bin:$tools/node/bin:$PATH
 packages=(
     @modelcontextprotocol/conformance@0.2.0-alpha.12
     @modelcontextprotocol/server-everything@2026.8.31
+    oxlint@1.100.0
     typescript@7.1.2
 )
 
@@ -50,12 +52,26 @@ install_node() {
         "${packages[@]}"
 }
 
+install_chromium() {
+    if command -v chromium >/dev/null || command -v chromium-browser >/dev/null; then
+        return
+    fi
+    if [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then
+        echo "these checks need chromium; install it" >&2
+        exit 1
+    fi
+    apt-get -qq update
+    DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends chromium >/dev/null
+}
+
 # The scripts whose names end in .$1, or whose first lines name an interpreter that matches $2.
 scripts_in() {
     find scripts .ci docs/examples \( -name __pycache__ -o -name harbor_check \) -prune -o -type f \
         \( -name "*.$1" -o -exec awk "{ exit !/^#!.*$2/ } END { if (!NR) exit 1 }" {} \; \) -print
 }
 
+install_chromium &
+chromium=$!
 wanted=$(cat scripts/requirements.txt scripts/harbor_check/requirements.txt && echo "${packages[@]}")
 if [ "$wanted" != "$(cat "$tools/installed" 2>/dev/null)" ]; then
     install_node &
@@ -77,9 +93,14 @@ mypy --strict --scripts-are-modules --cache-dir "$tools/mypy" "${python[@]}"
 MYPYPATH=scripts mypy --strict --python-executable "$tools/harbor/bin/python" --python-version 3.12 \
     --follow-untyped-imports --untyped-calls-exclude=toml --cache-dir "$tools/mypy" "${harbor[@]}"
 shellcheck "${shell[@]}" evals/*/check.sh crates/musher-workspace/src/shell/*.sh
+page=crates/musher-web/assets/page.js
+"$tools/npm/node_modules/.bin/oxlint" --deny-warnings --deny suspicious "$page"
+"$tools/npm/node_modules/.bin/tsc" --allowJs --checkJs --strict --noEmit --target es2023 "$page"
+wait "$chromium"
 [ -n "$musher" ] || exit 0
 
 python3 scripts/steer_over_websocket.py "$musher"
+python3 scripts/web_with_chromium.py "$musher"
 python3 scripts/acp_with_python_sdk.py "$musher"
 python3 scripts/mcp_with_python_sdk.py "$musher"
 python3 scripts/mcp_conformance.py "$musher" "$tools/npm/node_modules/.bin/conformance"
