@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeSet,
+    pin::pin,
     sync::atomic::{AtomicBool, Ordering},
 };
 
@@ -43,7 +44,7 @@ impl Session {
     pub async fn run_in_background(&self, after_seq: Seq, ring: impl Fn(&str)) {
         self.state::<InBackground>().0.store(true, Ordering::Relaxed);
         let (mut events, mut told) = (self.subscribe(after_seq), BTreeSet::new());
-        let mut has_news = true;
+        let (mut has_news, mut was_on_screen) = (true, false);
         loop {
             let open = if has_news { self.open_requests() } else { Vec::new() };
             if let Some((_, request)) = open.first()
@@ -53,9 +54,22 @@ impl Session {
                 let is_question = matches!(request.body, EventBody::QuestionRequest { .. });
                 let reason = if is_question { "question" } else { "approval" };
                 let text = wish(&request.body).unwrap_or_default();
+                was_on_screen = self.is_watched();
                 self.call_person(reason, request.agent_id, &text, &ring, &self.closing).await;
             }
-            let Ok(Some(event)) = events.next().await else { break };
+            let mut next = pin!(events.next());
+            let next = loop {
+                tokio::select! {
+                    next = &mut next => break next,
+                    // They have left, or lost their terminal, perhaps without answering.
+                    () = self.until_unwatched(), if was_on_screen => was_on_screen = false,
+                }
+                if let Some(text) = self.open_requests().first().and_then(|(_, it)| wish(&it.body))
+                {
+                    self.show("attach", &text, &ring, &self.closing).await;
+                }
+            };
+            let Ok(Some(event)) = next else { break };
             has_news = matches!(
                 event.body,
                 EventBody::ApprovalRequest { .. }
@@ -96,17 +110,27 @@ impl Session {
     ) {
         let (services, title) = (&self.services, self.title().await);
         let command = if reason == "end" { "wait" } else { "attach" };
-        let shown = async {
-            if services.catalog.settings.notifications && !self.is_watched() {
-                ring(&format!("{text} ({title})"));
-                let text = format!("{text}\nmusher {command} {}", self.id());
-                services.workspace.notify_desktop(&format!("Musher: {title}"), &text, cancel).await;
-            }
-        };
+        let shown = self.show(command, text, ring, cancel);
         let details = json!({ "reason": reason, "title": title, "text": text });
         let hooks = services.workspace.run_attention_hooks(agent, details, cancel);
         let ((), warnings) = tokio::join!(shown, hooks);
         warnings.into_iter().for_each(|text| services.warn(text));
+    }
+
+    /// Rings the bell and tells the desktop, with the `command` that leads to the session.
+    async fn show(
+        &self,
+        command: &str,
+        text: &str,
+        ring: &impl Fn(&str),
+        cancel: &CancellationToken,
+    ) {
+        let (services, title) = (&self.services, self.title().await);
+        if services.catalog.settings.notifications && !self.is_watched() {
+            ring(&format!("{text} ({title})"));
+            let text = format!("{text}\nmusher {command} {}", self.id());
+            services.workspace.notify_desktop(&format!("Musher: {title}"), &text, cancel).await;
+        }
     }
 
     /// Empty before the first prompt, or if the store cannot be read.

@@ -114,6 +114,11 @@ impl Session {
         self.clients.borrow().watching > 0
     }
 
+    /// Returns once nobody does.
+    pub(crate) async fn until_unwatched(&self) {
+        _ = self.clients.subscribe().wait_for(|clients| clients.watching == 0).await;
+    }
+
     /// What a front end keeps about this opening of the session, so that it needs no table of its
     /// own. All clients share it.
     pub fn state<T: Any + Default + Send + Sync>(&self) -> Arc<T> {

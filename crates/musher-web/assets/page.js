@@ -251,6 +251,7 @@ function settle({ id, ok, text, go }) {
   const sent = pending.get(id ?? "");
   pending.delete(id ?? "");
   if (sent) sent.form.ariaBusy = null;
+  if (ok && sent) for (const outdated of all("#notices .failed")) outdated.remove();
   if (ok && sent?.field) {
     const field = document.getElementById(sent.field);
     if (field instanceof HTMLTextAreaElement && field.value === sent.action.text) field.value = "";
@@ -325,7 +326,8 @@ function onKey(event) {
   else if (field || event.ctrlKey || event.metaKey || event.altKey) return;
   else if (key === "j" || key === "k") move(key === "j" ? 1 : -1);
   else {
-    const element = all("[data-key]").find((it) => it.dataset.key === key);
+    const keyed = all("[data-key]").filter((it) => it.dataset.key === key);
+    const element = keyed.find((it) => document.activeElement?.closest(".request")?.contains(it)) ?? keyed[0];
     if (!element) return;
     if (element.matches("input, textarea")) element.focus();
     else element.click();

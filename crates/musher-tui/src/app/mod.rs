@@ -186,6 +186,11 @@ impl App {
         self.model.root().is_live()
     }
 
+    /// Whether an approval or a question waits for the person.
+    pub fn is_asking(&self) -> bool {
+        self.model.requests.iter().any(|request| request.is_for_person())
+    }
+
     /// When the screen changes by itself; `None` if it does not.
     pub fn next_frame_in(&self) -> Option<Duration> {
         let is_active = |agent: &Agent| matches!(agent.phase(), Phase::Model | Phase::Tool);

@@ -89,3 +89,17 @@ fn the_selection_follows_its_session_and_the_list_is_refreshed_only_while_it_sho
     scene.collect();
     assert_eq!(scene.effects.iter().filter(|it| matches!(it, Effect::ListSessions(_))).count(), 3);
 }
+
+#[test]
+fn a_selection_that_nobody_made_returns_to_the_top_when_its_session_ends() {
+    let mut scene = working();
+    scene.keys("/ps\r");
+    list(&mut scene, json!([live(2, "First", Some(0.0))]), json!([]));
+    list(
+        &mut scene,
+        json!([live(3, "Waiting", Some(0.0))]),
+        json!([stored(2, "First", "completed")]),
+    );
+    scene.keys("\r");
+    assert_eq!(parting(&mut scene), Some(Parting::Switch(SessionId::from_random(3))));
+}

@@ -23,6 +23,8 @@ pub(crate) struct Board {
     /// Why some may be missing.
     problems: Vec<String>,
     selected: usize,
+    /// Whether the person has moved the selection.
+    has_moved: bool,
     page: usize,
 }
 
@@ -30,7 +32,10 @@ impl Board {
     /// The selection stays on its session, so that Enter opens the one that the person saw.
     pub(crate) fn fill(&mut self, sessions: Vec<Listed>, problems: Vec<String>) {
         let id = self.chosen().map(|it| it.id);
-        self.selected = sessions.iter().position(|it| Some(it.id) == id).unwrap_or(0);
+        // One that they never chose must not take the list down with it when it ends.
+        let is_kept = |it: &Listed| self.has_moved || matches!(it.standing, Standing::Live(_));
+        let place = sessions.iter().position(|it| Some(it.id) == id && is_kept(it));
+        self.selected = place.unwrap_or(0);
         (self.sessions, self.problems) = (Some(sessions), problems);
     }
 
@@ -40,6 +45,7 @@ impl Board {
 
     pub(crate) fn press(&mut self, key: Key) {
         let last = self.sessions.as_ref().map_or(0, Vec::len).saturating_sub(1);
+        self.has_moved = true;
         self.selected = self.selected.saturating_add_signed(steps(key, self.page)).min(last);
     }
 

@@ -64,7 +64,7 @@ pub(super) fn card(
             p.text { (request.text) }
             @match &request.need {
                 Need::Answer => div.buttons {
-                    textarea id={ "text-" (id) } name="text" rows="1" required aria-label="Your answer" placeholder="Your answer" {}
+                    textarea id={ "text-" (id) } name="text" rows="1" required data-key="m" aria-label="Your answer" placeholder="Your answer" {}
                     button.primary name="do" value="answer" { "Answer" }
                 },
                 Need::Approval { details, grants, .. } => {

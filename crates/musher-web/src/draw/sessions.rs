@@ -23,7 +23,8 @@ pub(super) struct Listed<'a> {
     status: Status,
 }
 
-/// Those that wait for the person, then those that work, then the rest; newest first in each.
+/// Those that wait for the person, the longest wait first; then those that work, and the rest,
+/// newest first.
 pub(super) fn by_need(state: &State) -> Vec<Listed<'_>> {
     let unfollowed = state.listed.iter().flatten().filter(|it| state.session(it.id).is_none());
     let followed = state.sessions().map(|it| (&it.summary, Some(&it.view)));
@@ -37,9 +38,15 @@ pub(super) fn by_need(state: &State) -> Vec<Listed<'_>> {
         }
     });
     let mut all = Vec::from_iter(all);
+    let asked_at =
+        |it: &Listed| it.view.and_then(|view| asked(view).next()).map_or(0.0, |it| it.at);
     let rank = |it: &Listed| (it.status != Status::Asking, it.status != Status::Running);
     all.sort_by(|a, b| {
-        rank(a).cmp(&rank(b)).then(b.summary.started_at.total_cmp(&a.summary.started_at))
+        let by_wait = asked_at(a).total_cmp(&asked_at(b));
+        rank(a)
+            .cmp(&rank(b))
+            .then(by_wait)
+            .then(b.summary.started_at.total_cmp(&a.summary.started_at))
     });
     all
 }

@@ -141,6 +141,9 @@ async fn show_own(
     let dropped = if has_let_go { Vec::new() } else { tidy_up(runtime, &app).await };
     if let Some(id) = app.session().filter(|id| !dropped.contains(id)) {
         output::tell(match (has_let_go, app.is_working()) {
+            (true, _) if app.is_asking() => {
+                format!("The work waits for your answer: musher attach {id}")
+            }
             (true, _) => format!("The work goes on. To come back: musher attach {id}"),
             (_, true) => format!("The work is suspended. To go on: musher --resume {id}"),
             (_, false) => format!("To go on: musher --resume {id}"),

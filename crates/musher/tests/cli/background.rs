@@ -264,6 +264,29 @@ fn the_person_is_called_by_bell_desktop_and_hook_but_not_by_a_program_of_the_pro
 }
 
 #[test]
+fn a_person_who_leaves_a_question_open_is_called_about_it() {
+    let stage = stage();
+    let (project, root) = (&stage.project, stage.project.root().display());
+    for notifier in ["bin/notify-send", "bin/osascript"].map(|name| project.root().join(name)) {
+        project.write(&notifier, format!("#!/bin/sh\necho \"$*\" >> {root}/desktop\n"));
+        fs::set_permissions(notifier, fs::Permissions::from_mode(0o755)).unwrap();
+    }
+    let mut shell = project.command("sh");
+    shell.args(["-c", &format!("PATH={root}/bin:$PATH exec {BINARY} -- ask")]);
+    let mut terminal = Terminal::spawn(shell, Streams::All);
+    terminal.wait_for(&["Which</b> one?"]);
+    let (id, host) = (latest_session(project), Host::of(&stage));
+    terminal.type_keys("\x03");
+    terminal.wait_for(&["enter lets the work go on"]);
+    terminal.type_keys("\r");
+    assert_mentions(&terminal.expect_code(0), &["The work waits for your answer"]);
+    let shown = || fs::read_to_string(project.root().join("desktop")).unwrap_or_default();
+    until("it has called", || shown().contains(&format!("musher attach {id}")));
+    finish(project, &["stop", &id]).expect_code(0);
+    host.wait_until_gone();
+}
+
+#[test]
 fn leaving_the_interface_lets_a_running_command_go_on() {
     let (stage, witness) = stage_with_commands();
     let mut terminal = open(&stage.project, &["--", "serve"]);
