@@ -27,7 +27,9 @@ class Script(Model):
 
     def reply(self, heard: list[str], has_result: bool) -> None:
         if heard[0] == "Delegate a greeting":
-            if has_result:
+            if self.turn == 1:
+                self.call("ask", question="Anything else?")
+            elif has_result:
                 self.say("The greeting awaits review.")
             else:
                 check = "grep -c café greeting.txt"
@@ -111,6 +113,12 @@ def approve(page: Page) -> None:
     for subject in [f"+{STEER}", "grep -c café"]:
         card = page.locator(".cards .request", has_text=subject)
         card.get_by_role("button", name="Allow once").click()
+    see(page.locator(".cards .request")).to_contain_text("Anything else?")
+    # A failure's notice would go by itself, but only later.
+    expect(page.locator("#notices .failed").count(), 0)
+    page.keyboard.press("m")
+    page.keyboard.type("No")
+    page.keyboard.press("Control+Enter")
     see(page.locator("main")).to_contain_text("Nothing waits for you")
 
 
