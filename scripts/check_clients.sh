@@ -70,6 +70,12 @@ scripts_in() {
         \( -name "*.$1" -o -exec awk "{ exit !/^#!.*$2/ } END { if (!NR) exit 1 }" {} \; \) -print
 }
 
+check_javascript() {
+    "$tools/npm/node_modules/.bin/oxlint" --deny-warnings --deny suspicious --no-ignore \
+        --allow consistent-function-scoping "$@"
+    "$tools/npm/node_modules/.bin/tsc" --allowJs --checkJs --strict --noEmit --target es2024 "$@"
+}
+
 install_chromium &
 chromium=$!
 wanted=$(cat scripts/requirements.txt scripts/harbor_check/requirements.txt && echo "${packages[@]}")
@@ -93,9 +99,14 @@ mypy --strict --scripts-are-modules --cache-dir "$tools/mypy" "${python[@]}"
 MYPYPATH=scripts mypy --strict --python-executable "$tools/harbor/bin/python" --python-version 3.12 \
     --follow-untyped-imports --untyped-calls-exclude=toml --cache-dir "$tools/mypy" "${harbor[@]}"
 shellcheck "${shell[@]}" evals/*/check.sh crates/musher-workspace/src/shell/*.sh
-page=crates/musher-web/assets/page.js
-"$tools/npm/node_modules/.bin/oxlint" --deny-warnings --deny suspicious "$page"
-"$tools/npm/node_modules/.bin/tsc" --allowJs --checkJs --strict --noEmit --target es2023 "$page"
+check_javascript crates/musher-web/assets/page.js
+# A workflow is the body of a function, which these tools take only as one.
+rm -rf "$tools/workflows" && mkdir "$tools/workflows"
+for file in crates/musher-workflow/builtin/*.js; do
+    sed '1s/^export const meta/export async function body() { globalThis.args.meta/; $s/$/ }/' "$file" \
+        >"$tools/workflows/${file##*/}"
+done
+check_javascript crates/musher-workflow/src/prelude.js docs/workflow.d.ts "$tools"/workflows/*.js
 wait "$chromium"
 [ -n "$musher" ] || exit 0
 

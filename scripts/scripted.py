@@ -23,6 +23,8 @@ class Model(BaseHTTPRequestHandler):
 
     turn = 0
     """The replies that the agent has had so far."""
+    last_text = ""
+    """Of the last message."""
 
     def reply(self, heard: list[str], has_result: bool) -> None:
         """`heard` is the user messages; `has_result` is whether a tool result came last."""
@@ -32,6 +34,7 @@ class Model(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         heard = [it["content"] for it in body["messages"] if it["role"] == "user"]
         self.turn = sum(it["role"] == "assistant" for it in body["messages"])
+        self.last_text = str(body["messages"][-1]["content"])
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()

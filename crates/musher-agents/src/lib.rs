@@ -33,6 +33,7 @@ mod template;
 mod tool_names;
 mod tools;
 mod walk;
+mod workflows;
 
 pub use agents::Agents;
 pub use commands::Commands;
@@ -46,3 +47,4 @@ pub use places::Places;
 pub use problem::{Problem, Severity};
 pub use prompt::{PromptParts, system_prompt};
 pub use surroundings::Situation;
+pub use workflows::{workflow_files, workflow_name};

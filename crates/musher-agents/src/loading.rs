@@ -40,6 +40,8 @@ pub(crate) fn load(file: &Found, tools: &'static [BuiltinTool]) -> Result<Loaded
             parse::parse(text, format, Some((&file.path, &file.source)), tools).map(Loaded::Agent)
         }
         Content::Skills => Ok(Loaded::Skill(Recipe::parse(text, file)?.into_skill(file))),
-        Content::Commands | Content::Rules => unreachable!("a library has no such source"),
+        Content::Commands | Content::Workflows | Content::Rules => {
+            unreachable!("a library has no such source")
+        }
     }
 }

@@ -171,6 +171,7 @@ impl Walk<'_> {
             Content::Skills => lowercase_name == "skill.md",
             Content::Agents(Format::Codex) => lowercase_name.ends_with(".toml"),
             Content::Rules => [".md", ".mdc"].iter().any(|end| lowercase_name.ends_with(end)),
+            Content::Workflows => [".js", ".mjs"].iter().any(|end| lowercase_name.ends_with(end)),
             Content::Agents(_) | Content::Commands => lowercase_name.ends_with(".md"),
         }
     }

@@ -8,7 +8,8 @@ use std::{
 
 use musher_protocol::{
     BuiltinTool, Effort, Extensions, Guarded, Limits, McpServer, McpTransport, Mode, Permissions,
-    SandboxSettings, WorktreeSettings, mcp_server_name, text::printable,
+    SandboxSettings, WorktreeSettings, limits::MAX_WORKFLOW_AGENTS, mcp_server_name,
+    text::printable,
 };
 use toml::Value;
 
@@ -52,6 +53,8 @@ pub struct Settings {
     pub limits: Limits,
     /// Whether agents outwait a provider that stops answering, as they do unless `max_retries` is set.
     pub waits_out_outages: bool,
+    /// The agents that a prompt's workflows may start, unless `limits.max_agents` is set.
+    pub max_workflow_agents: Option<u32>,
     /// Whether a background session may use the terminal's bell and the desktop.
     pub notifications: bool,
     /// The rules of each layer: the user's, the project's and the command line's, then those
@@ -150,11 +153,13 @@ impl Settings {
         let mut rules: Vec<_> = layers.into_iter().map(permissions).collect::<Result<_, _>>()?;
         rules.extend(imported.permissions);
         warnings.extend(imported.findings.warnings);
+        let is_unset = |limit| settings.iter().all(|it| it.key != ["limits", limit]);
         let mut loaded = Self {
             mode: config.mode,
             flagged_effort: Merged::of(&[&invocation]).config()?.effort,
             limits: config.limits,
-            waits_out_outages: !settings.iter().any(|it| it.key == ["limits", "max_retries"]),
+            waits_out_outages: is_unset("max_retries"),
+            max_workflow_agents: is_unset("max_agents").then_some(MAX_WORKFLOW_AGENTS),
             notifications: config.notifications,
             permissions: rules,
             restrictions: Permissions { allow: Vec::new(), ..permissions(&invocation)? },

@@ -5,7 +5,7 @@
 //! call whose MCP server has a question.
 
 use musher_protocol::{
-    Action, AgentId, Approval, Choice, Denial, Mode, Purpose, Record, RequestId, Rights,
+    Action, AgentId, Approval, Choice, Denial, Mode, Purpose, Record, RequestId, Rights, Status,
     ToolOutput, ToolRequest,
     limits::MAX_APPROVALS_PER_CALL,
     text::{headline, shorten},
@@ -113,7 +113,7 @@ impl Kernel {
         match purpose {
             Purpose::Call(index) => Some(&self.call(id, index).answers),
             Purpose::Verify => Some(&self.state.task(id).verify_answers),
-            Purpose::Launch | Purpose::Spend => None,
+            Purpose::Launch | Purpose::Spend | Purpose::FanOut(_) => None,
         }
     }
 
@@ -136,7 +136,7 @@ impl Kernel {
                 self.start_verify(id)
             }
             // The turn loop takes these up again, unless news comes first.
-            Purpose::Verify | Purpose::Launch | Purpose::Spend => {}
+            Purpose::Verify | Purpose::Launch | Purpose::Spend | Purpose::FanOut(_) => {}
         }
     }
 
@@ -186,6 +186,10 @@ impl Kernel {
             Purpose::Launch => {
                 self.record(id, Record::Denied(denial));
                 self.fail(id, format!("the program was not started. {error}"));
+            }
+            Purpose::FanOut(_) => {
+                let error = format!("nobody agreed to its cost. {}", approval.description);
+                self.stop(id, Status::Interrupted, Some(error));
             }
             // The budget now reads as spent.
             Purpose::Spend => {}
@@ -242,7 +246,7 @@ impl Kernel {
         match self.close_approval(request, None) {
             Some((id, Purpose::Call(index), _)) => self.drop_call(id, index, reason),
             Some((id, Purpose::Verify, _)) => self.end_waiting_verify(id),
-            Some((_, Purpose::Launch | Purpose::Spend, _)) | None => {}
+            Some((_, Purpose::Launch | Purpose::Spend | Purpose::FanOut(_), _)) | None => {}
         }
     }
 

@@ -9,11 +9,13 @@ impl Kernel {
     pub(crate) fn bounds(&self, id: AgentId) -> Terms {
         let (terms, limits) = (&self.state.task(id).terms, &self.settings.limits);
         let for_tree = id.is_root().then_some(limits);
+        // A workflow takes as long as its agents do, each within its own time.
+        let is_timed = !id.is_root() && !self.is_workflow(id);
         Terms {
             max_turns: terms.max_turns.or(Some(limits.max_turns)),
             max_total_tokens: terms.max_total_tokens.or_else(|| for_tree?.max_total_tokens),
             max_cost_usd: terms.max_cost_usd.or_else(|| for_tree?.max_cost_usd),
-            timeout_s: terms.timeout_s.or((!id.is_root()).then_some(limits.agent_timeout_s)),
+            timeout_s: terms.timeout_s.or(is_timed.then_some(limits.agent_timeout_s)),
             ..Terms::default()
         }
     }

@@ -1,8 +1,8 @@
 //! Runs the calls of one reply: those that only look run together, those that change run alone.
 
 use musher_protocol::{
-    Action, AgentId, BuiltinTool, CommandRun, DELEGATE_TASK, Denial, Record, Seq, Status, ToolCall,
-    ToolOutput, ToolRequest,
+    Action, AgentId, BuiltinTool, CommandRun, DELEGATE_TASK, Denial, MERGE_SUBAGENT, RUN_WORKFLOW,
+    Record, Seq, Status, ToolCall, ToolOutput, ToolRequest,
     limits::MAX_PARALLEL_CALLS,
     text::{headline, suggest},
 };
@@ -23,13 +23,17 @@ impl Kernel {
     pub(crate) fn advance_calls(&mut self, id: AgentId) {
         self.answer_question_by_steer(id);
         while let Some(index) = self.next_call(id) {
-            let ToolCall { id: call_id, name, arguments } = self.meant(id, index);
-            let arguments = typed(&arguments);
-            let subject = subject(self.declaration(&name), &arguments);
-            self.record(id, Record::CallStarted { index, id: call_id, name, subject, arguments });
-            self.dispatch(id, index);
+            self.start_call(id, index, self.meant(id, index));
         }
         self.advance_waits(id);
+    }
+
+    pub(crate) fn start_call(&mut self, id: AgentId, index: usize, call: ToolCall) {
+        let ToolCall { id: call_id, name, arguments } = call;
+        let arguments = typed(&arguments);
+        let subject = subject(self.declaration(&name), &arguments);
+        self.record(id, Record::CallStarted { index, id: call_id, name, subject, arguments });
+        self.dispatch(id, index);
     }
 
     fn declaration(&self, name: &str) -> Option<&BuiltinTool> {
@@ -93,11 +97,14 @@ impl Kernel {
 
     pub(crate) fn carry_out(&mut self, id: AgentId, index: usize) {
         let call = self.meant(id, index);
-        match self.run_builtin(id, index, &call) {
+        match self.run_builtin(id, index, &call).or_else(|| self.read_result(id, index, &call)) {
             Some(Ok(())) => {}
             Some(Err(error)) => self.fail_call(id, index, error),
             None => {
-                let action = Action::Call { name: call.name, arguments: call.arguments };
+                let action = match self.is_workflow(id) {
+                    true => Action::Shell(command_of(&call).unwrap_or_default()),
+                    false => Action::Call { name: call.name, arguments: call.arguments },
+                };
                 self.start_tool(id, index, Duty::Call(index), action);
             }
         }
@@ -145,7 +152,8 @@ impl Kernel {
         let call = &self.call(id, index).call;
         let (call_id, name) = (call.id.clone(), call.name.clone());
         let (halt, output) = (output.halt.take(), output.into());
-        self.record(id, Record::CallFinished { index, id: call_id, name, output, mail });
+        self.record(id, Record::CallFinished { index, id: call_id.clone(), name, output, mail });
+        self.queue_for_script(id, call_id);
         if halt.is_some() {
             self.stop(id, Status::Interrupted, halt);
         }
@@ -167,10 +175,8 @@ impl Kernel {
         {
             self.effect(Effect::EndCommand(id, serial));
         }
-        let call = self.meant(id, index);
-        let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
-        let command = arguments["command"].as_str().filter(|_| call.name == "bash");
-        let command = command.map(|it| CommandRun { command: it.into(), exit_code: None });
+        let command = command_of(&self.meant(id, index));
+        let command = command.map(|command| CommandRun { command, exit_code: None });
         self.finish_call(id, index, ToolOutput { command, ..ToolOutput::error(error) }, Vec::new());
         self.skip_pending_calls(id, "an earlier call was cut off");
     }
@@ -192,6 +198,12 @@ impl Kernel {
         self.is_program(id) || self.state.profile_of(id).changes(&call.call.name)
     }
 
+    /// Whether the call is simply made again if it is cut off. A merge applies whole or not at all,
+    /// and a script could not look into one as a model can.
+    pub(crate) fn is_repeatable(&self, id: AgentId, call: &Call) -> bool {
+        !self.may_change(id, call) || (self.is_workflow(id) && call.call.name == MERGE_SUBAGENT)
+    }
+
     /// The batch of an agent that is known to have an open call.
     pub(crate) fn batch(&self, id: AgentId) -> &Batch {
         self.state.task(id).batch().expect("a batch stays open until its last call finishes")
@@ -206,14 +218,20 @@ fn cut_off(cause: &str) -> String {
     format!("This call was cut off: {cause}. It may have had effects, so look before repeating it.")
 }
 
+fn command_of(call: &ToolCall) -> Option<String> {
+    let arguments: Value = serde_json::from_str(&call.arguments).ok()?;
+    arguments["command"].as_str().filter(|_| call.name == "bash").map(String::from)
+}
+
 /// A call that looks at the children must find those that an earlier call is about to start.
 fn awaits_assignment(next: &Call, earlier: &Call) -> bool {
-    let is_assigning = earlier.call.name == DELEGATE_TASK && earlier.stage == Stage::Started;
+    let is_assigning = [DELEGATE_TASK, RUN_WORKFLOW].contains(&&*earlier.call.name)
+        && earlier.stage == Stage::Started;
     is_assigning && acts_on_children(&next.call.name)
 }
 
-/// A call's arguments as its record and its event carry them.
-fn typed(arguments: &str) -> Value {
+/// JSON text as a record or an event can carry it.
+pub(crate) fn typed(arguments: &str) -> Value {
     let parsed = serde_json::from_str(arguments).ok();
     parsed.filter(|it| depth(it) <= MAX_ARGUMENT_DEPTH).unwrap_or_else(|| arguments.into())
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 pub use musher_protocol::api::Submitted;
 use musher_protocol::{
     AgentId, Backend, Content, Mode, Permissions, PersonsCommand, Record, Rights, Source, Status,
-    Terms, Timing, limits::MAX_PROMPT_BYTES,
+    Terms, Timing, Workflow, limits::MAX_PROMPT_BYTES,
 };
 
 use crate::{Kernel, Refusal, kernel::Power, state::Phase, steering::Author};
@@ -27,30 +27,43 @@ impl Kernel {
     pub fn prompt(&mut self, prompt: Content, queue: bool) -> Result<Submitted, Refusal> {
         Refusal::check_text(&prompt.text, MAX_PROMPT_BYTES)?;
         self.check_free()?;
-        let root = self.state.agent(AgentId::ROOT);
-        let is_free = root.task.has_answered() || self.is_resting(AgentId::ROOT);
-        let (timing, submitted) = match root.task.phase {
-            Phase::Ending { .. } => (Timing::AfterAnswer, Submitted::Queued),
-            // Earlier text that is still in the inbox must not be overtaken.
-            Phase::Working if is_free && root.inbox.steers.is_empty() => {
-                return Ok(self.begin_on(prompt));
-            }
-            Phase::Working | Phase::Queued if queue => (Timing::AfterAnswer, Submitted::Queued),
-            Phase::Working | Phase::Queued => (Timing::NextTurn, Submitted::Steered),
-            Phase::Unprompted | Phase::Ended { .. } => return Ok(self.begin_on(prompt)),
+        if self.awaits_prompt() {
+            return Ok(self.begin_on(prompt));
+        }
+        let (timing, submitted) = match queue || self.state.task(AgentId::ROOT).is_ending() {
+            true => (Timing::AfterAnswer, Submitted::Queued),
+            false => (Timing::NextTurn, Submitted::Steered),
         };
         self.post_steer(AgentId::ROOT, prompt, timing, Author::Person(None)).map(|_| submitted)
     }
 
-    /// As [`Kernel::prompt`], with what hooks have to add. That is not the person's text, so a URL
-    /// in it is not approved.
+    /// Whether the root can begin on a prompt now.
+    pub(crate) fn awaits_prompt(&self) -> bool {
+        let root = self.state.agent(AgentId::ROOT);
+        match root.task.phase {
+            Phase::Unprompted | Phase::Ended { .. } => true,
+            // Earlier text that is still in the inbox must not be overtaken.
+            Phase::Working => {
+                (root.task.has_answered() || self.is_resting(AgentId::ROOT))
+                    && root.inbox.steers.is_empty()
+            }
+            Phase::Queued | Phase::Ending { .. } => false,
+        }
+    }
+
+    /// As [`Kernel::prompt`], with the workflow that it calls up, if any, and what hooks have to add.
+    /// That is not the person's text, so a URL in it is not approved.
     pub fn prompt_with(
         &mut self,
         prompt: Content,
         queue: bool,
+        workflow: Option<Box<Workflow>>,
         context: Vec<String>,
     ) -> Result<Submitted, Refusal> {
-        let submitted = self.prompt(prompt, queue)?;
+        let submitted = match workflow {
+            Some(workflow) => self.prompt_with_workflow(prompt, *workflow)?,
+            None => self.prompt(prompt, queue)?,
+        };
         for text in context {
             self.record(AgentId::ROOT, Record::Notified(text));
         }
@@ -182,7 +195,7 @@ impl Kernel {
             Some((seq, told)) => *told == text && *seq > root.compacted,
             None => self.state.profile_of(AgentId::ROOT).system_parts().1.contains(&text),
         };
-        if !is_known && self.check_free().is_ok() {
+        if !is_known && root.flow.is_none() && self.check_free().is_ok() {
             self.record(AgentId::ROOT, Record::Surveyed(text));
         }
     }

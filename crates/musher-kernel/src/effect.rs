@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use musher_protocol::{
     AgentId, AgentProgram, Backend, Compaction, Content, Entry, Isolation, Mode, ModelError,
-    Profile, Reply, Rights, Seq, Terms, ToolCall, ToolOutcome, ToolOutput, ToolRequest, Worktree,
+    Profile, Reply, Rights, Seq, StepResult, Stride, Terms, ToolCall, ToolOutcome, ToolOutput,
+    ToolRequest, Workflow, Worktree,
 };
 use serde_json::Value;
 
@@ -69,6 +70,10 @@ pub enum Work {
     /// Look up the definitions and models that tasks name: [`Outcome::Resolved`], or an
     /// [`Outcome::Tool`] if a rule stands in the way of one.
     Resolve(Lineage, Vec<Wanted>),
+    /// Find a workflow's script, check its syntax and give it these `args`: [`Outcome::Loaded`].
+    Load(Origin, Option<Value>),
+    /// Let the workflow's script go on until it has to wait: [`Outcome::Strode`].
+    Play(Playing),
     /// Check an answer against a JSON Schema: [`Outcome::Output`].
     CheckOutput {
         /// The schema.
@@ -82,6 +87,26 @@ pub enum Work {
     /// End the agent's processes, then commit its worktree, if any, with the files that it has
     /// written: [`Outcome::CleanedUp`].
     CleanUp(Option<Worktree>, Vec<String>),
+}
+
+/// Where a workflow's script comes from.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Origin {
+    /// A model wrote this.
+    Written(String),
+    /// It is saved or built in under this name.
+    Named(String),
+}
+
+/// What a script gets next.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Playing {
+    /// If set, the script starts from its beginning, with a budget of so many tokens.
+    pub start: Option<(Arc<Workflow>, Option<u64>)>,
+    /// The results of its steps, by key. It gets them one at a time, in this order.
+    pub results: Vec<(String, StepResult)>,
+    /// The model of those of its agents that name none.
+    pub model: String,
 }
 
 /// A request on an agent's history.
@@ -135,6 +160,7 @@ pub struct Listen {
 
 /// How an operation ended.
 #[derive(Debug, Clone, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "most outcomes are the large one")]
 pub enum Outcome {
     /// The model replied.
     Replied(Reply),
@@ -163,6 +189,10 @@ pub enum Outcome {
     Tool(ToolOutcome),
     /// One entry for each of the [`Wanted`], in order.
     Resolved(Vec<Result<Setup, String>>),
+    /// The workflow, or why it cannot run.
+    Loaded(Result<Workflow, String>),
+    /// The script went on.
+    Strode(Stride),
     /// The answer as JSON, or how it fails the schema.
     Output(Result<Value, String>),
     /// The worktree, new or up to date.

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use musher_protocol::{AgentId, Record, Seq, Status, Timing, Worktree, text::shorten};
+use musher_protocol::{AgentId, AgentResult, Record, Seq, Status, Timing, Worktree, text::shorten};
 
 use crate::{
     Kernel, Work,
@@ -95,7 +95,7 @@ impl Kernel {
         };
         let mut result = self.result_so_far(id, status);
         result.error = error;
-        if status != Status::Completed {
+        if status != Status::Completed && !self.is_workflow(id) {
             result.summary = (result.summary + &self.unread_work(id)).trim_start().to_owned();
         }
 
@@ -116,6 +116,7 @@ impl Kernel {
         if id.is_root() && status != Status::Completed {
             self.announce_answer(status);
         }
+        self.runs.remove(&id);
         self.record(id, Record::Ended(Arc::new(result)));
     }
 
@@ -134,10 +135,7 @@ impl Kernel {
         let reports = with_work.by_ref().take(MAX_PASSED_ON).map(|it| {
             let files = shorten(&it.files_written.join(", "), MAX_PASSED_ON_BYTES).into_owned();
             let wrote = if files.is_empty() { files } else { format!(", wrote {files}") };
-            // In this agent's summary, the line would say that it had missed the steer itself.
-            let line = it.missed_steer.as_deref().map(missed_line).unwrap_or_default();
-            let summary = it.summary.strip_suffix(&line).unwrap_or(&it.summary);
-            let summary = shorten(summary.trim_end(), MAX_PASSED_ON_BYTES);
+            let summary = shorten(quotable(it), MAX_PASSED_ON_BYTES);
             format!("\n\n[its sub-agent {}: {}{wrote}]\n{summary}", it.subagent_id, it.status)
         });
         let reports: String = reports.collect();
@@ -157,6 +155,13 @@ impl Kernel {
             Record::Answered { text, status, usage: self.state.spend.into() },
         );
     }
+}
+
+/// A child's summary without its line on missed steers, which in its parent's summary would say that
+/// the parent had missed them.
+pub(crate) fn quotable(result: &AgentResult) -> &str {
+    let line = result.missed_steer.as_deref().map(missed_line).unwrap_or_default();
+    result.summary.strip_suffix(&line).unwrap_or(&result.summary).trim_end()
 }
 
 fn missed_line(text: &str) -> String {

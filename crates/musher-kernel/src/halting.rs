@@ -8,10 +8,10 @@ use crate::{Kernel, Refusal, kernel::Duty, state::Stage};
 pub(crate) const HALTED: &str = "the user interrupted this turn";
 
 impl Kernel {
-    /// Ends the agent's request or batch of calls. Tells whether it had one.
+    /// Ends the agent's request or batch of calls. Tells whether it had one, as no workflow has.
     pub fn halt(&mut self, id: AgentId) -> Result<bool, Refusal> {
         self.check_power()?;
-        let task = self.state.agents.get(&id).map(|agent| &agent.task);
+        let task = self.state.agents.get(&id).filter(|it| it.flow.is_none()).map(|it| &it.task);
         if !task.is_some_and(|task| task.goes_on() && (!task.has_answered() || self.is_busy(id))) {
             return Ok(false);
         }

@@ -15,6 +15,7 @@ use musher_protocol::{
 
 use crate::{
     Effect, OpId, Refusal, Setup, Step, Work,
+    script_run::Run,
     state::{Answers, Setbacks, State},
 };
 
@@ -27,6 +28,8 @@ pub struct Settings {
     pub is_attended: bool,
     /// Whether agents wait for a provider that has stopped answering, once their retries are spent.
     pub waits_out_outages: bool,
+    /// Agents that a prompt's workflows may start. If unset, they count towards `max_agents`.
+    pub max_workflow_agents: Option<u32>,
     /// Grants that were given for always.
     pub grants: Vec<String>,
     /// Every built-in tool, for the argument that sums up a call.
@@ -69,6 +72,8 @@ pub struct Kernel {
     pub(crate) answering: BTreeMap<String, Millis>,
     pub(crate) answering_models: BTreeSet<String>,
     pub(crate) setbacks: BTreeMap<AgentId, Setbacks>,
+    /// The workflows whose scripts this process is running.
+    pub(crate) runs: BTreeMap<AgentId, Run>,
     pub(crate) offers: McpOffers,
     pub(crate) next_op: u64,
     /// The agents to look at again, because something that concerns them has happened.
@@ -101,6 +106,7 @@ pub(crate) struct Op {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Duty {
     Request,
+    Script,
     Call(usize),
     Hook(usize),
     Merge { index: usize, child: AgentId, removes_worktree: bool },
@@ -129,6 +135,7 @@ impl Kernel {
             answering: BTreeMap::new(),
             answering_models: BTreeSet::new(),
             setbacks: BTreeMap::new(),
+            runs: BTreeMap::new(),
             offers: McpOffers::new(),
             next_op: 0,
             dirty: BTreeSet::new(),
@@ -252,7 +259,9 @@ impl Kernel {
             | Duty::Isolate
             | Duty::Hook(_)
             | Duty::StopHooks
-            | Duty::Merge { .. } => MAX_CHECK_S + MAX_TOOL_WAIT_S,
+            | Duty::Script => MAX_CHECK_S + MAX_TOOL_WAIT_S,
+            // It may wait for its turn, then for a worktree's setup, then for its check.
+            Duty::Merge { .. } => 3.0 * MAX_CHECK_S + MAX_TOOL_WAIT_S,
             // Its hooks may run before and after it.
             Duty::Call(_) => {
                 self.settings.limits.background_after_s + MAX_CHECK_S + MAX_TOOL_WAIT_S

@@ -25,6 +25,7 @@ mod programs;
 mod recovery;
 mod refusal;
 mod requests;
+mod script_run;
 mod servers;
 mod settle;
 mod state;
@@ -36,11 +37,13 @@ mod undo;
 mod view;
 mod warnings;
 mod watchdog;
+mod workflows;
 mod worktrees;
 
 pub use command::{Configuration, Submitted};
 pub use effect::{
-    Ask, Effect, Lineage, Listen, OpId, Outcome, Setup, Step, Stopping, Wanted, Work,
+    Ask, Effect, Lineage, Listen, OpId, Origin, Outcome, Playing, Setup, Step, Stopping, Wanted,
+    Work,
 };
 pub use kernel::{Kernel, Settings};
 pub use refusal::Refusal;

@@ -36,6 +36,7 @@ impl Kernel {
             return;
         }
         self.power = Power::On;
+        self.runs.clear();
         if self.is_live(AgentId::ROOT) {
             self.record(AgentId::ROOT, Record::Reopened);
         }
@@ -78,7 +79,7 @@ impl Kernel {
         for index in self.calls_where(id, |stage| *stage == Stage::Started) {
             let call = self.call(id, index);
             let may_have_changed = call.answers.has_begun
-                || (self.may_change(id, call) && !never_ran.contains(&index));
+                || (!self.is_repeatable(id, call) && !never_ran.contains(&index));
             if may_have_changed || !self.state.task(id).goes_on() {
                 self.cut_off_call(id, index, "Musher's process ended while it ran");
             } else if !still_asking.contains(&index) {

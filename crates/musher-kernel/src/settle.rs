@@ -70,6 +70,7 @@ impl Kernel {
             (Duty::Request, Outcome::Tool(ToolOutcome::NeedsApproval(approval))) => {
                 self.request_approval(id, Purpose::Launch, approval);
             }
+            (Duty::Script, Outcome::Strode(stride)) => self.take_stride(id, stride),
             (Duty::StopHooks, Outcome::Cleared(verdict)) => self.take_stop_verdict(id, verdict),
             (Duty::CheckOutput, Outcome::Output(checked)) => self.take_output_check(id, checked),
             (Duty::Verify { .. }, Outcome::Tool(ToolOutcome::Done(output))) => {
@@ -198,11 +199,13 @@ impl Kernel {
     }
 
     fn take_call_outcome(&mut self, id: AgentId, index: usize, op: Op, outcome: Outcome) {
-        let may_change = self.may_change(id, self.call(id, index));
+        let is_done = matches!(op.duty, Duty::Merge { .. })
+            && matches!(&outcome, Outcome::Tool(ToolOutcome::Done(it)) if !it.is_error);
+        let is_repeatable = !is_done && self.is_repeatable(id, self.call(id, index));
         let goes_on = self.state.task(id).goes_on();
         match outcome {
             // The session is being suspended, and the call runs again when it is reopened.
-            _ if op.is_cancelled && goes_on && !may_change => {}
+            _ if op.is_cancelled && goes_on && is_repeatable => {}
             // It was stopped on its way back to a command that is still running.
             Outcome::Tool(ToolOutcome::Done(ToolOutput {
                 command: None, is_error: true, ..
@@ -221,13 +224,18 @@ impl Kernel {
             {
                 self.cut_off_midway(id, Purpose::Call(index), approval, self.why_not_run(id));
             }
-            Outcome::Tool(ToolOutcome::NeedsApproval(_)) | Outcome::Resolved(_) if !goes_on => {
+            Outcome::Tool(ToolOutcome::NeedsApproval(_))
+            | Outcome::Resolved(_)
+            | Outcome::Loaded(_)
+                if !goes_on =>
+            {
                 self.drop_call(id, index, self.why_not_run(id));
             }
             Outcome::Tool(ToolOutcome::NeedsApproval(approval)) => {
                 self.request_approval(id, Purpose::Call(index), approval);
             }
             Outcome::Resolved(setups) => self.assign_tasks(id, index, setups),
+            Outcome::Loaded(workflow) => self.take_workflow(id, index, workflow),
             other => self.cut_off_call(id, index, &crash_cause(other)),
         }
     }

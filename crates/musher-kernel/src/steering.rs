@@ -112,7 +112,9 @@ impl Kernel {
         author: Author,
     ) -> Result<Steered, Refusal> {
         self.check_power()?;
-        if self.state.agent(id).inbox.steers.len() >= MAX_PENDING_STEERS {
+        // A workflow keeps its messages for the agents that it starts later.
+        let kept = self.state.flow(id).map_or(0, |flow| flow.messages.len());
+        if kept + self.state.agent(id).inbox.steers.len() >= MAX_PENDING_STEERS {
             return Err(Refusal::InboxFull);
         }
         let (is_from_person, steer_id) = match author {

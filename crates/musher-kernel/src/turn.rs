@@ -46,6 +46,9 @@ impl Kernel {
             self.withdraw_moot_approval(id, Purpose::Spend);
         }
         self.admit_children(id);
+        if self.is_workflow(id) {
+            return self.advance_workflow(id);
+        }
         if self.state.agent(id).inbox.has_urgent_steer() {
             self.make_way_for_steer(id);
         }

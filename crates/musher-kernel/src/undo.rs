@@ -17,8 +17,8 @@ impl Kernel {
         request.rights.mode != Mode::ReadOnly
             && match &request.action {
                 Action::Call { name, .. } => self.state.profile_of(request.agent).changes(name),
-                Action::Merge(_, merging) => *merging != Merging::Preview,
-                Action::Verify(_) => true,
+                Action::Merge(_, merging, _) => *merging != Merging::Preview,
+                Action::Verify(_) | Action::Shell(_) => true,
             }
     }
 

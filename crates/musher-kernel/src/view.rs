@@ -9,6 +9,7 @@ use musher_protocol::{
 
 use crate::{
     Kernel, Refusal,
+    calls::typed,
     kernel::Power,
     state::{Need, Phase, Turn},
 };
@@ -93,6 +94,7 @@ impl Kernel {
             usage: self.state.spend.into(),
             agents: descendants.into_iter().map(|id| self.result_of(id)).collect(),
             denied: self.state.prompt.denied.clone(),
+            failures: root.workflow.as_ref().map(|it| it.failures.clone()),
         }
     }
 
@@ -169,6 +171,9 @@ impl Kernel {
         let agent = self.state.agent(id);
         let task = &agent.task;
         let output = match &task.turn {
+            Turn::Answered { .. } if agent.flow.is_some() && !task.notes.is_empty() => {
+                Some(typed(task.notes.last()))
+            }
             Turn::Answered { output, .. } => output.clone(),
             Turn::Owed { .. } | Turn::Calls(_) => None,
         };
@@ -202,6 +207,7 @@ impl Kernel {
             worktree: agent.worktree.clone(),
             denied: task.denied.clone(),
             open_todos: agent.open_todos(),
+            workflow: self.workflow_report(id),
         }
     }
 

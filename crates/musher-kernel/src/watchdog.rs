@@ -17,6 +17,7 @@ pub(crate) enum Waiting<'a> {
     Unpausing,
     Model,
     Program,
+    Script,
     Retry,
     Provider,
     Account(&'a str),
@@ -39,6 +40,7 @@ impl fmt::Display for Waiting<'_> {
             Self::Unpausing => f.write_str("delegation to be unpaused"),
             Self::Model => f.write_str("the model"),
             Self::Program => f.write_str("its program"),
+            Self::Script => f.write_str("its script"),
             Self::Retry => f.write_str("a retry of its model request"),
             Self::Provider => f.write_str("its next try of a provider that is not answering"),
             Self::Account(cause) => write!(f, "the user to mend this: {cause}"),
@@ -111,6 +113,7 @@ impl Kernel {
             return Some(match op.duty {
                 Duty::Request if self.is_program(id) => Waiting::Program,
                 Duty::Request => Waiting::Model,
+                Duty::Script => Waiting::Script,
                 Duty::Call(index) | Duty::Merge { index, .. } => {
                     Waiting::Tool(&self.call(id, index).call.name)
                 }
@@ -119,6 +122,9 @@ impl Kernel {
                 Duty::Isolate => Waiting::Worktree,
                 Duty::CleanUp => Waiting::CleanUp,
             });
+        }
+        if self.state.is_paused && !agent.has_live_children() && self.has_tasks_to_start(id) {
+            return Some(Waiting::Unpausing);
         }
         if agent.task.is_working() && self.retry_due(id).is_some() {
             let account = self.setbacks.get(&id).and_then(|it| it.account.as_deref());
@@ -129,7 +135,7 @@ impl Kernel {
             return Some(Waiting::UsersMessage);
         }
         let waits_for_children = match &agent.task.turn {
-            _ if !agent.task.is_working() || self.is_resting(id) => true,
+            _ if !agent.task.is_working() || self.is_resting(id) || self.is_workflow(id) => true,
             Turn::Calls(batch) => batch.waits().next().is_some(),
             Turn::Answered { .. } if !agent.inbox.has_news() => true,
             Turn::Answered { .. } | Turn::Owed { .. } => self.budget_spent(id).is_some(),

@@ -143,4 +143,17 @@ pub struct Assignment {
     pub worktree_of: Option<AgentId>,
     /// For a fork: the agent's history starts with the parent's records before this one.
     pub forked_at: Option<Seq>,
+    /// Whose records those are instead, if the parent is a workflow and so has no conversation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forked_from: Option<AgentId>,
+    /// Whether the agent is a workflow, which counts towards no limit on agents.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_workflow: bool,
+}
+
+impl Assignment {
+    /// For a fork: whose history it starts with, and the record before which that ends.
+    pub fn fork(&self) -> Option<(AgentId, Seq)> {
+        Some((self.forked_from.unwrap_or(self.parent), self.forked_at?))
+    }
 }

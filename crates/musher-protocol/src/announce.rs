@@ -2,7 +2,7 @@
 
 use crate::{
     AgentId, AnswerStatus, Assignment, CallView, Check, Cost, Details, Entry, Event, EventBody,
-    Finish, Millis, Purpose, Receipt, Record, Role, SessionId, Slot, Snapshot, Status, Steer,
+    Finish, Millis, Note, Purpose, Receipt, Record, Role, SessionId, Slot, Snapshot, Status, Steer,
     Tokens, UpdateKind, seconds,
 };
 
@@ -142,6 +142,16 @@ fn body(agent: AgentId, at: Millis, record: Record) -> EventBody {
             tokens: Some(compaction.tokens),
             cost: compaction.cost,
         },
+        Record::Scripted(workflow) => {
+            EventBody::WorkflowStart { subagent_id, name: workflow.name.clone() }
+        }
+        Record::Noted(Note::Phase(title)) => update(UpdateKind::Phase, format!("phase: {title}")),
+        Record::Noted(Note::Log(text)) | Record::FanningOut(text) => update(UpdateKind::Log, text),
+        Record::Noted(Note::Failed(failure)) => update(UpdateKind::Failure, failure.to_string()),
+        Record::Noted(Note::Mended(step, id)) => {
+            update(UpdateKind::Log, format!("{step} {id} has succeeded after all"))
+        }
+        Record::Progressed(progress) => EventBody::WorkflowProgress { subagent_id, progress },
         Record::CallStarted { index: call_index, id, name, subject, arguments } => {
             EventBody::ToolStart { subagent_id, tool_id: id, name, subject, call_index, arguments }
         }

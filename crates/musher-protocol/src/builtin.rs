@@ -10,6 +10,8 @@ use crate::{Habits, ToolSpec};
 
 /// The tool that starts sub-agents.
 pub const DELEGATE_TASK: &str = "delegate_task";
+/// The tool that applies a sub-agent's worktree.
+pub const MERGE_SUBAGENT: &str = "merge_subagent";
 /// The tool that takes a patch. It does the work of `edit` and `write`, so it takes both.
 pub const APPLY_PATCH: &str = "apply_patch";
 

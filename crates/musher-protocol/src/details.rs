@@ -24,8 +24,15 @@ pub enum Details {
     Diff { files: Vec<FileDiff> },
     /// A whole checklist.
     Todo { items: Vec<TodoItem> },
-    /// What came of merging a worktree: the files that were applied, or else those that conflict.
-    Merge { applied: Vec<String>, conflicts: Vec<String>, warning: Option<String> },
+    /// What came of merging a worktree: the files that were applied, or else those that conflict,
+    /// or the `verify` command that failed.
+    Merge {
+        applied: Vec<String>,
+        conflicts: Vec<String>,
+        warning: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        failed_verify: Option<String>,
+    },
 }
 
 /// The change to one text file.
@@ -104,9 +111,12 @@ impl Details {
         match self {
             Self::Text { text } => change(text),
             Self::Todo { items } => items.iter_mut().for_each(|item| change(&mut item.content)),
-            Self::Merge { applied, conflicts, warning } => {
-                applied.iter_mut().chain(conflicts).chain(warning).for_each(change)
-            }
+            Self::Merge { applied, conflicts, warning, failed_verify } => applied
+                .iter_mut()
+                .chain(conflicts)
+                .chain(warning)
+                .chain(failed_verify)
+                .for_each(change),
             Self::Diff { files } => {
                 for file in files {
                     change(&mut file.path);

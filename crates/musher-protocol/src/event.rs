@@ -12,8 +12,8 @@ use serde_with::skip_serializing_none;
 
 use crate::{
     AgentId, AgentResult, CallView, Choice, CommandRun, Cost, Denial, Details, Mode,
-    PersonsCommand, RequestId, Role, Seq, SessionId, Snapshot, Source, Spend, Status, TodoItem,
-    Tokens, Usage, Worktree,
+    PersonsCommand, Progress, RequestId, Role, Seq, SessionId, Snapshot, Source, Spend, Status,
+    TodoItem, Tokens, Usage, Worktree,
 };
 
 /// Something that happened in a session.
@@ -202,6 +202,13 @@ pub enum EventBody {
     #[serde(rename = "agent.ending")]
     AgentEnding { subagent_id: Option<AgentId>, status: Status },
 
+    /// The agent is a workflow, and begins a run of its script. Its steps come as tool calls.
+    #[serde(rename = "workflow.start")]
+    WorkflowStart { subagent_id: Option<AgentId>, name: String },
+    /// It has got this far.
+    #[serde(rename = "workflow.progress")]
+    WorkflowProgress { subagent_id: Option<AgentId>, progress: Progress },
+
     /// A steer was accepted.
     #[serde(rename = "steer.queued")]
     SteerQueued(Receipt),
@@ -329,6 +336,12 @@ pub enum UpdateKind {
     Compaction,
     /// The final answer was checked.
     Check,
+    /// A workflow begins a phase.
+    Phase,
+    /// A workflow's script has logged a line, or is about to start many agents.
+    Log,
+    /// A workflow's step went wrong.
+    Failure,
     /// An agent that is another program opened a session of its own.
     Program,
     /// A running command, `verify` or an agent's program did not get an approval.

@@ -44,6 +44,7 @@ mod transcript;
 mod undo;
 pub mod unseen;
 mod web;
+mod workflow;
 mod worktree;
 
 pub use agent::*;
@@ -76,6 +77,7 @@ pub use tool_filter::*;
 pub use transcript::*;
 pub use undo::*;
 pub use web::*;
+pub use workflow::*;
 pub use worktree::*;
 
 /// Locks a mutex whose data no panic can leave half changed.

@@ -84,6 +84,13 @@ pub const MAX_REQUEST_S: f64 = 6.0 * 3600.0;
 /// How far past its own deadline an operation may run before the watchdog gives it up.
 pub const WATCHDOG_SLACK_MS: Millis = 10_000;
 
+/// Agents that one prompt's workflows start, unless the user has set `max_agents`.
+pub const MAX_WORKFLOW_AGENTS: u32 = 10_000;
+/// Bytes of a workflow's script, and of its `args`.
+pub const MAX_SCRIPT_BYTES: usize = 1 << 20;
+/// How long a script may compute between two results.
+pub const MAX_STRIDE_S: f64 = 20.0;
+
 /// The context window that Ollama is asked for: the least that holds the system prompt, the tools
 /// and a few files with room to spare. Its own default is as low as 4,096.
 pub const OLLAMA_WINDOW: u64 = 32_768;

@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use crate::{
     AgentId, AgentResult, AgentSpec, Approval, Assignment, Backend, Choice, Cost, Denial, Extra,
-    McpKnown, Media, Millis, Mode, Permissions, Profile, Reply, RequestId, Seq, Status, Terms,
-    Tokens, ToolOutput, Usage, Verification, Worktree,
+    McpKnown, Media, Millis, Mode, Note, Permissions, Profile, Progress, Reply, RequestId, Seq,
+    Status, Terms, Tokens, ToolOutput, Usage, Verification, Workflow, Worktree,
 };
 
 /// A record in its place in the journal.
@@ -123,7 +123,18 @@ pub enum Record {
     /// The outputs in these `CallFinished` records were replaced in the history by references.
     OutputsCleared(Vec<Seq>),
 
-    /// The call at `index` in the latest reply began. From here on it may have had effects.
+    /// The agent is a workflow, and begins a run of this script. The steps that earlier runs
+    /// finished keep their results.
+    Scripted(Arc<Workflow>),
+    /// Its script said this.
+    Noted(Note),
+    /// Its script has got this far.
+    Progressed(Progress),
+    /// It is about to start many agents, and this tells the person so.
+    FanningOut(String),
+
+    /// The call at `index` in the latest reply began. From here on it may have had effects. A
+    /// workflow's step is a call whose `id` is its key, at any index that is free.
     CallStarted {
         index: usize,
         id: String,
@@ -391,4 +402,6 @@ pub enum Purpose {
     Launch,
     /// Spending past `confirm_cost_usd`.
     Spend,
+    /// Starting a workflow's agents, which are likely to cost this many dollars.
+    FanOut(f64),
 }

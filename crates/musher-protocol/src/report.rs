@@ -7,11 +7,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
 
-use crate::{AgentId, Cost, Denial, Message, Role, SessionId, Tokens, ToolCall, Usage, Worktree};
+use crate::{
+    AgentId, Cost, Denial, Message, Role, SessionId, StepFailure, Tokens, ToolCall, Usage,
+    WorkflowReport, Worktree,
+};
 
 /// Denials that a run's report lists, and how many of them it prints.
 const MAX_RUN_DENIALS: usize = 1000;
 const MAX_TOLD_DENIALS: usize = 20;
+/// A workflow's failures that it prints.
+const MAX_TOLD_FAILURES: usize = 20;
 
 /// Where an agent's task stands.
 #[derive(
@@ -146,6 +151,8 @@ pub struct AgentResult {
     /// The items of its checklist that it has not completed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub open_todos: Vec<String>,
+    /// Present if the agent is a workflow. Its `output` is what the script returned.
+    pub workflow: Option<WorkflowReport>,
 }
 
 /// A sub-agent as it is now.
@@ -215,6 +222,8 @@ pub struct RunReport {
     /// What any agent was not allowed to do since the latest prompt, oldest first.
     #[serde(default)]
     pub denied: Vec<AgentDenial>,
+    /// Present if the root is a workflow: what went wrong in it.
+    pub failures: Option<Vec<StepFailure>>,
 }
 
 /// A [`Denial`], and whose it was.
@@ -248,7 +257,7 @@ impl fmt::Display for AgentDenial {
 }
 
 impl RunReport {
-    /// One remark for each missed steer, each unmerged worktree of an ended run, and each denial.
+    /// One remark for each missed steer, unmerged worktree of an ended run, denial and failed step.
     pub fn loose_ends(&self) -> Vec<String> {
         let missed = self.missed_steer.iter().map(|text| format!("a steer did not land: {text}"));
         let mut remarks = Vec::from_iter(missed);
@@ -264,6 +273,11 @@ impl RunReport {
         remarks.extend(self.denied.iter().take(MAX_TOLD_DENIALS).map(AgentDenial::to_string));
         if let more @ 1.. = self.denied.len().saturating_sub(MAX_TOLD_DENIALS) {
             remarks.push(format!("and {more} more denials"));
+        }
+        let failures = self.failures.as_deref().unwrap_or_default();
+        remarks.extend(failures.iter().take(MAX_TOLD_FAILURES).map(StepFailure::to_string));
+        if let more @ 1.. = failures.len().saturating_sub(MAX_TOLD_FAILURES) {
+            remarks.push(format!("and {more} more failures, which --json lists"));
         }
         remarks
     }

@@ -17,7 +17,7 @@ table! {
     pub struct Limits {
         /// How deep sub-agents can nest. The root agent is at depth 0.
         max_depth: u32 = 3 => COUNT_OR_ZERO, untrusted: Lower;
-        /// Sub-agents per prompt, in the whole tree.
+        /// Sub-agents per prompt, in the whole tree. Unless you set it, workflows may start 10,000 more.
         max_agents: u32 = 200 => COUNT_OR_ZERO, untrusted: Lower;
         /// Running children per parent. The rest wait in a queue.
         max_concurrent_children: u32 = 16 => COUNT, untrusted: Lower;

@@ -56,8 +56,19 @@ pub enum Action {
     },
     /// Run a task's `verify` command to its end.
     Verify(String),
+    /// Run a workflow's command to its end, and give its output as it is.
+    Shell(String),
     /// Deal with the work in a child's worktree.
-    Merge(Worktree, Merging),
+    Merge(Worktree, Merging, Landing),
+}
+
+/// How a merge is to be made.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Landing {
+    /// A command that must pass on the merged files before they are applied.
+    pub verify: Option<String>,
+    /// Whether an earlier process began this merge, and may have got to its end.
+    pub is_repeat: bool,
 }
 
 /// What to do with the work in a worktree.

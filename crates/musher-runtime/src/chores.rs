@@ -7,7 +7,7 @@ use std::sync::{Arc, atomic::Ordering};
 use musher_host::task::{Task, blocking};
 use musher_kernel::{Kernel, Refusal};
 use musher_protocol::{
-    Action, AgentId, AgentResult, EventBody, HookPoint, Merging, Rights, Seq, ToolCall,
+    Action, AgentId, AgentResult, EventBody, HookPoint, Landing, Merging, Rights, Seq, ToolCall,
     ToolOutcome, ToolOutput, ToolRequest, UpdateKind,
     limits::{MAX_APPROVALS_PER_CALL, duration},
 };
@@ -37,7 +37,7 @@ impl Session {
             Ok(merge(
                 services,
                 kernel.prompts().next_back(),
-                Action::Merge(worktree, wanted),
+                Action::Merge(worktree, wanted, Landing::default()),
                 rights,
             ))
         };

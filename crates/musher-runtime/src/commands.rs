@@ -13,7 +13,7 @@ use musher_workspace::{Attacher, Signals};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Prompt, places, prompt, services::Services};
+use crate::{Prompt, places, prompt, services::Services, workflows::args_in};
 
 /// How long a command's shell commands may take together. The rest are left to the agent.
 const MAX_SHELL_TIME: Duration = Duration::from_secs(10);
@@ -52,8 +52,8 @@ impl Services {
         Ok(self.masked(text.replace("${CLAUDE_SESSION_ID}", &self.session.to_string())))
     }
 
-    /// `prompt`, with a command that was typed at its start expanded. Anything else that starts
-    /// with a slash, such as a path, stays as it is.
+    /// `prompt`, with a command that was typed at its start expanded, or with the workflow that it
+    /// names. Anything else that starts with a slash, such as a path, stays as it is.
     pub(crate) async fn expanded(
         self: &Arc<Self>,
         agent: &str,
@@ -75,13 +75,18 @@ impl Services {
             let text = self.expand(commands, agent, name, arguments).await? + rest;
             return Ok(Prompt { text, typed_bytes: 0, ..prompt });
         }
+        if let Some(saved) = self.workflows().await.find(name) {
+            let workflow = saved.clone().with(args_in(arguments)?)?;
+            let workflow = Some(self.masked_workflow(workflow).into());
+            return Ok(Prompt { typed_bytes: 0, workflow, ..prompt });
+        }
         let near = commands.nearest(name).map(|near| format!("; did you mean /{near}?"));
         let (name, near) = (headline(name, 100), near.unwrap_or_default());
         self.warn(format!("there is no command /{name}, so the prompt is sent as it is{near}"));
         Ok(prompt)
     }
 
-    fn is_of_server(&self, name: &str) -> bool {
+    pub(crate) fn is_of_server(&self, name: &str) -> bool {
         let servers = self.workspace.mcp_servers().names();
         name.split_once(':').is_some_and(|(server, _)| servers.iter().any(|it| it == server))
     }

@@ -19,7 +19,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{Error, histories::Histories, operations::Operations, services::Services};
+use crate::{Error, histories::Histories, lock, operations::Operations, services::Services};
 
 /// Commands that wait for the driver, and that one step takes in. Further senders wait.
 pub(crate) const MAX_QUEUED_COMMANDS: usize = 256;
@@ -127,6 +127,7 @@ impl Driver {
         }
         self.closing.cancel();
         self.operations.stop_all().await;
+        lock(&self.services.players).clear();
         self.services.programs.close().await;
         self.finish_chores().await;
         self.services.workspace.close().await;
@@ -210,7 +211,10 @@ impl Driver {
             for entry in entries.iter() {
                 self.histories.apply(entry);
                 match &entry.record {
-                    Record::Ended(result) => self.hook_agent_end(result),
+                    Record::Ended(result) => {
+                        lock(&self.services.players).remove(&entry.agent);
+                        self.hook_agent_end(result);
+                    }
                     Record::Stranded(_) => self.closing.cancel(),
                     Record::Answered { text, .. } => self.keep_named_files(text),
                     _ => {}

@@ -24,8 +24,10 @@ impl Histories {
     pub(crate) fn apply(&mut self, entry: &Entry) {
         match &entry.record {
             Record::Assigned(task) if !self.0.contains_key(&entry.agent) => {
-                let start = match task.forked_at {
-                    Some(at) => self.0.get(&task.parent).and_then(|it| Some(it.as_ref()?.fork(at))),
+                let start = match task.fork() {
+                    Some((origin, at)) => {
+                        self.0.get(&origin).and_then(|it| Some(it.as_ref()?.fork(at)))
+                    }
                     None => Some(Transcript::default()),
                 };
                 self.0.insert(entry.agent, start);
@@ -113,7 +115,7 @@ async fn fold(
         let mut entries = store.agent_entries(session, agent, before).await?;
         entries.retain(|entry| counts(&entry.record));
         next = entries.first().and_then(|first| match &first.record {
-            Record::Assigned(task) => Some((task.parent, task.forked_at?.min(first.seq))),
+            Record::Assigned(task) => task.fork().map(|(origin, at)| (origin, at.min(first.seq))),
             _ => None,
         });
         generations.push(without_undone(entries));

@@ -39,6 +39,7 @@ mod prompt;
 mod removal;
 mod requests;
 mod runtime;
+mod scripts;
 mod search_agents;
 mod services;
 mod session;
@@ -54,6 +55,7 @@ mod unlisted;
 mod watch;
 mod web_search;
 mod work;
+mod workflows;
 
 #[cfg(test)]
 musher_host::keeper_for_tests!();
@@ -84,3 +86,4 @@ pub use tools::builtin_tools;
 pub use trial::Trial;
 pub use watch::Watch;
 pub use work::Work;
+pub use workflows::{Saved, Workflows};

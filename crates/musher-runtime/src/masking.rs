@@ -72,6 +72,7 @@ impl Services {
             }
             Outcome::Isolated(Ok(isolation)) => isolation.briefing.iter_mut().for_each(mask),
             Outcome::Cleared(Err(text))
+            | Outcome::Loaded(Err(text))
             | Outcome::Isolated(Err(text))
             | Outcome::CleanedUp(Err(text))
             | Outcome::Dropped(text) => mask(text),

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use musher_agents::Definition;
 use musher_protocol::{
     AgentId, FIND_TOOLS, McpKnown, McpOffers, McpScope, McpServerView, Profile, ToolSpec,
-    api::Commands,
+    api::Commands, api::Expansion,
 };
 
 use crate::{Error, Session, builtin_tools, services::Services};
@@ -80,17 +80,20 @@ impl Services {
 }
 
 impl Session {
-    /// The Markdown commands, as their files are now, and the prompts of the root's servers.
-    pub async fn commands(&self) -> Result<Commands, Error> {
+    /// The Markdown commands and workflows, as their files are now, and the prompts of the root's servers.
+    pub async fn commands(&self, has_built_in: bool) -> Result<Commands, Error> {
         let markdown = self.services.commands().await;
         let names = self.view(|kernel| kernel.mcp_servers(AgentId::ROOT)).await?;
         let servers = self.services.workspace.mcp_servers();
         let offers = join_all(names.iter().map(|name| servers.offer(name))).await;
         let mut commands = markdown.views();
         commands.extend(offers.iter().flatten().flat_map(|offer| offer.prompts.clone()));
+        let mut problems: Vec<_> = markdown.problems().iter().map(ToString::to_string).collect();
+        let mut workflows = self.services.workflows().await;
+        workflows.all.retain(|saved| has_built_in || saved.path.is_some());
+        workflows.list_among(&mut commands, &mut problems);
         // Of two with one name, the file stays.
         commands.sort_by(|a, b| a.name.cmp(&b.name));
-        let mut problems: Vec<_> = markdown.problems().iter().map(ToString::to_string).collect();
         commands.dedup_by(|prompt, file| {
             let holder = file.path.as_ref().filter(|_| prompt.name == file.name);
             problems.extend(holder.map(|holder| {
@@ -102,8 +105,17 @@ impl Session {
     }
 
     /// The prompt that `/name arguments` stands for.
-    pub async fn expand(&self, name: &str, arguments: &str) -> Result<String, String> {
+    pub async fn expand(&self, name: &str, arguments: &str) -> Result<Expansion, String> {
         let agent = self.overview().await.map_err(|error| error.to_string())?.agent;
-        self.services.expand(self.services.commands().await, &agent, name, arguments).await
+        let (services, commands) = (&self.services, self.services.commands().await);
+        let is_command = commands.knows(name) || services.is_of_server(name);
+        let is_workflow = !is_command && services.workflows().await.find(name).is_some();
+        let text = match is_workflow {
+            true => {
+                format!("Call run_workflow with the name {name:?}, and as its args: {arguments:?}")
+            }
+            false => services.expand(commands, &agent, name, arguments).await?,
+        };
+        Ok(Expansion { text, is_workflow })
     }
 }

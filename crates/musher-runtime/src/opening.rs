@@ -10,7 +10,7 @@ use musher_agents::Agents;
 use musher_host::task::blocking;
 use musher_kernel::{Configuration, Kernel, Overview, Refusal, Wanted};
 use musher_protocol::{
-    AgentId, ClaudeEvent, Content, Entry, HookPoint, Record, Rights, SessionId, Terms,
+    AgentId, ClaudeEvent, Content, Entry, HookPoint, Record, Rights, SessionId, Terms, Workflow,
 };
 use musher_store::{Lease, StoreError};
 use musher_workspace::{Signals, request::Recover};
@@ -34,6 +34,8 @@ pub struct NewSession {
     pub cwd: PathBuf,
     /// The root's definition; `default` if unset.
     pub agent: Option<String>,
+    /// The script that is the root instead.
+    pub workflow: Option<Workflow>,
     /// The root's model or alias; the configured one if unset.
     pub model: Option<String>,
     /// Taken from the first prompt if unset.
@@ -55,6 +57,8 @@ pub struct NewSession {
 pub struct Reopening {
     /// Given to the root before anything else happens.
     pub prompt: Option<Prompt>,
+    /// Whether a root that is a workflow runs its script as that is now, even if it had ended.
+    pub reruns_script: bool,
     /// An agent to interrupt before it or a descendant can start anything.
     pub stopped: Option<AgentId>,
     /// The root's terms. Unfinished work keeps those of its own that these leave unset.
@@ -88,20 +92,27 @@ impl Runtime {
             Wanted { agent: new.agent, model: model.map_err(Error::Usage)?, ..Wanted::default() };
         let no_prompt = Prompt::default();
         let prompt = new.prompt.as_ref().unwrap_or(&no_prompt);
-        let root = services.root(wanted, new.terms, prompt, &cwd, new.is_attended);
-        let mut root = root.await.map_err(Error::Usage)?;
+        let root = match &new.workflow {
+            Some(workflow) => services.workflow_root(workflow, wanted.model, new.terms),
+            None => services.root(wanted, new.terms, prompt, &cwd, new.is_attended).await,
+        };
+        let mut root = root.map_err(Error::Usage)?;
 
         let (terms, attached) = (mem::take(&mut root.terms), mem::take(&mut root.attached));
         let (settings, mode) =
             (settings(&services, new.is_attended)?, services.catalog.settings.mode);
         let mut kernel = Kernel::create(settings, wall_clock(), root, mode, cwd);
         kernel.configure(Configuration { terms: Some(terms), ..Configuration::default() })?;
-        if let Some(Prompt { text, .. }) = new.prompt {
+        if let Some(workflow) = new.workflow {
+            kernel.run_as_root(services.masked_workflow(workflow))?;
+        }
+        if let Some(Prompt { text, workflow, .. }) = new.prompt {
             let (text, never) = (services.masked(text), CancellationToken::new());
             let context = services.clear_prompt(&kernel.root_rights(), &text, &never).await?;
             kernel.prompt_with(
                 Content { text: text + &attached.text, ..attached },
                 false,
+                workflow,
                 context,
             )?;
         }
@@ -160,7 +171,9 @@ impl Runtime {
             if let Some(program) = programs.first().filter(|_| has_cost_limit) {
                 return Err(Error::Usage(programs::has_no_price(&program.agent)));
             }
-            for model in children.iter().map(|child| &child.model).chain([&model]) {
+            let children = children.iter().filter(|it| !kernel.is_workflow(it.subagent_id));
+            let root = (!kernel.is_workflow(AgentId::ROOT)).then_some(&model);
+            for model in children.map(|child| &child.model).chain(root) {
                 catalog.model(model, has_cost_limit).map_err(Error::Usage)?;
             }
         }
@@ -168,18 +181,26 @@ impl Runtime {
         services.add_servers_of(&agents, names.chain([kernel.overview().agent]).collect());
         kernel.at(wall_clock()).reopen_stopping(change, reopening.stopped);
         kernel.limit_planning(services.catalog.settings.mode);
+        if let Some(stored) = kernel.root_workflow().filter(|_| reopening.reruns_script) {
+            if kernel.overview().terms.verify.is_some() {
+                return Err(Error::usage("a workflow takes no --verify; its script can call sh()"));
+            }
+            let workflow = services.reread(stored).await.map_err(Error::Usage)?;
+            kernel.run_as_root(workflow)?;
+        }
         if goes_on {
             let tell = services.survey_again().await;
             tell(&mut kernel);
         }
         if let Some(prompt) = reopening.prompt {
             let Overview { agent, mode, .. } = kernel.overview();
-            let prompt = Box::pin(services.expanded(&agent, prompt)).await.map_err(Error::Usage)?;
-            let rights = Rights::new(mode, cwd);
+            let expanded = Box::pin(services.expanded(&agent, prompt));
+            let mut prompt = expanded.await.map_err(Error::Usage)?;
+            let (rights, workflow) = (Rights::new(mode, cwd), prompt.workflow.take());
             let content = services.content(&rights, &model, prompt).await.map_err(Error::Usage)?;
             let (rights, never) = (kernel.root_rights(), CancellationToken::new());
             let context = services.clear_prompt(&rights, &content.text, &never).await?;
-            kernel.prompt_with(content, false, context)?;
+            kernel.prompt_with(content, false, workflow, context)?;
         }
         self.launch(kernel, lease, Histories::of(&journal), services).await
     }
@@ -281,6 +302,7 @@ fn settings(services: &Services, is_attended: bool) -> Result<musher_kernel::Set
         limits: settings.limits.clone(),
         is_attended,
         waits_out_outages: settings.waits_out_outages,
+        max_workflow_agents: settings.max_workflow_agents,
         grants: musher_config::load_grants(&services.home, &settings.project),
         tools: crate::builtin_tools(),
         hooked_before: hooked(HookPoint::BeforeTool),

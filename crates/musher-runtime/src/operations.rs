@@ -221,6 +221,10 @@ impl Services {
                 lineage.rights.approved.clear();
                 Outcome::Resolved(Box::pin(self.children(agent, &lineage, wanted, cancel)).await)
             }
+            Work::Load(origin, args) => {
+                Outcome::Loaded(Box::pin(self.load_workflow(origin, args)).await)
+            }
+            Work::Play(playing) => Box::pin(self.play(agent, playing, cancel)).await,
             Work::CheckOutput { schema, answer } => {
                 Outcome::Output(blocking(move || output_schema::check(&schema, &answer)).await)
             }

@@ -1,6 +1,6 @@
 //! A prompt with the files and pages that come with it.
 
-use musher_protocol::{Attachment, Content};
+use musher_protocol::{Attachment, Content, Workflow};
 use serde::{Deserialize, Serialize};
 
 /// What the root is given.
@@ -21,6 +21,9 @@ pub struct Prompt {
     pub is_from_model: bool,
     /// How much of the start of `text` the person typed. That may call up a command.
     pub typed_bytes: usize,
+    /// The workflow that it has been found to call up.
+    #[serde(skip)]
+    pub workflow: Option<Box<Workflow>>,
 }
 
 impl Prompt {

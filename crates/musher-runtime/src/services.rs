@@ -12,6 +12,7 @@ use musher_protocol::{
     AgentId, EventBody, Permissions, Rights, Seq, SessionId, Surroundings, UpdateKind,
 };
 use musher_store::Store;
+use musher_workflow::Player;
 use musher_workspace::{FailedStarts, NetworkSettings, Workspace, WorkspaceSettings};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
@@ -50,6 +51,8 @@ pub(crate) struct Services {
     pub(crate) catalog: Catalog,
     pub(crate) workspace: Workspace,
     pub(crate) programs: Arc<Programs>,
+    /// The workflows' scripts that wait for results.
+    pub(crate) players: Mutex<HashMap<AgentId, Player>>,
     pub(crate) extras: Arc<Extras>,
     /// The models that [`Services::look_up`] has seen.
     pub(crate) looked_up: Mutex<HashMap<String, Arc<OnceCell<()>>>>,
@@ -130,6 +133,7 @@ impl Services {
             catalog,
             workspace,
             programs: Arc::default(),
+            players: Mutex::default(),
             extras,
             looked_up: Mutex::default(),
             surveyed: Mutex::default(),

@@ -21,6 +21,7 @@ use crate::{
     driver::{Clients, Command, Driver, MAX_QUEUED_COMMANDS, Ports},
     histories::{self, Histories},
     services::Services,
+    workflows::args_in,
 };
 
 /// Bytes of a transcript's end that [`Session::tail`] gives.
@@ -151,6 +152,7 @@ impl Session {
                 Box::pin(self.services.expanded(&agent, prompt)).await.map_err(Error::Usage)?;
         }
         self.services.look_for_secrets(Effort::Routine).await;
+        let workflow = prompt.workflow.take();
         let content = if prompt.is_only_text() {
             self.services.masked(prompt.text).into()
         } else {
@@ -166,9 +168,18 @@ impl Session {
         let tell = self.services.survey_again().await;
         self.command(move |kernel| {
             tell(kernel);
-            kernel.prompt_with(content, queue, context)
+            kernel.prompt_with(content, queue, workflow, context)
         })
         .await
+    }
+
+    /// Starts a saved or built-in workflow below the root, which then hears its result.
+    pub async fn run_workflow(&self, name: &str, arguments: &str) -> Result<Submitted, Error> {
+        let saved = self.services.workflows().await.get(name);
+        let workflow = saved.and_then(|it| it.with(args_in(arguments)?)).map_err(Error::Usage)?;
+        let text = format!("/{} {arguments}", workflow.name).trim_end().into();
+        let workflow = Some(self.services.masked_workflow(workflow).into());
+        self.prompt(Prompt { text, workflow, ..Prompt::default() }, false).await
     }
 
     /// Replaces the older part of an idle root's history with a summary.

@@ -12,7 +12,7 @@ use musher_host::task::blocking;
 use musher_kernel::{Lineage, Setup, Wanted};
 use musher_protocol::{
     AgentId, Attachment, Backend, CALL_TOOL, Content, DELEGATE_TASK, FIND_TOOLS, McpOffers,
-    Profile, Rights, Terms, ToolOutcome, ToolSpec, WEB_SEARCH,
+    Profile, RUN_WORKFLOW, Rights, Terms, ToolOutcome, ToolSpec, WEB_SEARCH,
 };
 use musher_workspace::{Attacher, REMEMBER};
 use tokio_util::sync::CancellationToken;
@@ -203,7 +203,7 @@ impl Services {
                 ));
             }
         };
-        tools.retain(|tool| is_root || tool.name != REMEMBER);
+        tools.retain(|tool| is_root || ![REMEMBER, RUN_WORKFLOW].contains(&&*tool.name));
         let mut profile =
             Profile { system, tools, sampling: definition.sampling, ..Profile::default() };
         mcp::equip(&mut profile, definition, &offers);
@@ -245,9 +245,10 @@ impl Services {
                 Some(model)
             }
         };
-        let model =
-            catalog.model(model.as_ref().unwrap_or(&lineage.model), wanted.has_cost_limit)?;
-        Ok(Backend::Model(model))
+        // A workflow needs no model for itself.
+        let inherited = Some(lineage.model.clone()).filter(|model| !model.is_empty());
+        let model = model.or(inherited).map_or_else(|| catalog.default_model(), Ok)?;
+        catalog.model(&model, wanted.has_cost_limit).map(Backend::Model)
     }
 
     /// The model that the definition asks for, if it may have one of them.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use musher_protocol::{SessionId, Status, Terms};
+use musher_protocol::{SessionId, Status, Terms, Workflow};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Hold, NewSession, Prompt, Reopening, Runtime};
@@ -14,6 +14,8 @@ pub struct Work {
     pub session: Option<SessionId>,
     /// A new session's root; `default` if unset.
     pub agent: Option<String>,
+    /// A new session's root, in place of an agent.
+    pub workflow: Option<Workflow>,
     /// What the root is given.
     pub prompt: Option<Prompt>,
     /// The root's terms.
@@ -25,14 +27,14 @@ pub struct Work {
 impl Runtime {
     /// Creates or opens the session of `work`, and sets it going. A new one works in `cwd`.
     pub async fn begin(&self, work: Work, cwd: PathBuf, is_attended: bool) -> Result<Hold, Error> {
-        let Work { session, agent, prompt, terms, keeps_jobs_s } = work;
+        let Work { session, agent, workflow, prompt, terms, keeps_jobs_s } = work;
         let keeps_jobs = keeps_jobs_s.is_some();
         let Some(id) = session else {
-            let new = NewSession { cwd, agent, prompt, terms, ..NewSession::default() };
+            let new = NewSession { cwd, agent, workflow, prompt, terms, ..NewSession::default() };
             return self.create(NewSession { is_attended, keeps_jobs, ..new }).await;
         };
         let reopening = Reopening { prompt, terms, is_attended, keeps_jobs, ..Default::default() };
-        let session = self.open(id, reopening).await?;
+        let session = self.open(id, Reopening { reruns_script: true, ..reopening }).await?;
         if session.overview().await?.status == Status::Queued {
             return Err(Error::Usage(format!("session {id} has had no prompt yet; give it one")));
         }

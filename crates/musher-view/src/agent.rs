@@ -3,8 +3,8 @@
 use std::fmt;
 
 use musher_protocol::{
-    AgentId, AnswerStatus, EventBody, Receipt, Role, Seq, Snapshot, Source, Spend, Status,
-    TodoItem, UpdateKind, Verification, Worktree, text::headline,
+    AgentId, AnswerStatus, EventBody, Progress, RUN_WORKFLOW, Receipt, Role, Seq, Snapshot, Source,
+    Spend, Status, TodoItem, UpdateKind, Verification, Worktree, text::headline,
 };
 
 use crate::{
@@ -57,6 +57,8 @@ pub struct Agent {
     pub context: u64,
     /// Its checklist.
     pub todo: Vec<TodoItem>,
+    /// Set if it is a workflow.
+    pub progress: Option<Progress>,
     /// Steers that it has yet to hear.
     pub queued_steers: Vec<Receipt>,
     /// Missed steers that it has not been sent again.
@@ -199,7 +201,14 @@ impl Agent {
 
     /// What it waits for, or how it ended, in a few words.
     pub fn doing(&self) -> String {
+        let progress = self.progress.as_ref().map(Progress::to_string).filter(|it| !it.is_empty());
         match (self.phase(), &self.step) {
+            (Phase::Idle, _) if let Some(progress) = &progress => {
+                format!("{} · {progress}", units::status(self.status))
+            }
+            (Phase::Children | Phase::Tool, Step::Replied) if let Some(progress) = progress => {
+                progress
+            }
             (Phase::Idle, _) if self.status == Status::Queued => "waits for a prompt".into(),
             (Phase::Idle | Phase::Queued, _) => units::status(self.status),
             (_, Step::Stopping) => "stopping".into(),
@@ -267,6 +276,10 @@ impl Agent {
                 self.calls.retain(|call| call.id != *tool_id);
                 todo.iter().for_each(|items| self.todo.clone_from(items));
             }
+            EventBody::WorkflowStart { .. } => {
+                (self.progress, self.step) = (Some(Progress::default()), Step::Replied);
+            }
+            EventBody::WorkflowProgress { progress, .. } => self.progress = Some(progress.clone()),
             EventBody::SteerQueued(steer) => self.queued_steers.push(steer.clone()),
             EventBody::SteerDelivered(steer)
             | EventBody::SteerMissed(steer)
@@ -367,7 +380,7 @@ impl Agent {
     }
 
     fn hear(&mut self, source: Source, text: &str) {
-        self.step = Step::Thinking;
+        self.step = if self.progress.is_some() { Step::Replied } else { Step::Thinking };
         if matches!(source, Source::Task | Source::Steer) {
             self.missed_steers.retain(|missed| !text.contains(missed));
         }
@@ -386,5 +399,5 @@ impl Agent {
 
 /// Whether a tool does nothing itself but wait for sub-agents.
 pub fn is_wait(tool: &str) -> bool {
-    matches!(tool, "delegate_task" | "wait_subagents")
+    matches!(tool, "delegate_task" | "wait_subagents" | RUN_WORKFLOW)
 }

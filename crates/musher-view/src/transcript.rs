@@ -287,9 +287,12 @@ impl Transcript {
             UpdateKind::Check
             | UpdateKind::Compaction
             | UpdateKind::Job
+            | UpdateKind::Log
             | UpdateKind::Notice
+            | UpdateKind::Phase
             | UpdateKind::Program => Tone::Quiet,
             UpdateKind::Denial
+            | UpdateKind::Failure
             | UpdateKind::Fallback
             | UpdateKind::Overflow
             | UpdateKind::Warning => Tone::Warning,

@@ -26,7 +26,7 @@ impl Call {
     ) -> ToolOutcome {
         let (tool, arguments) = match action {
             Action::Call { name, arguments } => (name.as_str(), arguments.as_str()),
-            Action::Verify(command) => (shell::NAME, command.as_str()),
+            Action::Verify(command) | Action::Shell(command) => (shell::NAME, command.as_str()),
             Action::Merge(..) => ("", ""),
         };
         let mut named = self.files_named_in(arguments);

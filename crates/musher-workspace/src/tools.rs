@@ -65,7 +65,7 @@ pub(crate) fn declaration(shared: &Shared, action: &Action) -> Option<BuiltinToo
     match action {
         Action::Call { name, .. } if shared.settings.is_custom(name) => None,
         Action::Call { name, .. } => builtin_tools().find(|tool| tool.name == name),
-        Action::Verify(_) => Some(commands::bash::Bash::DECLARATION),
+        Action::Verify(_) | Action::Shell(_) => Some(commands::bash::Bash::DECLARATION),
         Action::Merge(..) => None,
     }
 }

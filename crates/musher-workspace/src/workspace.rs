@@ -16,7 +16,7 @@ use crate::{
     files::patch::typed::TypedPatch,
     network::Network,
     shared::Shared,
-    shell::{self, Shell},
+    shell::{self, Kept, Shell},
     tool::{Call, Signals},
     tools,
     undo::{Concern, Undo},
@@ -176,8 +176,11 @@ async fn dispatch(call: Call, action: &Action) -> ToolOutcome {
     }
     let result = match action.clone() {
         Action::Call { name, arguments } => tools::call(call, &name, arguments).await,
-        Action::Verify(command) => commands::verify(call, command).await,
-        Action::Merge(worktree, how) => Box::pin(worktree::merge(call, worktree, how)).await,
+        Action::Verify(command) => commands::run_to_its_end(call, command, Kept::Excerpt).await,
+        Action::Shell(command) => commands::run_to_its_end(call, command, Kept::Whole).await,
+        Action::Merge(worktree, how, landing) => {
+            Box::pin(worktree::merge(call, worktree, how, landing)).await
+        }
     };
     result.map_or_else(ToolOutcome::from, ToolOutcome::Done)
 }

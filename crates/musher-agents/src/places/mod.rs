@@ -23,13 +23,15 @@ const OTHERS: [(&str, Format, bool); 9] = [
     (".copilot/agents", Format::Copilot, true),
     (".codex/agents", Format::Codex, false),
 ];
-/// The folders of skills and commands, in order of precedence.
-const RECIPES: [(&str, Content); 5] = [
+/// The folders of skills, commands and workflows, in order of precedence.
+const RECIPES: [(&str, Content); 7] = [
     (".musher/skills", Content::Skills),
     (".musher/commands", Content::Commands),
+    (".musher/workflows", Content::Workflows),
     (".agents/skills", Content::Skills),
     (".claude/skills", Content::Skills),
     (".claude/commands", Content::Commands),
+    (".claude/workflows", Content::Workflows),
 ];
 
 /// Where one session's files are.
@@ -59,6 +61,7 @@ pub(crate) enum Content {
     Agents(Format),
     Skills,
     Commands,
+    Workflows,
     Rules,
 }
 
@@ -133,13 +136,19 @@ impl Places {
 
     /// The folders of definitions and skills, of which the earlier wins a clash of names.
     pub(crate) fn sources(&self) -> Vec<Arc<Source>> {
-        self.all_sources().into_iter().filter(|it| it.content != Content::Commands).collect()
+        let sources = self.all_sources().into_iter();
+        sources.filter(|it| matches!(it.content, Content::Agents(_) | Content::Skills)).collect()
     }
 
     /// The folders of commands and skills, likewise.
     pub(crate) fn command_sources(&self) -> Vec<Arc<Source>> {
         let sources = self.all_sources().into_iter();
         sources.filter(|it| matches!(it.content, Content::Commands | Content::Skills)).collect()
+    }
+
+    /// The folders of workflows, likewise.
+    pub(crate) fn workflow_sources(&self) -> Vec<Arc<Source>> {
+        self.all_sources().into_iter().filter(|it| it.content == Content::Workflows).collect()
     }
 
     fn all_sources(&self) -> Vec<Arc<Source>> {
@@ -164,6 +173,8 @@ impl Places {
         add(config.join("agents"), Content::Agents(Format::Musher), None);
         add(root.join(".musher/skills"), Content::Skills, project);
         add(root.join(".musher/commands"), Content::Commands, project);
+        add(root.join(".musher/workflows"), Content::Workflows, project);
+        add(config.join("workflows"), Content::Workflows, None);
         add(config.join("skills"), Content::Skills, None);
         add(config.join("commands"), Content::Commands, None);
         let cwd = path::real(&self.cwd);

@@ -1,17 +1,19 @@
-//! The tool calls of one reply.
+//! The tool calls of one reply, or the steps that a workflow is making.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use musher_protocol::{Approval, Message, Seq, ToolCall, ToolOutput, Wait};
 use serde::Deserialize;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Batch {
     pub(crate) calls: Vec<Call>,
     /// A result in this batch shows a child's question, so no other call may go on waiting.
     pub(crate) shows_question: bool,
     /// Stands for the calls and their results, whatever order they finished in.
     fingerprint: u64,
+    /// A workflow's is never over: further calls take the places of finished ones.
+    is_endless: bool,
 }
 
 #[derive(Debug)]
@@ -21,6 +23,15 @@ pub(crate) struct Call {
     pub(crate) answers: Answers,
     /// The record that started it.
     pub(crate) serial: Seq,
+    /// An earlier process started it.
+    pub(crate) is_carried_over: bool,
+}
+
+impl Call {
+    fn pending(call: ToolCall) -> Self {
+        let answers = Answers::default();
+        Self { call, stage: Stage::Pending, answers, serial: 0, is_carried_over: false }
+    }
 }
 
 /// What has come of the approvals that one action asked for.
@@ -61,14 +72,30 @@ struct ResultGist {
 
 impl Batch {
     pub(super) fn of(message: &Message) -> Option<Self> {
-        let pending = |call: &ToolCall| Call {
-            call: call.unwrapped(),
-            stage: Stage::Pending,
-            answers: Answers::default(),
-            serial: 0,
-        };
-        let calls: Vec<_> = message.calls().map(pending).collect();
-        (!calls.is_empty()).then_some(Self { calls, shows_question: false, fingerprint: 0 })
+        let calls: Vec<_> = message.calls().map(|call| Call::pending(call.unwrapped())).collect();
+        (!calls.is_empty()).then(|| Self { calls, ..Self::default() })
+    }
+
+    pub(super) fn endless() -> Self {
+        Self { is_endless: true, ..Self::default() }
+    }
+
+    /// Where a workflow's next step goes.
+    pub(crate) fn free_index(&self) -> usize {
+        self.calls.iter().position(|it| it.stage == Stage::Finished).unwrap_or(self.calls.len())
+    }
+
+    pub(super) fn put(&mut self, index: usize, call: ToolCall) -> Option<()> {
+        (index == self.free_index()).then_some(())?;
+        match self.calls.get_mut(index) {
+            Some(finished) => *finished = Call::pending(call),
+            None => self.calls.push(Call::pending(call)),
+        }
+        Some(())
+    }
+
+    pub(crate) fn open(&self) -> impl Iterator<Item = &Call> {
+        self.calls.iter().filter(|call| call.stage != Stage::Finished)
     }
 
     /// The indexes of the calls whose stage passes `test`.
@@ -87,6 +114,9 @@ impl Batch {
     pub(super) fn finish(&mut self, index: usize, output: &ToolOutput) -> Option<Option<u64>> {
         let open = self.calls.get_mut(index).filter(|call| call.stage != Stage::Finished)?;
         open.stage = Stage::Finished;
+        if self.is_endless {
+            return Some(None);
+        }
         let mut hasher = DefaultHasher::new();
         (&open.call.name, &open.call.arguments).hash(&mut hasher);
         // Children's ids and times differ even when nothing else does.

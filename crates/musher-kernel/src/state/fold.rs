@@ -5,12 +5,13 @@ use std::{collections::BTreeSet, fmt, mem, sync::Arc};
 use musher_protocol::{
     AgentDenial, AgentId, AgentResult, AgentSpec, Assignment, Backend, Choice, Compaction, Denial,
     Entry, Finish, Millis, Mode, Purpose, Record, Reply, RequestId, Seq, Source, Spend, Steer,
-    Terms, ToolOutput,
+    Terms, ToolCall, ToolOutput, Workflow,
 };
+use serde_json::Value;
 
 use super::{
-    Agent, Answers, BeforePrompt, Call, Inbox, Need, OpenRequest, Outage, Phase, PromptTally,
-    Question, Stage, State, Task, Turn, notices,
+    Agent, Answers, Batch, BeforePrompt, Call, Flow, Inbox, Need, OpenRequest, Outage, Phase,
+    PromptTally, Question, Stage, State, Task, Turn, notices,
     urls::{note_found, note_urls},
 };
 
@@ -70,6 +71,7 @@ impl State {
             Record::Suspended
             | Record::Restricted(_)
             | Record::Fault(_)
+            | Record::FanningOut(_)
             | Record::OutputsCleared(_)
             | Record::SteerDelivered(_) => {}
 
@@ -99,7 +101,7 @@ impl State {
 
             Record::Heard { source, text, mail, .. } => {
                 self.inbox(id)?.take(seq, text, mail);
-                self.hear(at, id, *source, text)?;
+                self.hear(seq, at, id, *source, text)?;
             }
             Record::Requested => self.count_request(seq, id)?,
             Record::Retrying { attempt, wait_ms, is_outage, .. } => {
@@ -120,7 +122,16 @@ impl State {
             Record::Replied(reply) => self.take_reply(seq, at, id, reply)?,
             Record::Answered { text, .. } => self.root_answer.clone_from(text),
 
-            Record::CallStarted { index, name, .. } => self.start_call(seq, id, *index, name)?,
+            Record::Scripted(workflow) => self.set_script(seq, id, workflow)?,
+            Record::Noted(note) => self.flow_mut(id)?.take_note(note),
+            Record::Progressed(progress) => self.flow_mut(id)?.progress = progress.clone(),
+
+            Record::CallStarted { index, id: key, name, arguments, .. } => {
+                if self.flow(id).is_some() {
+                    self.add_step(id, *index, key, name, arguments)?;
+                }
+                self.start_call(seq, id, *index, name)?;
+            }
             Record::CallWaiting { index, wait } => {
                 let mut awaited = wait.slots.iter().filter_map(|slot| slot.agent());
                 awaited.all(|child| self.agents.contains_key(&child)).then_some(())?;
@@ -163,7 +174,7 @@ impl State {
             }
             Record::QuestionClosed { request, .. } => _ = self.close_request(at, *request)?,
             Record::ApprovalRequested { request, purpose, approval, .. } => {
-                if *purpose != Purpose::Spend {
+                if !matches!(purpose, Purpose::Spend | Purpose::FanOut(_)) {
                     self.answers(id, *purpose)?.has_begun |= approval.is_midway;
                 }
                 let kind = Need::Approval { purpose: *purpose, approval: approval.clone() };
@@ -204,6 +215,7 @@ impl State {
             is_isolated: false,
             worktree: None,
             program_session: None,
+            flow: None,
             children: Vec::new(),
             queue: Default::default(),
             running: BTreeSet::new(),
@@ -260,12 +272,56 @@ impl State {
         Some(())
     }
 
-    fn hear(&mut self, at: Millis, id: AgentId, source: Source, text: &str) -> Option<()> {
+    fn hear(
+        &mut self,
+        seq: Seq,
+        at: Millis,
+        id: AgentId,
+        source: Source,
+        text: &str,
+    ) -> Option<()> {
         if id.is_root() && source == Source::Task {
             note_urls(&mut self.urls, text);
         }
         self.task_mut(id)?.hear(source);
+        if let (Some(flow), Source::Task | Source::Steer) = (self.flow_mut(id), source) {
+            flow.messages.insert(seq, text.to_owned());
+            if source == Source::Task {
+                self.begin_run(seq, id)?;
+            }
+        }
         self.end_halt(id, at)
+    }
+
+    fn set_script(&mut self, seq: Seq, id: AgentId, workflow: &Arc<Workflow>) -> Option<()> {
+        let flow = self.agents.get_mut(&id)?.flow.get_or_insert_default();
+        flow.workflow = Arc::clone(workflow);
+        // A task that comes with the script only names it.
+        flow.messages.remove(&(seq - 1));
+        self.begin_run(seq, id)
+    }
+
+    /// The steps that an earlier version of the script was making stay open.
+    fn begin_run(&mut self, seq: Seq, id: AgentId) -> Option<()> {
+        self.flow_mut(id)?.begin_run(seq);
+        let task = self.task_mut(id)?;
+        if task.batch().is_none() {
+            task.turn = Turn::Calls(Batch::endless());
+        }
+        Some(())
+    }
+
+    fn add_step(
+        &mut self,
+        id: AgentId,
+        index: usize,
+        key: &str,
+        name: &str,
+        arguments: &Value,
+    ) -> Option<()> {
+        let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), String::from);
+        let call = ToolCall { id: key.into(), name: name.into(), arguments };
+        self.task_mut(id)?.batch_mut()?.put(index, call)
     }
 
     fn accept_steer(&mut self, seq: Seq, id: AgentId, steer: &Steer) -> Option<()> {
@@ -307,7 +363,10 @@ impl State {
         }
         output.denied.iter().try_for_each(|denial| self.list_denial(id, denial))?;
         let shows_question = self.inbox(id)?.take(seq, &output.text, mail);
-        let task = self.task_mut(id)?;
+        let Agent { task, flow, .. } = self.agents.get_mut(&id)?;
+        if let Some(flow) = flow {
+            flow.end_step(task.batch()?.calls.get(index)?, output);
+        }
         task.batch_mut()?.shows_question |= shows_question;
         task.finish_call(index, output)
     }
@@ -414,8 +473,8 @@ impl State {
     fn assign(&mut self, seq: Seq, at: Millis, id: AgentId, given: &Assignment) -> Option<()> {
         if !self.agents.contains_key(&id) {
             self.add_agent(seq, id, Some(given.parent), &given.spec)?;
-            if let Some(forked_at) = given.forked_at {
-                let parent = self.agent(given.parent);
+            if let Some((origin, forked_at)) = given.fork() {
+                let parent = self.agents.get(&origin)?;
                 let inherited = (parent.briefings.clone(), parent.guided.before(forked_at));
                 let directory = parent.directory.clone();
                 let fork = self.agents.get_mut(&id)?;
@@ -425,7 +484,11 @@ impl State {
         }
         self.profiles.contains_key(&given.spec.profile).then_some(())?;
         given.worktree_of.is_none_or(|owner| self.agents.contains_key(&owner)).then_some(())?;
-        self.prompt.agents_started += 1;
+        let started = match self.workflows_around(given.parent) {
+            0 => &mut self.prompt.agents_started,
+            _ => &mut self.prompt.workflow_agents_started,
+        };
+        *started += u32::from(!given.is_workflow);
         let agent = self.agents.get_mut(&id).filter(|agent| !agent.task.is_live())?;
         agent.is_isolated = given.isolated;
         (agent.spec.ceiling, agent.spec.profile) = (given.spec.ceiling, given.spec.profile);
@@ -479,6 +542,8 @@ impl State {
                 agent.task.leave_fallbacks();
             }
             (agent.task.is_mid_prompt, agent.task.was_cut_off) = (false, agent.task.is_working());
+            let calls = agent.task.batch_mut().into_iter().flat_map(|batch| &mut batch.calls);
+            calls.for_each(|call| call.is_carried_over = true);
         }
     }
 
@@ -534,6 +599,10 @@ impl State {
             (Purpose::Spend, _) => {
                 self.prompt.confirmed_usd = self.task(AgentId::ROOT).subtree_spend.known_cost_usd();
             }
+            (Purpose::FanOut(usd), _) => {
+                let spent = self.task(AgentId::ROOT).subtree_spend.known_cost_usd();
+                self.prompt.confirmed_usd = self.prompt.confirmed_usd.max(spent + usd);
+            }
             _ => self.answers(agent, purpose)?.approved.push(approval),
         }
         Some(())
@@ -544,7 +613,7 @@ impl State {
             Purpose::Call(index) => Some(&mut self.call(id, index)?.answers),
             Purpose::Verify => Some(&mut self.task_mut(id)?.verify_answers),
             Purpose::Launch => Some(&mut self.task_mut(id)?.launch_answers),
-            Purpose::Spend => None,
+            Purpose::Spend | Purpose::FanOut(_) => None,
         }
     }
 
@@ -565,6 +634,10 @@ impl State {
 
     fn task_mut(&mut self, id: AgentId) -> Option<&mut Task> {
         Some(&mut self.agents.get_mut(&id)?.task)
+    }
+
+    fn flow_mut(&mut self, id: AgentId) -> Option<&mut Flow> {
+        self.agents.get_mut(&id)?.flow.as_deref_mut()
     }
 
     fn inbox(&mut self, id: AgentId) -> Option<&mut Inbox> {

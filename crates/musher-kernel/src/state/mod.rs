@@ -2,6 +2,7 @@
 
 mod batch;
 mod clock;
+mod flow;
 mod fold;
 mod guided;
 mod inbox;
@@ -27,6 +28,7 @@ use musher_protocol::{
 pub use self::fold::Inconsistent;
 pub(crate) use self::{
     batch::{Answers, Batch, Call, Stage},
+    flow::Flow,
     guided::Guided,
     inbox::{Inbox, Question},
     task::{Outage, Phase, Setbacks, Task, Turn},
@@ -78,7 +80,9 @@ pub(crate) struct BeforePrompt {
 /// What is counted and listed from the latest prompt on.
 #[derive(Debug, Default)]
 pub(crate) struct PromptTally {
+    /// Outside workflows, and inside them.
     pub(crate) agents_started: u32,
+    pub(crate) workflow_agents_started: u32,
     /// What had been spent when the person last agreed to go on.
     pub(crate) confirmed_usd: f64,
     pub(crate) is_spending_refused: bool,
@@ -97,6 +101,8 @@ pub(crate) struct Agent {
     pub(crate) worktree: Option<Worktree>,
     /// The session that its program last opened, if it is one.
     pub(crate) program_session: Option<String>,
+    /// Set if it is a workflow.
+    pub(crate) flow: Option<Box<Flow>>,
     pub(crate) children: Vec<AgentId>,
     /// The children that wait for a place, oldest first.
     pub(crate) queue: VecDeque<AgentId>,
@@ -223,6 +229,20 @@ impl State {
     /// The agent, its parent, and so on up to the root.
     pub(crate) fn lineage(&self, id: AgentId) -> impl Iterator<Item = AgentId> {
         iter::successors(Some(id), |&id| self.agents.get(&id)?.parent)
+    }
+
+    pub(crate) fn flow(&self, id: AgentId) -> Option<&Flow> {
+        self.agents.get(&id)?.flow.as_deref()
+    }
+
+    /// The agent and those of its ancestors that are workflows.
+    pub(crate) fn workflows_around(&self, id: AgentId) -> usize {
+        self.lineage(id).filter(|&it| self.flow(it).is_some()).count()
+    }
+
+    /// Its depth as `max_depth` counts it, which is without workflows.
+    pub(crate) fn level_of(&self, id: AgentId) -> u32 {
+        self.lineage(id).filter(|&it| !it.is_root() && self.flow(it).is_none()).count() as u32
     }
 
     pub(crate) fn is_descendant(&self, id: AgentId, of: AgentId) -> bool {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use musher_protocol::{
-    AgentId, AgentSpec, Assignment, BuiltinTool, Content, DELEGATE_TASK, Effort, Mode, Record,
+    AgentId, AgentSpec, Assignment, BuiltinTool, Content, DELEGATE_TASK, Effort, Mode, Record, Seq,
     Slot, Source, Terms, ToolKind, Until, Wait, Worktree, keys::variants, parse_arguments,
     text::headline,
 };
@@ -11,8 +11,8 @@ use schemars::{JsonSchema, Schema};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::tool::{Handler, Tool};
-use crate::{Kernel, Lineage, Setup, Wanted, Work, kernel::Duty};
+use super::tool::{Handler, Tool, given};
+use crate::{Kernel, Lineage, Setup, Wanted, Work, kernel::Duty, state::Phase};
 
 const MAX_GOAL_CHARS: usize = 400;
 
@@ -29,6 +29,9 @@ pub(super) struct Task {
     goal: Option<String>,
     /// Given to every task
     context: Option<String>,
+    /// Shown in place of the goal. It is for scripts.
+    #[schemars(skip)]
+    label: Option<String>,
     agent: Option<String>,
     model: Option<String>,
     // As text, so that a wrong one refuses only its own task.
@@ -112,11 +115,6 @@ fn split(mut shared: Task) -> Result<(Vec<Task>, bool), String> {
     Ok((tasks, shared.background == Some(true)))
 }
 
-/// Models often fill a field that they do not mean with an empty string.
-fn given(text: Option<String>) -> Option<String> {
-    text.filter(|text| !text.trim().is_empty())
-}
-
 impl Task {
     fn or(self, shared: &Self) -> Self {
         let shared = shared.clone();
@@ -127,6 +125,7 @@ impl Task {
                 (Some(shared), Some(own)) => Some(format!("{shared}\n\n{own}")),
                 (shared, own) => own.or(shared),
             },
+            label: text(self.label, shared.label),
             agent: text(self.agent, shared.agent),
             model: text(self.model, shared.model),
             effort: text(self.effort, shared.effort),
@@ -191,7 +190,7 @@ impl Kernel {
         let parent = self.state.agent(id);
         let lineage = Lineage {
             model: parent.spec.backend.name().to_owned(),
-            depth: parent.depth + 1,
+            depth: self.state.level_of(id) + 1,
             rights: self.rights_with(id, &self.call(id, index).answers),
             is_in_worktree: self.state.worktree_around(id).is_some()
                 || tasks.iter().any(|task| task.worktree_of.is_some()),
@@ -246,9 +245,10 @@ impl Kernel {
         setup: Result<Setup, String>,
     ) -> Result<AgentId, String> {
         self.check_room(parent)?;
-        let mut setup = setup?;
         let resumed =
             task.resume.as_ref().map(|it| self.resumable(parent, it, task)).transpose()?;
+        let mut setup = setup?;
+        let fork = (task.fork == Some(true)).then(|| self.fork_point(parent)).transpose()?;
         // Work that had to pass a check still has to.
         let verify = resumed.and_then(|child| self.state.task(child).terms.verify.clone());
         let terms = self.terms_of(task, &Terms { verify, ..Terms::default() }.or(&setup.terms))?;
@@ -261,20 +261,20 @@ impl Kernel {
         if let Some(effort) = task.effort()? {
             Arc::make_mut(&mut setup.profile).sampling.reasoning_effort = Some(effort);
         }
-        let (id, mut spec, isolated, forked_at) = if let Some(child) = resumed {
+        let (id, mut spec, isolated) = if let Some(child) = resumed {
             let profile = self.store_profile(setup.profile);
             let agent = self.state.agent(child);
-            (child, AgentSpec { profile, ..agent.spec.clone() }, agent.is_isolated, None)
+            (child, AgentSpec { profile, ..agent.spec.clone() }, agent.is_isolated)
         } else {
             let workspace = self.state.workspace_of(parent).to_owned();
-            let forked_at = (task.fork == Some(true)).then(|| self.state.task(parent).reply);
             let isolated = setup.isolated;
-            (self.new_agent_id(), self.spec(setup, workspace), isolated, forked_at)
+            (self.new_agent_id(), self.spec(setup, workspace), isolated)
         };
         let widest =
             if worktree_of.is_some() { Mode::ReadOnly } else { self.state.mode_of(parent) };
         spec.ceiling = spec.ceiling.min(widest);
-        let goal = headline(task.goal.as_deref().unwrap_or_default(), MAX_GOAL_CHARS);
+        let shown = task.label.as_deref().or(task.goal.as_deref());
+        let goal = headline(shown.unwrap_or_default(), MAX_GOAL_CHARS);
         let depth = self.state.agent(parent).depth + 1;
         let renews_worktree = resumed.is_some() && isolated;
         let given = Assignment {
@@ -287,9 +287,16 @@ impl Kernel {
             isolated,
             renews_worktree,
             worktree_of,
-            forked_at,
+            forked_at: fork.map(|(_, at)| at),
+            forked_from: fork.map(|(origin, _)| origin).filter(|&origin| origin != parent),
+            is_workflow: false,
         };
+        let heard_up_to = resumed.map_or(0, |child| match self.state.task(child).phase {
+            Phase::Ended { mail, .. } => mail,
+            _ => 0,
+        });
         self.give(id, given, Some(brief));
+        self.pass_on_messages(parent, id, heard_up_to);
         Ok(id)
     }
 
@@ -309,11 +316,13 @@ impl Kernel {
             renews_worktree: agent.is_isolated,
             worktree_of: self.host_of(id),
             forked_at: None,
+            forked_from: None,
+            is_workflow: agent.flow.is_some(),
         };
         self.give(id, given, brief.map(Content::from));
     }
 
-    fn give(&mut self, id: AgentId, assignment: Assignment, brief: Option<Content>) {
+    pub(crate) fn give(&mut self, id: AgentId, assignment: Assignment, brief: Option<Content>) {
         self.record(id, Record::Assigned(Box::new(assignment)));
         if let Some(brief) = brief {
             self.deliver_news_of_children(id);
@@ -322,19 +331,41 @@ impl Kernel {
     }
 
     pub(crate) fn is_too_deep(&self, id: AgentId) -> bool {
-        self.state.agent(id).depth >= self.settings.limits.max_depth
+        self.state.level_of(id) >= self.settings.limits.max_depth
+    }
+
+    /// Whose history a fork starts with, and where that ends. A workflow lends its caller's.
+    fn fork_point(&self, parent: AgentId) -> Result<(AgentId, Seq), String> {
+        let origin = self.state.lineage(parent).find(|&it| !self.is_workflow(it));
+        let origin =
+            origin.ok_or("This workflow has no caller whose history `fork` could copy.")?;
+        match self.state.task(origin).reply {
+            0 => Ok((origin, self.state.seq + 1)),
+            reply => Ok((origin, reply)),
+        }
     }
 
     fn check_room(&self, parent: AgentId) -> Result<(), String> {
-        let limits = &self.settings.limits;
+        let (limits, prompt) = (&self.settings.limits, &self.state.prompt);
+        let (started, max) = match self.settings.max_workflow_agents {
+            None => (prompt.agents_started + prompt.workflow_agents_started, limits.max_agents),
+            Some(_) if self.state.workflows_around(parent) == 0 => {
+                (prompt.agents_started, limits.max_agents)
+            }
+            Some(max) => (prompt.workflow_agents_started, max),
+        };
         let limit = if self.is_too_deep(parent) {
             format!("max_depth ({}) allows you no sub-agents", limits.max_depth)
-        } else if self.state.prompt.agents_started >= limits.max_agents {
-            format!("max_agents ({}) is used up for this prompt", limits.max_agents)
+        } else if started >= max {
+            format!("max_agents ({max}) is used up for this prompt")
         } else {
             return Ok(());
         };
-        Err(format!("{limit}. Do this task yourself."))
+        Err(if self.is_workflow(parent) {
+            limit
+        } else {
+            format!("{limit}. Do this task yourself.")
+        })
     }
 
     /// A task can narrow the user's limits and never widen them.
@@ -370,6 +401,9 @@ impl Kernel {
         let agent = self.state.agent(child);
         if agent.parent != Some(parent) {
             return Err(format!("{child} is not your own child. Resume its parent instead."));
+        }
+        if agent.flow.is_some() {
+            return Err(format!("{child} is a workflow. run_workflow resumes it."));
         }
         if self.check_ended(child).is_err() {
             return Err(format!("{child} has not ended. Use steer_subagent to reach it."));
@@ -410,7 +444,7 @@ impl Kernel {
         Ok(Some(host))
     }
 
-    fn new_agent_id(&mut self) -> AgentId {
+    pub(crate) fn new_agent_id(&mut self) -> AgentId {
         loop {
             let id = AgentId::from_random(self.rng.u64(..));
             if !self.state.agents.contains_key(&id) {

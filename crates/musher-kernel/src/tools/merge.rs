@@ -1,26 +1,30 @@
 //! `merge_subagent`: the kernel reserves the worktree, and the workspace does the rest.
 
-use musher_protocol::{Action, AgentId, BuiltinTool, DELEGATE_TASK, Merging, ToolKind};
+use musher_protocol::{
+    Action, AgentId, BuiltinTool, DELEGATE_TASK, Landing, MERGE_SUBAGENT, Merging, Status, ToolKind,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::json;
 
-use super::tool::{Handler, Tool};
-use crate::{Kernel, kernel::Duty};
+use super::tool::{Handler, Tool, given};
+use crate::{Kernel, kernel::Duty, state::Phase};
 
-/// Apply an ended sub-agent's worktree to your files, or `preview` or `discard` it. A conflict
-/// applies nothing.
+/// Apply an ended sub-agent's worktree to your files, or `preview` or `discard` it. A conflict, or a
+/// `verify` command that fails on the merged files, applies nothing.
 #[derive(Deserialize, JsonSchema)]
 // A misspelt `preview` must not merge.
 #[serde(deny_unknown_fields)]
 pub(super) struct Merge {
     subagent_id: String,
     paths: Option<Vec<String>>,
+    verify: Option<String>,
     preview: Option<bool>,
     discard: Option<bool>,
 }
 
 impl Tool for Merge {
-    const DECLARATION: BuiltinTool = BuiltinTool::new::<Self>("merge_subagent", ToolKind::Edit)
+    const DECLARATION: BuiltinTool = BuiltinTool::new::<Self>(MERGE_SUBAGENT, ToolKind::Edit)
         .subject("subagent_id")
         .companion_of(DELEGATE_TASK);
     const RUN: Handler<Self> = Kernel::merge_subagent;
@@ -33,7 +37,7 @@ impl Kernel {
         index: usize,
         arguments: Merge,
     ) -> Result<(), String> {
-        let Merge { subagent_id, paths, preview, discard } = arguments;
+        let Merge { subagent_id, paths, verify, preview, discard } = arguments;
         let child = self.descendant(id, &subagent_id)?;
         // Models often fill a field that they do not mean with an empty list.
         let paths = paths.filter(|paths| !paths.is_empty());
@@ -44,11 +48,29 @@ impl Kernel {
             (None, false, true) => (Merging::Discard, "discard"),
             _ => return Err("Give at most one of `paths`, `preview` and `discard`.".into()),
         };
+        // A script merges every child alike, whether or not it found something to change.
+        if self.is_workflow(id) && self.has_changed_nothing(child) {
+            let report = match merging {
+                Merging::Preview => String::new(),
+                Merging::Discard => json!({ "status": "discarded" }).to_string(),
+                _ => json!({ "status": "merged", "applied": [] }).to_string(),
+            };
+            self.answer_call(id, index, report);
+            return Ok(());
+        }
         let worktree = self
             .reserve_worktree(child, &merging)
             .map_err(|refusal| format!("Cannot {verb} {child}: {refusal}."))?;
         let duty = Duty::Merge { index, child, removes_worktree: merging.removes_worktree() };
-        self.start_tool(id, index, duty, Action::Merge(worktree, merging));
+        let landing =
+            Landing { verify: given(verify), is_repeat: self.call(id, index).is_carried_over };
+        self.start_tool(id, index, duty, Action::Merge(worktree, merging, landing));
         Ok(())
+    }
+
+    fn has_changed_nothing(&self, child: AgentId) -> bool {
+        let agent = self.state.agent(child);
+        let Phase::Ended { result, .. } = &agent.task.phase else { return false };
+        agent.is_isolated && result.status == Status::Completed && result.worktree.is_none()
     }
 }

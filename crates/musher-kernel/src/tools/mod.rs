@@ -5,10 +5,12 @@ mod call_tool;
 mod control;
 mod delegate;
 mod merge;
+mod reading;
 mod results;
 mod todo;
 mod tool;
 mod wait;
+mod workflow;
 
 use musher_protocol::{AgentId, BuiltinTool, DELEGATE_TASK, ToolCall, parse_arguments};
 
@@ -25,6 +27,7 @@ static TOOLS: &[Entry] = &[
     entry::<control::Interrupt>(),
     entry::<control::List>(),
     entry::<merge::Merge>(),
+    entry::<workflow::RunWorkflow>(),
     entry::<call_tool::CallTool>(),
 ];
 

@@ -5,11 +5,12 @@
 use std::collections::BTreeSet;
 
 use musher_protocol::{
-    AgentId, AgentResult, DELEGATE_TASK, Seq, Slot, Source, Status, ToolOutput,
+    AgentId, AgentResult, DELEGATE_TASK, RUN_WORKFLOW, Seq, Slot, Source, Status, ToolOutput,
     text::{headline, shorten},
 };
 use serde_json::{Value, json};
 
+use super::reading::{path_of, workflow_for_model};
 use crate::{Kernel, state::Phase};
 
 /// What one message holds of each field, shared among its results.
@@ -79,6 +80,10 @@ impl Kernel {
     /// Finishes a call with the results in `slots` as they stand. What it reports does not come
     /// again as a message.
     pub(super) fn report_slots(&mut self, id: AgentId, index: usize, slots: &[Slot]) {
+        let name = &self.call(id, index).call.name;
+        if let ([slot], true) = (slots, self.is_workflow(id) || name == RUN_WORKFLOW) {
+            return self.report_slot(id, index, slot);
+        }
         let has_no_news = |slot: &&Slot| {
             slot.agent()
                 .is_some_and(|it| self.is_live(it) && self.state.agent(it).requests.is_empty())
@@ -109,6 +114,23 @@ impl Kernel {
             .map(|(mail, _)| mail);
         let mail = reported().filter_map(|child| self.result_mail(id, child)).chain(questions);
         self.finish_call(id, index, ToolOutput::text(report.to_string()), mail.collect());
+    }
+
+    /// Finishes a call that is about one task. A script gets the whole result, marked as an error if
+    /// a later run should go on with it.
+    fn report_slot(&mut self, id: AgentId, index: usize, slot: &Slot) {
+        let child = match slot {
+            Slot::Agent(child) => *child,
+            Slot::Refused(error) => return self.fail_call(id, index, error),
+        };
+        let result = self.result_of(child);
+        let output = if self.is_workflow(id) {
+            let is_error = matches!(result.status, Status::Interrupted | Status::BudgetExhausted);
+            ToolOutput { is_error, ..ToolOutput::text(json!(result).to_string()) }
+        } else {
+            ToolOutput::text(for_model(&result, &Share::among(1, 0)).to_string())
+        };
+        self.finish_call(id, index, output, Vec::from_iter(self.result_mail(id, child)));
     }
 
     /// The mail that holds the child's latest result, if it is still in this agent's inbox.
@@ -152,6 +174,9 @@ impl Kernel {
 
 /// One result, cut down to its share and with empty fields left out.
 fn for_model(result: &AgentResult, share: &Share) -> Value {
+    if let Some(report) = &result.workflow {
+        return workflow_for_model(result, report);
+    }
     let mut shown = result.clone();
     let notes = [shown.error.as_mut(), shown.missed_steer.as_mut()];
     for text in notes.into_iter().flatten().chain([&mut shown.summary]) {
@@ -185,7 +210,10 @@ fn for_model(result: &AgentResult, share: &Share) -> Value {
     let long_output = shown.output.take_if(|it| it.to_string().len() > share.output_bytes);
     let mut value = json!(shown);
     if long_output.is_some() {
-        value["output_left_out"] = "wait_subagents with this id alone gives it".into();
+        value["output_left_out"] = format!("read {}/output", path_of(result)).into();
+    }
+    if shown.summary.len() < result.summary.len() {
+        value["whole_summary"] = format!("read {}/summary", path_of(result)).into();
     }
     if let Some(fields) = value.as_object_mut() {
         let is_empty = |it: &Value| it.is_null() || it.as_array().is_some_and(Vec::is_empty);

@@ -25,3 +25,8 @@ impl Kernel {
         })
     }
 }
+
+/// Models often fill a field that they do not mean with an empty string.
+pub(super) fn given(text: Option<String>) -> Option<String> {
+    text.filter(|text| !text.trim().is_empty())
+}

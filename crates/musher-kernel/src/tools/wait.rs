@@ -84,6 +84,9 @@ impl Kernel {
     fn is_wait_over(&self, id: AgentId, wait: &Wait) -> bool {
         // Children tend to end in order, so the last is the quickest to show that one has not.
         let mut awaited = wait.slots.iter().rev().filter_map(Slot::agent);
+        if self.is_workflow(id) {
+            return awaited.all(|child| self.has_ended_step(id, child));
+        }
         let is_woken = self.state.agent(id).inbox.wakes_waiter()
             || self.batch(id).shows_question
             || wait.deadline.is_some_and(|deadline| deadline <= self.now);

@@ -37,7 +37,7 @@ pub(crate) fn may_change(tool: &str) -> bool {
 /// The widest mode that a definition allows, if there is such a definition.
 pub(crate) fn ceiling_of(definition: &str) -> Option<Mode> {
     match definition {
-        "default" | "builder" | PROGRAM => Some(Mode::Yolo),
+        "default" | "builder" | "workflow:script" | PROGRAM => Some(Mode::Yolo),
         "careful" => Some(Mode::Ask),
         "explore" => Some(Mode::ReadOnly),
         _ => None,

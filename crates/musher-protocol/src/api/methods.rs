@@ -253,8 +253,12 @@ methods! {
     /// Stops what `shell.run` is running.
     Owner "shell.stop" ShellStop {} -> ShellStopped {};
 
-    /// The Markdown commands, as their files are now, and the prompts of the root's MCP servers.
-    Owner "command.list" CommandList {} -> Commands {
+    /// The Markdown commands and saved workflows, as their files are now, and the prompts of the root's MCP servers.
+    #[derive(Default)]
+    Owner "command.list" CommandList {
+        /// List the built-in workflows too.
+        built_in: Option<bool>,
+    } -> Commands {
         /// By name.
         commands: Vec<CommandView>,
         /// What is wrong with their files.
@@ -267,7 +271,20 @@ methods! {
         /// The rest of the line, as it was typed.
         #[serde(default)]
         arguments: String,
-    } -> Expansion { text: String };
+    } -> Expansion {
+        text: String,
+        /// Whether the command is a workflow. The text asks the root to run it; `workflow.run` needs no model for that.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_workflow: bool,
+    };
+
+    /// Starts a saved or built-in workflow below the root, which then hears its result.
+    Owner "workflow.run" WorkflowRun {
+        name: String,
+        /// Its `args`: a JSON object or array, or else text.
+        #[serde(default)]
+        arguments: String,
+    } -> WorkflowStarted { status: Submitted };
 
     /// The session's MCP servers, by name. It starts none.
     Owner "mcp.list" McpList {} -> McpServers { servers: Vec<McpServerView> };

@@ -19,5 +19,5 @@ pub(super) async fn offer(session: &Session) -> SessionUpdate {
 }
 
 async fn views(session: &Session) -> Vec<CommandView> {
-    session.commands().await.map(|it| it.commands).unwrap_or_default()
+    session.commands(true).await.map(|it| it.commands).unwrap_or_default()
 }

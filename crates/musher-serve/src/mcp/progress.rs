@@ -52,6 +52,7 @@ fn news(event: &Event) -> Option<String> {
     Some(match &event.body {
         EventBody::ToolStart { name, subject, .. } => format!("{name} {subject}"),
         EventBody::StatusUpdate { text, .. } => text.clone(),
+        EventBody::WorkflowProgress { progress, .. } => progress.to_string(),
         EventBody::ApprovalRequest { .. } => "needs approval".into(),
         EventBody::QuestionRequest { .. } => "has a question".into(),
         EventBody::SubagentStart(child) => format!("began: {}", child.goal),

@@ -45,6 +45,8 @@ pub(crate) fn assigned(parent: AgentId, name: &str) -> Record {
         renews_worktree: false,
         worktree_of: None,
         forked_at: None,
+        forked_from: None,
+        is_workflow: false,
     }))
 }
 

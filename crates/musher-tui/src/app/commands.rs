@@ -3,8 +3,8 @@
 use musher_protocol::{
     AgentId, CommandView, Mode, Seq, UndoRequest,
     api::{
-        CommandExpand, DelegationPause, McpList, SessionCompact, SessionContext, SessionDiff,
-        SessionList, SessionPrompts, SubagentDiff,
+        Command as Request, CommandExpand, DelegationPause, McpList, SessionCompact,
+        SessionContext, SessionDiff, SessionList, SessionPrompts, SubagentDiff, WorkflowRun,
     },
     text::nearest,
 };
@@ -113,6 +113,22 @@ impl App {
         }
         let call = Call::new(CommandExpand { name: name.into(), arguments: arguments.into() });
         self.call(Call { addressee: self.agent().id, ..call }.keeping(draft));
+        Ok(())
+    }
+
+    /// Starts the workflow that a command has turned out to be.
+    pub(super) fn run_workflow(&mut self, expanded: &Call) -> Result<(), String> {
+        let Request::CommandExpand(CommandExpand { name, arguments }) =
+            expanded.request.command.clone()
+        else {
+            return Ok(());
+        };
+        if !expanded.addressee.is_root() {
+            return Err(format!("/{name} is a workflow, which only the root can start."));
+        }
+        let call = Call::new(WorkflowRun { name, arguments });
+        self.call(Call { draft: expanded.draft.clone(), ..call });
+        self.transcript.follow();
         Ok(())
     }
 

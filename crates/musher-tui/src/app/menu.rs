@@ -35,7 +35,7 @@ impl App {
                     Link::Opening(_) | Link::Gone(_) => false,
                 };
                 if wants_prompts {
-                    self.call(Call::new(CommandList {}));
+                    self.call(Call::new(CommandList::default()));
                 }
                 best(&word, self.command_entries(), |entry| &entry.value, MAX_ENTRIES)
             }

@@ -88,7 +88,8 @@ impl App {
                     .for_each(|it| self.take_withdrawal(it, withdrawn));
             }
             Reply::SessionContext(it) => self.show(Page::Context(it)),
-            Reply::CommandExpand(Expansion { text }) => {
+            Reply::CommandExpand(Expansion { is_workflow: true, .. }) => self.run_workflow(call)?,
+            Reply::CommandExpand(Expansion { text, .. }) => {
                 // The files that the command itself names are in its text already.
                 let mentions = call.draft.iter().flat_map(|it| mentions(&it.text)).collect();
                 self.say(call.addressee, text, mentions, Timing::NextTurn);

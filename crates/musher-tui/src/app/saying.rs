@@ -60,7 +60,7 @@ impl App {
             self.tell(Tone::Warning, "That went as text: @ attaches only to the root's prompts.");
         }
         let call = match id.as_subagent() {
-            None if self.model.root().model.is_empty() => {
+            None if self.model.root().model.is_empty() && self.model.root().progress.is_none() => {
                 self.choose_provider();
                 Err("Choose a model first.")
             }

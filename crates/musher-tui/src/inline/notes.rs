@@ -82,6 +82,7 @@ impl Inline {
         );
         if !is_setting_up && !std::mem::replace(&mut self.has_banner, true) {
             let (model, mode) = (self.view.chosen_model(), self.view.effective_mode());
+            let model = if model.is_empty() { "no model" } else { model };
             self.notes.push(Note::aside(format!("session {session_id} · {model} · {mode}")));
         }
         let goes_on = matches!(body, EventBody::ToolStart { .. } | EventBody::RequestStart { .. });
@@ -101,7 +102,8 @@ impl Inline {
 }
 
 fn sentence(view: &View, agent: &Agent, body: &EventBody) -> Option<(Kind, String)> {
-    let is_root = agent.id.is_root();
+    // A workflow's steps may be thousands, and its own notes say what matters.
+    let is_root = agent.id.is_root() && agent.progress.is_none();
     let step = if is_root { Kind::Step } else { Kind::Routine };
     Some(match body {
         EventBody::SubagentRunning { .. } => {
@@ -127,6 +129,10 @@ fn sentence(view: &View, agent: &Agent, body: &EventBody) -> Option<(Kind, Strin
                 format!("nothing merged; conflicts in {}", quote(&conflicts.join(", "))),
             )
         }
+        EventBody::ToolComplete {
+            details: Some(Details::Merge { failed_verify: Some(command), .. }),
+            ..
+        } => (Kind::Trouble, format!("nothing merged; {} failed on the result", quote(command))),
         EventBody::ToolComplete { details: Some(files @ Details::Merge { .. }), .. } => {
             (step, format!("merged {}", quote(&files.to_string())))
         }
@@ -158,7 +164,15 @@ fn sentence(view: &View, agent: &Agent, body: &EventBody) -> Option<(Kind, Strin
         EventBody::StatusUpdate { kind: UpdateKind::Retry | UpdateKind::Backoff, text, .. } => {
             (if is_root { Kind::Trouble } else { Kind::Routine }, quote(text))
         }
-        EventBody::StatusUpdate { kind: UpdateKind::Job, text, .. } => (Kind::Step, text.clone()),
+        EventBody::StatusUpdate { kind: UpdateKind::Failure, text, .. } => {
+            (Kind::Trouble, text.clone())
+        }
+        EventBody::StatusUpdate {
+            kind: UpdateKind::Job | UpdateKind::Phase | UpdateKind::Log,
+            text,
+            ..
+        } => (Kind::Step, text.clone()),
+        EventBody::WorkflowProgress { progress, .. } => (Kind::Routine, progress.to_string()),
         EventBody::StatusUpdate { text, .. } => (step, quote(text)),
         EventBody::Error { message, .. } => (Kind::Trouble, message.clone()),
         _ => return None,

@@ -20,7 +20,7 @@ use super::{NAME, Order, habits, judge};
 use crate::{
     network::is_about_token,
     shell::{
-        Intent, Paths, directory,
+        Intent, Kept, Paths, directory,
         job::{Job, Report, Terms},
         launch::{Input, Manner},
         make_room,
@@ -203,6 +203,7 @@ async fn start(
         time_limit: request.timeout_s.map(duration),
         id: Some(call.serial),
         is_attended: request.background != Some(true),
+        kept: Kept::Excerpt,
     };
     let (job, work) = launch.start(&call.shared.shell, terms, &call.signals.cancel).await?;
     jobs.add(call.agent, call.serial, Arc::clone(&job), work);

@@ -13,7 +13,7 @@ use musher_protocol::text::headline;
 
 use crate::{
     shell::{
-        CUT_OFF, NAME, Wish,
+        CUT_OFF, Kept, NAME, Wish,
         launch::{Launch, Manner, prepare},
         make_room, run_to_end,
     },
@@ -58,14 +58,15 @@ fn noting(mut verdict: Verdict, label: &str, remark: &str) -> Verdict {
     verdict
 }
 
-/// Runs a task's `verify` command, judged like any other. `command.exit_code` is the verdict.
-pub(crate) async fn verify(call: Call, command: String) -> ToolResult {
+/// Runs a `verify` command or a workflow's, judged like any other. `command.exit_code` is the verdict.
+pub(crate) async fn run_to_its_end(call: Call, command: String, kept: Kept) -> ToolResult {
     let run = async || {
         let launch = judge(&call, Order { command: &command, ..Order::default() }).await?;
-        ToolResult::Ok(run_to_end(&call.shared.shell, launch, &call.signals.cancel).await?)
+        ToolResult::Ok(run_to_end(&call.shared.shell, launch, kept, &call.signals.cancel).await?)
     };
     let mut output = run().await?;
-    if output.is_error && make_room(&call.shared.shell, &mut output) {
+    // A workflow's command runs once, as it may have had effects.
+    if output.is_error && make_room(&call.shared.shell, &mut output) && kept == Kept::Excerpt {
         return run().await;
     }
     Ok(output)

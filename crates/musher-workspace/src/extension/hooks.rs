@@ -248,8 +248,10 @@ pub(crate) fn as_tool_call(action: &Action) -> (String, String) {
     match action {
         Action::Call { name, arguments } => (name.clone(), arguments.clone()),
         // A model may have chosen it, so the hooks on commands hold for it.
-        Action::Verify(command) => ("bash".into(), json!({"command": command}).to_string()),
-        Action::Merge(tree, _) => {
+        Action::Verify(command) | Action::Shell(command) => {
+            ("bash".into(), json!({"command": command}).to_string())
+        }
+        Action::Merge(tree, ..) => {
             let child = tree.branch.trim_start_matches(worktree::BRANCH_PREFIX);
             (worktree::MERGE_TOOL.into(), json!({"subagent_id": child}).to_string())
         }

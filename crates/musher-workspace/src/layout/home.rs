@@ -12,7 +12,10 @@ use std::{
 };
 
 use musher_host::{Scratch, disk};
-use musher_protocol::{AgentId, limits::MAX_TOOL_WAIT_S};
+use musher_protocol::{
+    AgentId,
+    limits::{MAX_CHECK_S, MAX_TOOL_WAIT_S},
+};
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -27,6 +30,8 @@ use crate::{
 pub(crate) const SCRATCH: &str = "scratch-";
 /// How long to wait for [`Home::lock`].
 const LOCK_LIMIT: Duration = Duration::from_secs(MAX_TOOL_WAIT_S as u64);
+/// The same in the merge queue, where a turn lasts as long as its check.
+const QUEUE_LIMIT: Duration = Duration::from_secs(MAX_CHECK_S as u64);
 /// The pause between attempts at it doubles up to this.
 const MAX_LOCK_PAUSE: Duration = Duration::from_millis(50);
 
@@ -37,7 +42,9 @@ pub(crate) enum Turn {
     Removal,
     /// Making or removing frozen folders, of any repository.
     Frozen,
-    /// A merge, of which nobody must see half.
+    /// Working out a merge, checking it and applying it.
+    Queue,
+    /// Applying a merge, of which nobody must see half.
     Merge,
     /// Taking a parent's files, which waits only for a merge.
     Snapshot,
@@ -74,7 +81,7 @@ pub(crate) struct Note {
     /// does to the attributes.
     pub(crate) filtered: BTreeSet<PathBuf>,
     pub(crate) layers: Vec<Layer>,
-    /// Whether the last merge met a conflict, which the agent's next task is to resolve.
+    /// Whether the last merge met a conflict or failed its check, which the agent's next task is to mend.
     pub(crate) has_conflict: bool,
     /// The files that were given conflict markers for that.
     pub(crate) marked: Vec<PathBuf>,
@@ -190,6 +197,7 @@ impl Home {
         let (name, try_lock): (_, fn(&File) -> _) = match turn {
             Turn::Removal => ("removal", File::try_lock),
             Turn::Frozen => ("frozen", File::try_lock),
+            Turn::Queue => ("queue", File::try_lock),
             Turn::Merge => ("merge", File::try_lock),
             Turn::Snapshot => ("merge", File::try_lock_shared),
         };
@@ -206,9 +214,10 @@ impl Home {
                 pause = MAX_LOCK_PAUSE.min(pause * 2);
             }
         };
-        match cancel.run_until_cancelled(timeout(LOCK_LIMIT, wait)).await {
+        let limit = if let Turn::Queue = turn { QUEUE_LIMIT } else { LOCK_LIMIT };
+        match cancel.run_until_cancelled(timeout(limit, wait)).await {
             Some(Ok(())) => Ok(file),
-            Some(Err(_)) => Err(format!("{} stayed locked for {LOCK_LIMIT:?}", path.display())),
+            Some(Err(_)) => Err(format!("{} stayed locked for {limit:?}", path.display())),
             None => Err("it was interrupted".into()),
         }
     }

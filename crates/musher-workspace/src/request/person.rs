@@ -9,7 +9,7 @@ use super::Request;
 use crate::{
     Signals, Workspace,
     shell::{
-        Wish,
+        Kept, Wish,
         launch::{Manner, prepare},
         run_to_end,
     },
@@ -38,7 +38,7 @@ impl Request for RunForPerson {
             let (command, manner) = (&self.command, Manner::default());
             let launch =
                 prepare(shell, command, manner, &call.rights, Wish::Outside, cancel).await?;
-            run_to_end(shell, launch, cancel).await
+            run_to_end(shell, launch, Kept::Excerpt, cancel).await
         };
         let run = async { ToolOutcome::Done(run.await.unwrap_or_else(ToolOutput::error)) };
         let action = Action::Verify(self.command.clone());

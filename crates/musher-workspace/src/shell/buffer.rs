@@ -8,15 +8,28 @@ use musher_protocol::bytes::output_text;
 const KEPT_HEAD_BYTES: usize = 256 << 10;
 /// Bytes kept from its end.
 const KEPT_TAIL_BYTES: usize = 768 << 10;
+/// Bytes kept from the start where a script is to get the output.
+const WHOLE_HEAD_BYTES: usize = (8 << 20) - KEPT_TAIL_BYTES;
 /// Bytes of long output that the model is shown from the start.
 const SHOWN_HEAD_BYTES: u64 = 8 << 10;
 /// Bytes shown from the end, where failures are usually summed up.
 const SHOWN_TAIL_BYTES: u64 = 16 << 10;
 const SHOWN_BYTES: u64 = SHOWN_HEAD_BYTES + SHOWN_TAIL_BYTES;
 
+/// What is wanted of a command's output.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Kept {
+    /// As much as a model should read, with Musher's notes.
+    #[default]
+    Excerpt,
+    /// Just what it printed.
+    Whole,
+}
+
 /// Offsets count every byte that was written, kept or not.
 #[derive(Default)]
 pub(super) struct Buffer {
+    kept: Kept,
     head: Vec<u8>,
     tail: VecDeque<u8>,
     written: u64,
@@ -32,9 +45,14 @@ pub(super) struct Excerpt {
 }
 
 impl Buffer {
+    pub(super) fn keeping(kept: Kept) -> Self {
+        Self { kept, ..Self::default() }
+    }
+
     pub(super) fn push(&mut self, bytes: &[u8]) {
+        let head_bytes = if self.kept == Kept::Whole { WHOLE_HEAD_BYTES } else { KEPT_HEAD_BYTES };
         self.written += bytes.len() as u64;
-        let (first, rest) = bytes.split_at(bytes.len().min(KEPT_HEAD_BYTES - self.head.len()));
+        let (first, rest) = bytes.split_at(bytes.len().min(head_bytes - self.head.len()));
         self.head.extend_from_slice(first);
         let rest = &rest[rest.len().saturating_sub(KEPT_TAIL_BYTES)..];
         self.tail.drain(..(self.tail.len() + rest.len()).saturating_sub(KEPT_TAIL_BYTES));
@@ -53,6 +71,10 @@ impl Buffer {
         let (more_at, gap) = (head.end, tail.start - head.end);
         let text = format!("{}\n[{gap} bytes left out]\n{}", self.text(head), self.text(tail));
         Excerpt { text, more_at: Some(more_at) }
+    }
+
+    pub(super) fn whole(&self) -> String {
+        self.text(0..self.written)
     }
 
     /// The last byte, unless [`Buffer::news`] has given it.
@@ -90,11 +112,14 @@ impl Buffer {
     fn text(&self, range: Range<u64>) -> String {
         let lost = self.lost();
         let lost = lost.start.max(range.start)..lost.end.min(range.end);
+        let text = |range| match self.kept {
+            Kept::Excerpt => output_text(&self.bytes(range)),
+            Kept::Whole => String::from_utf8_lossy(&self.bytes(range)).into_owned(),
+        };
         if lost.is_empty() {
-            return output_text(&self.bytes(range));
+            return text(range);
         }
-        let [before, after] = [range.start..lost.start, lost.end..range.end]
-            .map(|kept| output_text(&self.bytes(kept)));
+        let [before, after] = [range.start..lost.start, lost.end..range.end].map(text);
         format!("{before}\n[{} bytes are no longer kept]\n{after}", lost.end - lost.start)
     }
 

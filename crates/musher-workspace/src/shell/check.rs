@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Shell,
+    buffer::Kept,
     job::Terms,
     launch::{self, Launch, Manner},
     setting::{Setting, Wish},
@@ -42,7 +43,7 @@ pub(crate) async fn set_up(
     let is_sandboxed = launch.setting.placement == Placement::Sandboxed;
     let admitted = is_sandboxed.then(|| guards.admit(root, agent, None, Vec::new()));
     let watched = OptionFuture::from(admitted).await.transpose()?;
-    let output = run_to_end(shell, launch, cancel).await;
+    let output = run_to_end(shell, launch, Kept::Excerpt, cancel).await;
     drop(watched);
     guards.release(agent).await;
     let output = output?;
@@ -67,24 +68,26 @@ pub(crate) async fn run_script(
     let command = script.display().to_string();
     let (manner, notes) = Default::default();
     let launch = Launch { command, manner, rights, setting, notes, watched: None };
-    run_within(shell, launch, time_limit, cancel).await
+    run_within(shell, launch, time_limit, Kept::Excerpt, cancel).await
 }
 
 pub(crate) async fn run_to_end(
     shell: &Shell,
     launch: Launch,
+    kept: Kept,
     cancel: &CancellationToken,
 ) -> Result<ToolOutput, String> {
-    run_within(shell, launch, duration(MAX_CHECK_S), cancel).await
+    run_within(shell, launch, duration(MAX_CHECK_S), kept, cancel).await
 }
 
 async fn run_within(
     shell: &Shell,
     launch: Launch,
     time_limit: Duration,
+    kept: Kept,
     cancel: &CancellationToken,
 ) -> Result<ToolOutput, String> {
-    let terms = Terms { time_limit: Some(time_limit), id: None, is_attended: false };
+    let terms = Terms { time_limit: Some(time_limit), id: None, is_attended: false, kept };
     let (job, _work) = launch.start(shell, terms, cancel).await?;
     if cancel.run_until_cancelled(job.wait_for_all()).await.is_none() {
         job.stop().await;

@@ -15,7 +15,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
     background::{Background, Link},
-    buffer::Buffer,
+    buffer::{Buffer, Kept},
     directory::Trail,
     hint::Surroundings,
     keyboard::Keyboard,
@@ -42,6 +42,7 @@ pub(crate) struct Terms {
 
     /// Whether a call waits for it, and can ask the person about a host.
     pub(crate) is_attended: bool,
+    pub(crate) kept: Kept,
 }
 
 #[derive(Clone)]
@@ -116,7 +117,7 @@ impl Job {
             background: OnceLock::new(),
             notes: Mutex::default(),
             started: Instant::now(),
-            buffer: Mutex::default(),
+            buffer: Mutex::new(Buffer::keeping(terms.kept)),
             has_printed: Notify::new(),
             stage: watch::Sender::new(Stage::Running),
             stop: CancellationToken::new(),
@@ -291,8 +292,12 @@ impl Job {
         let blocker = self.surroundings.filter(|_| is_blocked && notes.is_empty());
         lines.extend(notes);
         lines.extend(blocker.and_then(|sandbox| sandbox.explain(shown, self.terms.id.is_some())));
+        let text = match (self.terms.kept, exit_code) {
+            (Kept::Whole, Some(_)) => lock(&self.buffer).whole(),
+            _ => lines.join("\n"),
+        };
         Report {
-            output: ToolOutput { is_error, denied, ..ToolOutput::text(lines.join("\n")) },
+            output: ToolOutput { is_error, denied, ..ToolOutput::text(text) },
             run: CommandRun { command: self.command.clone(), exit_code },
             has_more: !has_ended || excerpt.more_at.is_some(),
         }

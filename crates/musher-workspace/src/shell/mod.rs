@@ -28,6 +28,7 @@ use std::{
     sync::{Arc, Mutex, OnceLock, atomic::AtomicBool},
 };
 
+pub(crate) use buffer::Kept;
 use caches::Caches;
 pub(crate) use check::{run_script, run_to_end, set_up};
 pub(crate) use home::make_room;

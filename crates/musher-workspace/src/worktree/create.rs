@@ -79,7 +79,8 @@ pub(crate) async fn create(
 }
 
 impl Parent<'_> {
-    async fn start(&self, agent: AgentId) -> Result<Isolation, String> {
+    /// The branch of an agent that has none yet.
+    pub(super) async fn new_branch(&self, agent: AgentId) -> Result<Branch, String> {
         let Checkout { git, root, note, home, .. } = &self.checkout;
         check_git_version(&git.args(["version"]).text().await?)?;
         // The agent's work there would be ignored too, and so be lost.
@@ -92,17 +93,31 @@ impl Parent<'_> {
         let (repository, prefix) = (note.repository.clone(), note.prefix.clone());
         let note = Note { repository, prefix, has_own_git: true, ..Note::default() };
         let checkout = Checkout::of_agent(agent, note, home, self.cancel).await?;
-        let mut branch = Branch { shared: Arc::clone(self.shared), agent, checkout };
+        let branch = Branch { shared: Arc::clone(self.shared), agent, checkout };
         if branch.tip().await?.is_some() || branch.checkout.root.symlink_metadata().is_ok() {
             let name = name(agent);
             return Err(format!(
                 "{name} or its folder is left from earlier work; merge or delete it"
             ));
         }
+        Ok(branch)
+    }
+
+    /// Gives a new branch its files, its ref and its repository. Returns what [`Parent::fill`] does.
+    pub(super) async fn furnish(
+        &self,
+        branch: &mut Branch,
+    ) -> Result<(String, Option<String>), String> {
+        let (start, briefing) = self.fill(branch).await?;
+        branch.set_tip(&start, None).await?;
+        branch.make_own_git(&start).await?;
+        Ok((start, briefing))
+    }
+
+    async fn start(&self, agent: AgentId) -> Result<Isolation, String> {
+        let mut branch = self.new_branch(agent).await?;
         let ready = async {
-            let (start, briefing) = self.fill(&mut branch).await?;
-            branch.set_tip(&start, None).await?;
-            branch.make_own_git(&start).await?;
+            let (start, briefing) = self.furnish(&mut branch).await?;
             let base = self.set_up(&mut branch, &start).await?;
             branch.checkout.note.base = Some(base.clone());
             branch.mark_filled(true)?;
@@ -261,7 +276,7 @@ impl Parent<'_> {
     }
 
     /// Tells whether there was one to run.
-    async fn run_setup(&self, branch: &Branch) -> Result<bool, String> {
+    pub(super) async fn run_setup(&self, branch: &Branch) -> Result<bool, String> {
         // A read-only agent could not build on what the setup made, and must cause no change.
         let command = self.shared.settings.worktree.setup.as_ref();
         let Some(command) = command.filter(|_| self.rights.mode != Mode::ReadOnly) else {

@@ -1,7 +1,7 @@
 //! What a parent can do with an agent's work: see it, drop it, or merge it into its present files.
 //!
-//! Nothing on disk changes until the result is free of conflicts and the policy has passed every
-//! path.
+//! Merges into one repository take turns. Nothing on disk changes until the result is free of
+//! conflicts, the policy has passed every path, and any `verify` command has passed on it.
 
 use std::{
     fs,
@@ -11,7 +11,9 @@ use std::{
 
 use musher_host::{open, task};
 use musher_policy::Verdict;
-use musher_protocol::{Details, Merging, Mode, ToolOutput, Worktree, path, text::shorten};
+use musher_protocol::{
+    AgentId, Landing, MERGE_SUBAGENT, Merging, Mode, ToolOutput, Worktree, path, text::shorten,
+};
 use serde_json::json;
 
 use super::{
@@ -20,7 +22,9 @@ use super::{
     checkout::Checkout,
     outputs::{self, Output},
     parent::Parent,
+    report,
     three_way::{Merged, ThreeWay},
+    trial,
 };
 use crate::{
     git::{Blob, Change, Kind},
@@ -30,35 +34,49 @@ use crate::{
     tree::{self, about},
 };
 
-pub(crate) const TOOL: &str = "merge_subagent";
+pub(crate) const TOOL: &str = MERGE_SUBAGENT;
 /// How often the merge is worked out, while the parent's files keep changing under it.
 const MAX_ATTEMPTS: usize = 8;
-/// Bytes of a diff, and of the conflicts' two sides, that the model is shown.
+/// Bytes of a diff that the model is shown.
 const MAX_PREVIEW_BYTES: usize = 64 << 10;
 /// Files outside git of which both sides are shown.
 const MAX_WHOLE_SIDES: usize = 8;
 /// The largest file outside git whose content is shown.
 const MAX_SHOWN_BYTES: u64 = 16 << 20;
-const MAX_SIDES_BYTES: usize = 16 << 10;
+const APPLIED_BEFORE: &str = "It had been applied when Musher's process ended.";
 
-pub(crate) async fn merge(call: Call, worktree: Worktree, merging: Merging) -> ToolResult {
+pub(crate) async fn merge(
+    call: Call,
+    worktree: Worktree,
+    merging: Merging,
+    landing: Landing,
+) -> ToolResult {
     let name = &worktree.branch;
     if call.rights.mode == Mode::ReadOnly && merging != Merging::Preview {
         return Err(format!("You are read-only, so you can only preview. {name} stays.").into());
     }
-    run(&call, &worktree, merging).await.map_err(|halt| match halt {
+    run(&call, &worktree, merging, &landing).await.map_err(|halt| match halt {
         Halt::Failed(cause) => format!("Cannot merge {name}, which is kept: {cause}").into(),
         Halt::Denied(_) | Halt::NeedsApproval(_) => halt,
     })
 }
 
-async fn run(call: &Call, worktree: &Worktree, merging: Merging) -> ToolResult {
+async fn run(call: &Call, worktree: &Worktree, merging: Merging, landing: &Landing) -> ToolResult {
     let mut branch = Branch::open(&call.shared, worktree, &call.signals.cancel).await?;
     if !branch.checkout.exists() && branch.tip().await?.is_none() {
-        let gone = format!("{} is gone: it was merged or deleted.", worktree.branch);
-        let is_error = merging != Merging::Discard;
-        return Ok(ToolOutput { is_error, ..ToolOutput::text(gone) });
+        branch.remove().await?;
+        return Ok(match merging {
+            Merging::Discard => ToolOutput::text(json!({"status": "discarded"}).to_string()),
+            // Removing the worktree is the last thing that a merge does.
+            Merging::All if landing.is_repeat => {
+                report::merged(Vec::new(), Some(APPLIED_BEFORE.into()))
+            }
+            _ => {
+                ToolOutput::error(format!("{} is gone: it was merged or deleted.", worktree.branch))
+            }
+        });
     }
+    trial::clear(&branch).await?;
     let base = branch.base(&worktree.base).await?;
     // Somebody may have worked in the folder since the agent ended.
     let work = branch.commit_work(&base, &[]).await?;
@@ -83,8 +101,8 @@ async fn run(call: &Call, worktree: &Worktree, merging: Merging) -> ToolResult {
             branch.remove().await?;
             Ok(ToolOutput::text(json!({"status": "discarded", "commit": work.tip}).to_string()))
         }
-        Merging::All => apply(call, &mut branch, &base, &work, None).await,
-        Merging::Paths(paths) => apply(call, &mut branch, &base, &work, Some(paths)).await,
+        Merging::All => apply(call, &mut branch, &base, &work, None, landing).await,
+        Merging::Paths(paths) => apply(call, &mut branch, &base, &work, Some(paths), landing).await,
     }
 }
 
@@ -94,6 +112,7 @@ async fn apply(
     base: &str,
     work: &Work,
     only: Option<Vec<String>>,
+    Landing { verify, .. }: &Landing,
 ) -> ToolResult {
     let Call { shared, rights, signals, .. } = call;
     let parent = Parent::open(shared, rights, &signals.cancel).await?;
@@ -103,46 +122,32 @@ async fn apply(
     }
     let three_way = ThreeWay { parent: &parent, base, work };
     let job = Merge::choose(call, branch, three_way, only.as_deref()).await?;
-    let merging = home.lock(note, Turn::Merge, &signals.cancel).await?;
-    let mut outcome = job.attempt().await?;
+    let turn = home.lock(note, Turn::Queue, &signals.cancel).await?;
+    let mut outcome = job.attempt(verify.as_deref()).await?;
     for _ in 1..MAX_ATTEMPTS {
         if matches!(outcome, Outcome::Stale(_)) {
-            outcome = job.attempt().await?;
+            outcome = job.attempt(verify.as_deref()).await?;
         }
     }
-    drop(merging);
+    drop(turn);
 
     let names = Names::new(call);
     let named = |paths: &[PathBuf]| Vec::from_iter(paths.iter().map(|it| names.of(&root.join(it))));
-    let (conflicts, sides) = match outcome {
-        Outcome::Conflict(paths, sides) => (named(&paths), sides),
-        Outcome::Stale(paths) => (named(&paths), String::new()),
+    let refusal = match outcome {
         Outcome::Applied(paths) => {
-            let applied = named(&paths);
-            let mut report = json!({"status": "merged", "applied": applied});
             let warning = match only {
                 Some(_) => Some("The rest stays in the worktree, to merge or discard.".into()),
                 None => clear_up(branch, work, &job.outputs).await,
             };
-            warning.as_ref().inspect(|warning| report["warning"] = warning.as_str().into());
-            return Ok(ToolOutput {
-                files_written: applied.clone(),
-                details: Some(Details::Merge { applied, conflicts: Vec::new(), warning }),
-                ..ToolOutput::text(report.to_string())
-            });
+            return Ok(report::merged(named(&paths), warning));
         }
+        Outcome::Conflict(paths, sides) => report::conflict(branch, named(&paths), &sides),
+        Outcome::Stale(paths) => report::conflict(branch, named(&paths), ""),
+        Outcome::Failed(output) => report::verify_failed(branch, *output),
     };
     branch.checkout.note.has_conflict = true;
     branch.save_note()?;
-    let hint = "Nothing was applied. Resume the sub-agent with delegate_task: it gets your present \
-                files with the conflicts marked, and resolves them. Then merge again.";
-    let report = json!({
-        "status": "conflict", "conflicts": conflicts, "sides": shorten(&sides, MAX_SIDES_BYTES),
-        "branch": super::name(branch.agent),
-        "worktree": branch.checkout.workspace().to_string_lossy(), "hint": hint,
-    });
-    let details = Some(Details::Merge { applied: Vec::new(), conflicts, warning: None });
-    Ok(ToolOutput { details, ..ToolOutput::error(report.to_string()) })
+    Ok(refusal)
 }
 
 /// Removes a merged worktree, but for the outputs that were not `merged`. Says what is left.
@@ -172,12 +177,14 @@ enum Outcome {
     Conflict(Vec<PathBuf>, String),
     /// These files are not, or no longer, what git took them for.
     Stale(Vec<PathBuf>),
+    /// The output of the `verify` command.
+    Failed(Box<ToolOutput>),
 }
 
 struct Merge<'a> {
     call: &'a Call,
     three_way: ThreeWay<'a>,
-    name: String,
+    child: AgentId,
     /// What is to be merged.
     changes: Vec<Change>,
     outputs: Vec<&'a Output>,
@@ -226,11 +233,10 @@ impl<'a> Merge<'a> {
                 unresolved.retain(|path| is_chosen(path));
             }
         }
-        let name = super::name(branch.agent);
-        Ok(Self { call, three_way, name, changes, outputs, unresolved })
+        Ok(Self { call, three_way, child: branch.agent, changes, outputs, unresolved })
     }
 
-    async fn attempt(&self) -> ToolResult<Outcome> {
+    async fn attempt(&self, verify: Option<&str>) -> ToolResult<Outcome> {
         let (git, parent) = (self.three_way.git(), &self.three_way.parent.checkout);
         let extras = || self.outputs.iter().map(|output| output.path.clone());
         // Before the snapshot takes these files in, and a conflict says anything about them.
@@ -268,13 +274,22 @@ impl<'a> Merge<'a> {
             diff = branch::diff(&git, trees, &["--patch", "--full-index"], Vec::new()).await?;
             diff.extend(self.outputs.iter().map(|output| whole(output)));
         }
-        let tip = &self.three_way.work.tip;
-        self.call.enforce(verdict, TOOL, || format!("Merge {} at {tip}:\n{diff}", self.name))?;
+        let (name, tip) = (super::name(self.child), &self.three_way.work.tip);
+        self.call.enforce(verdict, TOOL, || format!("Merge {name} at {tip}:\n{diff}"))?;
 
         let scratch = parent.home.scratch()?;
         let plan = self.plan(&merged, changes, scratch.path()).await?;
+        // What others change meanwhile counts as coming after the merge, unless it is one of these
+        // files. Then the plan is stale, and the next attempt checks again.
+        if let Some(command) = verify.filter(|_| !plan.changes.is_empty())
+            && let Some(failure) =
+                trial::check(self.call, self.three_way.parent, self.child, &plan, command).await?
+        {
+            return Ok(Outcome::Failed(Box::new(failure)));
+        }
+        let turn = parent.home.lock(&parent.note, Turn::Merge, &self.call.signals.cancel).await?;
         // Never abandoned midway, so the result tells what really happened.
-        let stale = task::blocking(move || (plan.carry_out(), drop(scratch)).0).await?;
+        let stale = task::blocking(move || (plan.carry_out(), drop((scratch, turn))).0).await?;
         Ok(if stale.is_empty() { Outcome::Applied(paths) } else { Outcome::Stale(stale) })
     }
 

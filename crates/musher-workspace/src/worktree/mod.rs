@@ -16,9 +16,11 @@ mod outputs;
 mod own_git;
 mod parent;
 mod python;
+mod report;
 #[cfg(test)]
 mod tests;
 mod three_way;
+mod trial;
 mod upgrade;
 
 use std::{path::Path, sync::Arc};

@@ -12,14 +12,16 @@ mod resuming;
 mod sessions;
 mod steering;
 mod streaming;
+mod workflow;
 
 use std::{env, process::ExitCode};
 
 type Benchmark = fn(&mut Report);
 
-const BENCHMARKS: [(&str, Benchmark); 5] = [
+const BENCHMARKS: [(&str, Benchmark); 6] = [
     ("steering", steering::measure),
     ("children", children::measure),
+    ("workflow", workflow::measure),
     ("streaming", streaming::measure),
     ("resuming", resuming::measure),
     ("sessions", sessions::measure),

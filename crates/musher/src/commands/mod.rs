@@ -21,6 +21,7 @@ mod tools;
 mod trust;
 mod typed;
 mod web;
+mod workflow;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
@@ -55,6 +56,8 @@ commands! {
     Run(run::Arguments) => run::execute,
     /// Wait for a session's work to end, then print and exit as `run` would have
     Wait(run::wait::Arguments) => run::wait::execute,
+    /// Run, list or check workflows: scripts that direct many agents
+    Workflow(workflow::Arguments) => workflow::execute,
     /// Watch sub-agents fix a scratch project, with a scripted model
     Demo(demo::Arguments) => demo::execute,
     /// Show the running sessions, what each agent is waiting for, and the work that was cut off

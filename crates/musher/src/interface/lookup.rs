@@ -30,11 +30,12 @@ pub(super) fn commands(context: &Context) -> Notice {
         Ok(settings) => settings,
         Err(failure) => return Notice::Warning(failure.message),
     };
-    let commands = Commands::load(&musher_runtime::places(&context.home, &settings, &context.cwd));
-    Notice::Commands(
-        commands.views(),
-        commands.problems().iter().map(ToString::to_string).collect(),
-    )
+    let places = musher_runtime::places(&context.home, &settings, &context.cwd);
+    let commands = Commands::load(&places);
+    let mut views = commands.views();
+    let mut problems = commands.problems().iter().map(ToString::to_string).collect();
+    musher_runtime::Workflows::load(&places).list_among(&mut views, &mut problems);
+    Notice::Commands(views, problems)
 }
 
 pub(super) fn models(context: &Context) -> Notice {

@@ -117,8 +117,11 @@ fn every_command_in_the_manual_runs() {
     let project = Project::new(&server, Api::OpenaiChat);
     project.configure("providers.mock.models.scripted = { input_price = 1, output_price = 1 }");
     project.write("notes.txt", "milk").git_init().write("notes.txt", "eggs");
-    project.write(project.root().join("bin/cargo"), "#!/bin/sh\n");
-    shell(&project, "chmod +x ../bin/cargo && musher run begin").finish().expect_code(0);
+    project.write("a.py", "").write("hints.js", &examples("js")[0]).git(&["add", "a.py"]);
+    for tool in ["cargo", "mypy"] {
+        project.write(project.root().join("bin").join(tool), "#!/bin/sh\n");
+    }
+    shell(&project, "chmod +x ../bin/* && musher run begin").finish().expect_code(0);
 
     for line in examples("sh").iter().flat_map(|example| example.lines()) {
         if !["musher", "git diff | musher", "mkdir"].iter().any(|it| line.starts_with(it)) {

@@ -29,7 +29,9 @@ fn only_a_whole_merge_and_a_discard_remove_the_worktree() {
         let (mut bench, child) = with_work();
         arguments["subagent_id"] = json!(child);
         bench.call(ROOT, "merge_subagent", arguments);
-        assert!(matches!(&bench.tool_request(ROOT).action, Action::Merge(_, it) if *it == merging));
+        assert!(
+            matches!(&bench.tool_request(ROOT).action, Action::Merge(_, it, _) if *it == merging)
+        );
         bench.settle(ROOT, done(ToolOutput::text("done")));
         assert_eq!(bench.result(child).worktree.is_some(), is_left, "{merging:?}");
     }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use musher_kernel::{Ask, OpId, Outcome, Work};
+use musher_kernel::{Ask, OpId, Origin, Outcome, Work};
 use musher_protocol::{
     Action, AgentId, Compaction, Isolation, Millis, Retry, Role, ToolOutcome, ToolOutput,
-    ToolRequest, Worktree,
+    ToolRequest, Workflow, Worktree,
 };
 use serde_json::json;
 
@@ -84,6 +84,13 @@ impl World<'_> {
             Work::Resolve(_, wanted) => {
                 Outcome::Resolved(wanted.iter().map(fixtures::resolve).collect())
             }
+            Work::Load(Origin::Written(source), _) if !fails => {
+                let (name, source) = ("script".into(), source.clone());
+                Outcome::Loaded(Ok(Workflow { name, source, ..Workflow::default() }))
+            }
+            Work::Load(..) => Outcome::Loaded(Err("line 1: SyntaxError".into())),
+            Work::Play(_) if is_cut_off => Outcome::Dropped(String::new()),
+            Work::Play(playing) => self.play_outcome(agent, playing),
             Work::CheckOutput { .. } if self.dice.one_in(3) => Outcome::Output(Err("no".into())),
             Work::CheckOutput { .. } => Outcome::Output(Ok(json!({}))),
             Work::Isolate(..) if fails => Outcome::Isolated(Err("not a repository".into())),
@@ -147,7 +154,7 @@ impl World<'_> {
         }
         let is_command = match &request.action {
             Action::Call { name, .. } => name == "bash",
-            Action::Verify(_) => true,
+            Action::Verify(_) | Action::Shell(_) => true,
             Action::Merge(..) => false,
         };
         let host = midway(self.dice.pick(&["one.test", "two.test"]));
@@ -160,9 +167,11 @@ impl World<'_> {
         }
         match &request.action {
             Action::Call { name, .. } if name == "read" => done(ToolOutput::text("the file")),
-            Action::Call { .. } | Action::Verify(_) => exited(self.dice.pick(&[0, 0, 1])),
-            Action::Merge(..) => {
-                self.tally.note("merge");
+            Action::Call { .. } | Action::Verify(_) | Action::Shell(_) => {
+                exited(self.dice.pick(&[0, 0, 1]))
+            }
+            Action::Merge(_, _, landing) => {
+                self.tally.note(if landing.is_repeat { "merge made again" } else { "merge" });
                 done(ToolOutput {
                     files_written: vec!["a.rs".into()],
                     ..ToolOutput::text("merged")

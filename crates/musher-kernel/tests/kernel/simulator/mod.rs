@@ -1,6 +1,6 @@
 //! A seeded simulator of the real kernel. See docs/simulator.md.
 //!
-//! `world` plays the driver and the store, `model`, `program` and `person` play who they are named after,
+//! `world` plays the driver and the store, `model`, `program`, `script` and `person` play who they are named after,
 //! `faults` decides how each operation ends, and `invariants` judges what the kernel does.
 
 mod dice;
@@ -9,6 +9,7 @@ mod invariants;
 mod model;
 mod person;
 mod program;
+mod script;
 mod world;
 
 use std::{
@@ -25,7 +26,7 @@ const SEEDS_VARIABLE: &str = "MUSHER_SEEDS";
 const DEFAULT_SEEDS: Range<u64> = 0..1000;
 
 /// What the default seeds must reach, so that no invariant holds only because nothing tried it.
-const MUST_REACH: [&str; 59] = [
+const MUST_REACH: [&str; 68] = [
     "approval given",
     "approval withdrawn or timed out",
     "call cut off",
@@ -43,6 +44,15 @@ const MUST_REACH: [&str; 59] = [
     "ended interrupted",
     "ended timeout",
     "fallback",
+    "fan-out agreed",
+    "merge made again",
+    "nested workflow",
+    "result replayed",
+    "script edited",
+    "unfinished step goes on",
+    "workflow completed",
+    "workflow out of budget",
+    "workflow's fork",
     "stall",
     "stranded",
     "fork",

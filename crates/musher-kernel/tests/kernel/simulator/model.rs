@@ -6,13 +6,14 @@ use serde_json::{Value, json};
 use super::{
     dice::Dice,
     invariants::{Agent, Ledger},
+    script,
 };
 use crate::fixtures;
 
 /// Makes the same call for ever.
 const STUCK_MODEL: &str = "test/stuck";
 
-const TOOLS: [(&str, u32); 11] = [
+const TOOLS: [(&str, u32); 12] = [
     ("delegate_task", 6),
     ("read", 4),
     ("bash", 6),
@@ -22,6 +23,7 @@ const TOOLS: [(&str, u32); 11] = [
     ("interrupt_subagent", 2),
     ("merge_subagent", 1),
     ("list_subagents", 1),
+    ("run_workflow", 2),
     ("todo", 1),
     ("no_such_tool", 1),
 ];
@@ -106,6 +108,10 @@ impl Model<'_> {
                 "subagent_id": self.target(), "text": self.dice.text(), "now": self.dice.one_in(3),
             }),
             "interrupt_subagent" | "merge_subagent" => json!({ "subagent_id": self.target() }),
+            "run_workflow" => json!({
+                "script": script::workflow(self.dice, None).source,
+                "background": self.dice.one_in(3), "resume": self.dice.one_in(4).then(|| self.target()),
+            }),
             "todo" => json!({ "items": [{ "content": self.dice.text() }] }),
             _ => json!({ "path": self.dice.text() }),
         };

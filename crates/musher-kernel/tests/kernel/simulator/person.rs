@@ -3,9 +3,9 @@
 use musher_kernel::{Configuration, Refusal, Submitted};
 use musher_protocol::{AgentId, Choice, Merging, Mode, RequestId, Terms, ToolOutput};
 
-use super::{invariants::Promise, world::World};
+use super::{invariants::Promise, script, world::World};
 
-const COMMANDS: [(&str, u32); 10] = [
+const COMMANDS: [(&str, u32); 11] = [
     ("steer", 12),
     ("respond", 1),
     ("prompt", 3),
@@ -14,6 +14,7 @@ const COMMANDS: [(&str, u32); 10] = [
     ("pause", 1),
     ("person's resume", 3),
     ("person's merge", 2),
+    ("person's workflow", 1),
     ("configure", 1),
     ("suspend", 1),
 ];
@@ -33,6 +34,10 @@ impl World<'_> {
             "pause" => self.kernel.pause(self.dice.rng.bool()),
             "person's resume" => self.kernel.resume(target, self.dice.text()),
             "person's merge" => self.merge(target),
+            "person's workflow" => {
+                let workflow = Some(script::workflow(&mut self.dice, None).into());
+                self.kernel.prompt_with(self.dice.text().into(), false, workflow, vec![]).map(drop)
+            }
             "configure" => {
                 let change = self.configuration();
                 self.kernel.configure(change)

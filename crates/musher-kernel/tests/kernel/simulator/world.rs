@@ -1,6 +1,6 @@
 //! The driver, the store and the clock: one run from its first prompt until everyone has ended.
 
-use std::{fmt, mem};
+use std::{collections::BTreeMap, fmt, mem};
 
 use musher_kernel::{Effect, Kernel, OpId, Settings, Step, hooked_tools};
 use musher_protocol::{AgentId, Compaction, Entry, Limits, Merging, Millis, Mode, Record, Seq};
@@ -10,6 +10,7 @@ use super::{
     dice::Dice,
     faults::{Fate, Flight},
     invariants::{self, Ledger, Promise},
+    script::{self, Script},
 };
 use crate::fixtures::{self, START, WORKSPACE};
 
@@ -30,6 +31,7 @@ pub(super) struct World<'a> {
     pub(super) merging: Option<(AgentId, Merging)>,
     /// The mark of the compaction that the person has begun, and its summary once there is one.
     pub(super) compacting: Option<(Seq, Option<Compaction>)>,
+    pub(super) scripts: BTreeMap<AgentId, Script>,
     journal: Vec<Entry>,
     flights: Vec<Flight>,
     /// Operations that were settled or given up, or that belonged to an earlier process.
@@ -47,6 +49,7 @@ impl<'a> World<'a> {
             limits: limits(&mut dice),
             is_attended: !dice.one_in(4),
             waits_out_outages: dice.rng.bool(),
+            max_workflow_agents: dice.pick(&[None, Some(4), Some(24)]),
             grants: Vec::new(),
             tools: &[],
             hooked_before: hooked(&mut dice),
@@ -66,6 +69,7 @@ impl<'a> World<'a> {
             promises: Vec::new(),
             merging: None,
             compacting: None,
+            scripts: BTreeMap::new(),
             journal: Vec::new(),
             flights: Vec::new(),
             stale: Vec::new(),
@@ -80,6 +84,9 @@ impl<'a> World<'a> {
         self.trace(format_args!("{:?}", self.ledger.settings));
         let configuration = self.configuration();
         self.kernel.configure(configuration).expect("a new session can be configured");
+        if self.dice.one_in(8) {
+            self.run_as_root();
+        }
         self.commit();
 
         self.is_stormy = true;
@@ -112,6 +119,12 @@ impl<'a> World<'a> {
             self.commit();
         }
         panic!("every agent ends once the faults stop: {:#?}", self.kernel.live_subagents());
+    }
+
+    /// Runs the root's script, perhaps edited, or else a new one.
+    fn run_as_root(&mut self) {
+        let workflow = script::workflow(&mut self.dice, self.kernel.root_workflow());
+        self.kernel.run_as_root(workflow).expect("the session has just been opened");
     }
 
     pub(super) fn suspend(&mut self) {
@@ -239,7 +252,7 @@ impl<'a> World<'a> {
             Effect::Start(op, work) => {
                 self.trace(format_args!("{op:?} starts"));
                 assert!(!self.stale.contains(&op), "an operation's id is never reused");
-                self.ledger.check_start(op.agent, &work, &self.flights);
+                self.ledger.check_start(op.agent, &work, &self.flights, self.tally);
                 let fate = self.fate();
                 self.flights.push(Flight {
                     op,
@@ -287,6 +300,7 @@ impl<'a> World<'a> {
         self.stale.extend(self.flights.drain(..).map(|flight| flight.op));
         (self.is_suspending, self.merging, self.compacting) = (false, None, None);
         self.promises.clear();
+        self.scripts.clear();
         self.now += self.dice.pick(&[0, 1000, 86_400_000]);
         self.ledger.restart();
         if !(may_reuse && is_whole) {
@@ -297,6 +311,9 @@ impl<'a> World<'a> {
         let change = if self.dice.one_in(4) { self.configuration() } else { Default::default() };
         self.kernel.at(self.now).reopen(change);
         assert!(!self.kernel.overview().is_paused, "a pause ends with the process that made it");
+        if self.is_stormy && self.kernel.is_workflow(AgentId::ROOT) {
+            self.run_as_root();
+        }
         if self.is_stormy && self.dice.one_in(4) {
             self.command();
         }

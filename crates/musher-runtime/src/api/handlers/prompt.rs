@@ -13,18 +13,25 @@ impl Handle<PromptSubmit> for Caller {
 }
 
 impl Handle<CommandList> for Caller {
-    async fn handle(&self, _: CommandList) -> Result<Commands, Failure> {
+    async fn handle(&self, params: CommandList) -> Result<Commands, Failure> {
         // It may have to wait for a server to start.
         self.step_aside();
-        Ok(self.session()?.commands().await?)
+        Ok(self.session()?.commands(params.built_in == Some(true)).await?)
     }
 }
 
 impl Handle<CommandExpand> for Caller {
     async fn handle(&self, params: CommandExpand) -> Result<Expansion, Failure> {
         self.step_aside();
-        let text = self.session()?.expand(&params.name, &params.arguments).await;
-        Ok(Expansion { text: text.map_err(|cause| Reason::InvalidParams.because(cause))? })
+        let expansion = self.session()?.expand(&params.name, &params.arguments).await;
+        expansion.map_err(|cause| Reason::InvalidParams.because(cause))
+    }
+}
+
+impl Handle<WorkflowRun> for Caller {
+    async fn handle(&self, params: WorkflowRun) -> Result<WorkflowStarted, Failure> {
+        let status = self.session()?.run_workflow(&params.name, &params.arguments).await?;
+        Ok(WorkflowStarted { status })
     }
 }
 

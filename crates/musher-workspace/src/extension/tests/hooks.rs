@@ -66,7 +66,10 @@ async fn checks_merges_and_attachments_pass_the_hooks_too() {
     let agent = project.agent().in_mode(Mode::Yolo);
     let worktree = json!({"path": "/", "branch": "musher/sa-1", "base": "", "diffstat": ""});
     let worktree: Worktree = serde_json::from_value(worktree).unwrap();
-    for action in [Action::Verify("true".into()), Action::Merge(worktree, Default::default())] {
+    for action in [
+        Action::Verify("true".into()),
+        Action::Merge(worktree, Default::default(), Default::default()),
+    ] {
         assert!(matches!(agent.act(action).await, ToolOutcome::Done(output) if output.is_error));
     }
     let (by, files) = (Attacher::Agent(agent.id), ["log".into()]);

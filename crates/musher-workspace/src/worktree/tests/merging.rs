@@ -111,7 +111,8 @@ async fn a_merge_is_judged_as_a_write_of_every_path() {
     assert!(repo.merge_as(&repo.rights, &denied).await.text.contains("edit(locked)"));
     let protected = repo.child(2, "echo 1 | tee a .mcp.json").await;
     assert!(matches!(
-        repo.run(&repo.rights, Action::Merge(protected, Default::default())).await,
+        repo.run(&repo.rights, Action::Merge(protected, Default::default(), Default::default()))
+            .await,
         ToolOutcome::NeedsApproval(_)
     ));
 
@@ -123,8 +124,9 @@ async fn a_merge_is_judged_as_a_write_of_every_path() {
             .contains("read-only")
     );
     let mut rights = Rights::new(Mode::Ask, &repo.root);
-    let ToolOutcome::NeedsApproval(approval) =
-        repo.run(&rights, Action::Merge(worktree.clone(), Default::default())).await
+    let ToolOutcome::NeedsApproval(approval) = repo
+        .run(&rights, Action::Merge(worktree.clone(), Default::default(), Default::default()))
+        .await
     else {
         panic!()
     };

@@ -144,7 +144,10 @@ impl Repo {
     }
 
     async fn merge_as(&self, rights: &Rights, worktree: &Worktree) -> ToolOutput {
-        match self.run(rights, Action::Merge(worktree.clone(), Default::default())).await {
+        match self
+            .run(rights, Action::Merge(worktree.clone(), Default::default(), Default::default()))
+            .await
+        {
             ToolOutcome::Done(output) => output,
             asked @ ToolOutcome::NeedsApproval(_) => panic!("{asked:?}"),
         }

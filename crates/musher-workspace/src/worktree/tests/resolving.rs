@@ -19,7 +19,10 @@ impl Repo {
     }
 
     async fn decide(&self, worktree: &Worktree, merging: Merging) -> ToolOutput {
-        match self.run(&self.rights, Action::Merge(worktree.clone(), merging)).await {
+        match self
+            .run(&self.rights, Action::Merge(worktree.clone(), merging, Default::default()))
+            .await
+        {
             ToolOutcome::Done(output) => output,
             asked @ ToolOutcome::NeedsApproval(_) => panic!("{asked:?}"),
         }

@@ -1,7 +1,7 @@
 //! The arguments of `musher run`.
 
 use clap::Args;
-use musher_protocol::Terms;
+use musher_protocol::{Terms, Workflow};
 
 use super::Format;
 use crate::exit::Failure;
@@ -22,6 +22,22 @@ pub(crate) struct Arguments {
     pub(super) urls: Vec<String>,
     #[command(flatten)]
     pub(super) resuming: Resuming,
+    /// A command that must pass before the run counts as completed
+    #[arg(long, value_name = "COMMAND", value_parser = parse_command)]
+    verify: Option<String>,
+    /// After the answer, stay for up to this long while the root agent's jobs, such as a server, still run
+    #[arg(long, value_name = "TIME", value_parser = parse_span_s, conflicts_with = "events")]
+    pub(super) keep_jobs: Option<f64>,
+    #[command(flatten)]
+    pub(super) conduct: Conduct,
+    /// The script that is the root, in place of an agent with a prompt.
+    #[arg(skip)]
+    pub(super) workflow: Option<Box<Workflow>>,
+}
+
+/// The limits and the output of a run, which `musher workflow run` takes too.
+#[derive(Debug, Default, Args)]
+pub(crate) struct Conduct {
     /// Limit each agent's model replies
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub(super) max_turns: Option<u32>,
@@ -31,15 +47,9 @@ pub(crate) struct Arguments {
     /// Limit the cost of all agents together
     #[arg(long, value_name = "USD", value_parser = parse_cost_usd)]
     max_cost: Option<f64>,
-    /// A command that must pass before the run counts as completed
-    #[arg(long, value_name = "COMMAND", value_parser = parse_command)]
-    verify: Option<String>,
     /// Limit the working time, such as 90s, 5m or 2h
     #[arg(long, value_name = "TIME", value_parser = parse_span_s)]
     timeout: Option<f64>,
-    /// After the answer, stay for up to this long while the root agent's jobs, such as a server, still run
-    #[arg(long, value_name = "TIME", value_parser = parse_span_s, conflicts_with = "events")]
-    pub(super) keep_jobs: Option<f64>,
     /// Print the session's id and return, while the work goes on in the background
     #[arg(long, conflicts_with = "events")]
     pub(super) detach: bool,
@@ -74,6 +84,10 @@ impl Resuming {
 }
 
 impl Arguments {
+    pub(crate) fn of_workflow(workflow: Workflow, conduct: Conduct) -> Self {
+        Self { workflow: Some(workflow.into()), conduct, ..Self::default() }
+    }
+
     /// With what came before `run` or `-p`.
     pub(crate) fn after(
         mut self,
@@ -92,16 +106,18 @@ impl Arguments {
 
     pub(super) fn terms(&self) -> Terms {
         Terms {
-            max_turns: self.max_turns,
-            max_total_tokens: self.max_total_tokens,
-            max_cost_usd: self.max_cost,
-            timeout_s: self.timeout,
+            max_turns: self.conduct.max_turns,
+            max_total_tokens: self.conduct.max_total_tokens,
+            max_cost_usd: self.conduct.max_cost,
+            timeout_s: self.conduct.timeout,
             verify: self.verify.clone(),
             output_schema: None,
         }
     }
+}
 
-    pub(super) fn format(&self) -> Format {
+impl Conduct {
+    pub(crate) fn format(&self) -> Format {
         match (self.json, self.events) {
             (true, _) => Format::Json,
             (_, true) => Format::Events,

@@ -13,9 +13,9 @@ use musher_serve::background::{self, Order, Started};
 use serde_json::json;
 
 pub(crate) use self::{
-    arguments::{Arguments, Resuming, parse_cost_usd, parse_span_s},
+    arguments::{Arguments, Conduct, Resuming, parse_cost_usd, parse_span_s},
     follow::Run,
-    outcome::report_of_failure,
+    outcome::{give_up, report_of_failure},
 };
 use crate::{
     args::Global,
@@ -37,9 +37,9 @@ pub(crate) enum Format {
 
 pub(crate) async fn execute(global: &Global, arguments: Arguments) -> Result<Exit, Failure> {
     let mut signals = Signals::listen()?;
-    let failure = match arguments.detach {
+    let failure = match arguments.conduct.detach {
         true => match detach(global, &arguments, &mut signals).await {
-            Ok(id) if arguments.format() == Format::Json => {
+            Ok(id) if arguments.conduct.format() == Format::Json => {
                 return output::print_json(&json!({ "session_id": id })).await.map(Exit::from);
             }
             Ok(id) => return output::print(format!("{id}\n")).await.map(Exit::from),
@@ -50,7 +50,7 @@ pub(crate) async fn execute(global: &Global, arguments: Arguments) -> Result<Exi
             Err(failure) => failure,
         },
     };
-    Err(outcome::give_up(failure, arguments.format()).await)
+    Err(give_up(failure, arguments.conduct.format()).await)
 }
 
 async fn prepare(
@@ -59,7 +59,13 @@ async fn prepare(
     signals: &mut Signals,
 ) -> Result<(Context, Option<String>), Failure> {
     let mut context = Context::new(global)?;
-    context.overrides.set.extend(arguments.max_turns.map(|max| format!("limits.max_turns={max}")));
+    context
+        .overrides
+        .set
+        .extend(arguments.conduct.max_turns.map(|max| format!("limits.max_turns={max}")));
+    if arguments.workflow.is_some() {
+        return Ok((context, None));
+    }
     let is_resumed = arguments.resuming.names_a_session();
     let prompt = signals.unless_one_comes(prompt::gather(&arguments.prompt, is_resumed)).await;
     let prompt = prompt.map_err(|exit| Failure {
@@ -75,7 +81,7 @@ async fn begin(
     signals: &mut Signals,
 ) -> Result<Run, Failure> {
     let (context, prompt) = prepare(global, arguments, signals).await?;
-    let format = arguments.format();
+    let format = arguments.conduct.format();
     let progress = Progress::new(format == Format::Events, global.debug);
     let runtime = context.start_reachable_runtime().await?;
     let opening = async {
@@ -151,7 +157,8 @@ async fn work(
         Prompt { text, files, mentioned, urls, typed_bytes, ..Prompt::default() }
     });
     let (agent, terms) = (arguments.agent.clone(), arguments.terms());
-    Ok(Work { session: stored, agent, prompt, terms, keeps_jobs_s: arguments.keep_jobs })
+    let workflow = arguments.workflow.as_deref().cloned();
+    Ok(Work { session: stored, agent, workflow, prompt, terms, keeps_jobs_s: arguments.keep_jobs })
 }
 
 /// The session that `--resume` or `-c` asks to carry on, if one does. If its folder is gone, it

@@ -19,7 +19,7 @@ pub(crate) fn report_of_failure(session_id: Option<SessionId>, failure: &Failure
 }
 
 /// Gives `failure` back, having printed it if the caller expects JSON.
-pub(super) async fn give_up(failure: Failure, format: Format) -> Failure {
+pub(crate) async fn give_up(failure: Failure, format: Format) -> Failure {
     if format != Format::Json {
         return failure;
     }
@@ -66,6 +66,8 @@ fn verdict(report: &RunReport, resumable: Option<SessionId>) -> Vec<String> {
     let failed_check = report.verify.as_ref().filter(|run| !run.passed && run.exit_code.is_some());
     let output = failed_check.map(|run| shorten(run.output.trim_end(), MAX_VERIFY_OUTPUT_BYTES));
     let cause = report.error.as_deref().unwrap_or(report.status.name());
-    let next = resumable.map(|id| format!("{advice}: musher run --resume {id} \"go on\""));
+    // A workflow needs no telling.
+    let prompt = if report.failures.is_some() { "" } else { " \"go on\"" };
+    let next = resumable.map(|id| format!("{advice}: musher run --resume {id}{prompt}"));
     output.map(String::from).into_iter().chain([format!("error: {cause}")]).chain(next).collect()
 }

@@ -101,7 +101,8 @@ fn markdown_commands_are_offered_and_filled_in_and_a_path_is_no_command() {
     stage.project.write(".musher/commands/fix.md", file);
     let mut editor = Editor::of(&stage);
     let fix = json!({ "name": "fix", "description": "Mend it", "input": { "hint": "number" } });
-    assert_eq!(editor.update("available_commands_update")["availableCommands"], json!([fix]));
+    let offered = editor.update("available_commands_update")["availableCommands"].take();
+    assert_eq!((&offered[1], &offered[2]["name"]), (&fix, &json!("review")));
     editor.prompt("/fix 42");
     editor.prompt("/usr is full");
     assert_eq!(stage.server.requests()[1].user_texts(), ["Fix issue 42.", "/usr is full"]);

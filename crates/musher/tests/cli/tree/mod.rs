@@ -28,6 +28,8 @@ mod specialists;
 mod stored;
 mod web_search;
 mod wire;
+mod workflow_merges;
+mod workflows;
 mod worktrees;
 
 use musher_testkit::{Api, Finished, Project, Request, Response, Running, Server, Value, json};

@@ -17,7 +17,7 @@ pub(super) struct Call {
     pub(super) serial: Option<Seq>,
     pub(super) wait: Option<Wait>,
     pub(super) approved: Vec<Approval>,
-    is_finished: bool,
+    pub(super) is_finished: bool,
 }
 
 impl Call {
@@ -146,6 +146,11 @@ impl Ledger {
             (Some(_), Purpose::Spend) => {
                 self.confirmed_usd = self.task(AgentId::ROOT).cost_usd;
                 tally.note("spending confirmed");
+            }
+            (Some(_), Purpose::FanOut(usd)) => {
+                self.confirmed_usd =
+                    self.confirmed_usd.max(self.task(AgentId::ROOT).cost_usd + usd);
+                tally.note("fan-out agreed");
             }
             (Some(_), Purpose::Verify) => self.task_mut(id).verify_approvals.push(approval),
             (Some(_), Purpose::Launch) => {

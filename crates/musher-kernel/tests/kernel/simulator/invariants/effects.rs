@@ -8,11 +8,18 @@ use musher_protocol::{Action, AgentId, Approval, Message, Mode, Rights, Role, Se
 use super::{Flight, Ledger, Phase, Tally};
 
 impl Ledger {
-    pub(crate) fn check_start(&mut self, id: AgentId, work: &Work, flights: &[Flight]) {
+    pub(crate) fn check_start(
+        &mut self,
+        id: AgentId,
+        work: &Work,
+        flights: &[Flight],
+        tally: &mut Tally,
+    ) {
         let mut beside = flights.iter().filter(|it| it.op.agent == id && it.due().is_some());
         let runs_alone = match work {
+            _ if self.is_workflow(id) => false,
             Work::Tool(ToolRequest { action: Action::Call { name, .. }, .. }) => name != "read",
-            Work::Resolve(..) | Work::BeforeCall(..) => false,
+            Work::Resolve(..) | Work::Load(..) | Work::BeforeCall(..) => false,
             _ => true,
         };
         assert!(!runs_alone || beside.next().is_none(), "changes and requests run alone");
@@ -22,6 +29,7 @@ impl Ledger {
         assert!(!is_misplaced, "an agent is either a model or a program");
         match work {
             Work::Request(ask) => {
+                assert!(!self.is_workflow(id), "a workflow asks no model");
                 self.check_history(id);
                 self.check_ask(id, ask);
             }
@@ -41,7 +49,8 @@ impl Ledger {
                 assert!(matches!(agent.task.phase, Phase::Ending(..)), "clean-up comes last");
                 agent.task.is_cleaned_up = true;
             }
-            Work::Resolve(..) | Work::CheckOutput { .. } => {}
+            Work::Play(playing) => self.check_play(id, playing, tally),
+            Work::Resolve(..) | Work::Load(..) | Work::CheckOutput { .. } => {}
         }
     }
 

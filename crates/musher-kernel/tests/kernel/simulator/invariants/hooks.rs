@@ -7,7 +7,8 @@ use crate::fixtures::REFUSAL;
 
 impl Ledger {
     pub(crate) fn set_cleared(&mut self, id: AgentId, judged: &ToolCall, is_cleared: bool) {
-        let call = self.task_mut(id).calls.iter_mut().find(|it| it.call == *judged);
+        let call =
+            self.task_mut(id).calls.iter_mut().find(|it| it.call == *judged && !it.is_finished);
         call.expect("a hook judges a call of the latest reply").is_cleared = is_cleared;
     }
 

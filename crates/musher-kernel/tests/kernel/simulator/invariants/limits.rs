@@ -34,8 +34,22 @@ impl Ledger {
     pub(super) fn check_room(&self, parent: AgentId, given: &Assignment) {
         let limits = &self.settings.limits;
         let depth = self.lineage(parent).count() as u32;
-        assert!(given.depth == depth && depth <= limits.max_depth, "max_depth holds");
-        assert!(self.assignments < limits.max_agents, "max_agents holds");
+        assert_eq!(given.depth, depth, "a depth is the distance from the root");
+        if given.is_workflow {
+            return;
+        }
+        let above = self.lineage(parent).filter(|&it| !it.is_root() && !self.is_workflow(it));
+        assert!((above.count() as u32) < limits.max_depth, "max_depth holds");
+        let has_room = match self.settings.max_workflow_agents {
+            None => self.assignments + self.workflow_assignments < limits.max_agents,
+            Some(max) if self.is_in_workflow(parent) => self.workflow_assignments < max,
+            Some(_) => self.assignments < limits.max_agents,
+        };
+        assert!(has_room, "max_agents holds");
+    }
+
+    pub(super) fn is_in_workflow(&self, id: AgentId) -> bool {
+        self.lineage(id).any(|it| self.is_workflow(it))
     }
 
     pub(super) fn charge(&mut self, id: AgentId, tokens: Tokens, cost_usd: Option<f64>) {
@@ -90,7 +104,8 @@ impl Ledger {
     }
 
     pub(super) fn is_out_of_time(&self, id: AgentId, now: Millis) -> bool {
-        let common = (!id.is_root()).then_some(self.settings.limits.agent_timeout_s);
+        let common = (!id.is_root() && !self.is_workflow(id))
+            .then_some(self.settings.limits.agent_timeout_s);
         let mut bounds = self.task(id).terms.timeout_s.into_iter().chain(common);
         bounds.any(|allowed_s| self.worked_ms(id, now) >= millis(allowed_s))
     }

@@ -55,8 +55,12 @@ impl Ledger {
         tally: &mut Tally,
     ) {
         self.wake_halted(id, source, tally);
+        if source == Source::Task {
+            self.begin_run(id);
+        }
         let agent = self.agent_mut(id);
-        assert!(agent.task.open_calls().next().is_none(), "a message never splits a batch");
+        let is_between_batches = agent.task.open_calls().next().is_none() || agent.flow.is_some();
+        assert!(is_between_batches, "a message never splits a batch");
         agent.task.has_answered = false;
         text.clone_into(&mut agent.last_heard);
         match (source, mail) {

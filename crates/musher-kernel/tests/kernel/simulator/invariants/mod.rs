@@ -16,6 +16,7 @@ mod progress;
 mod reports;
 mod tasks;
 mod warnings;
+mod workflows;
 mod worktrees;
 
 use std::{
@@ -28,7 +29,7 @@ use std::{
 use musher_kernel::Settings;
 use musher_protocol::{
     AgentId, Allowance, Approval, Denial, Entry, Message, Millis, Mode, Purpose, Record, RequestId,
-    Seq, Status, Steer, Terms, Transcript,
+    Seq, Status, Steer, Terms, ToolCall, Transcript,
 };
 
 pub(super) use self::reports::{Promise, check_same_reports};
@@ -49,6 +50,7 @@ pub(super) struct Ledger {
     grants: Vec<String>,
     /// Since the latest prompt.
     assignments: u32,
+    workflow_assignments: u32,
     confirmed_usd: f64,
     is_spending_refused: bool,
     is_stranded: bool,
@@ -96,6 +98,8 @@ pub(super) struct Agent {
     faults: usize,
     /// `None` unless it is another program.
     program: Option<programs::Program>,
+    /// `None` unless it is a workflow.
+    flow: Option<workflows::Flow>,
     task: Task,
 }
 
@@ -245,10 +249,18 @@ impl Ledger {
                 self.agent_mut(id).unseen.clear();
                 self.take_reply(id, reply);
             }
+            Record::Scripted(workflow) => self.set_script(id, workflow, tally),
+            Record::Noted(note) => self.take_note(id, note),
+            Record::Progressed(_) | Record::FanningOut(_) => {}
+            Record::CallStarted { index, id: key, name, arguments, .. } if self.is_workflow(id) => {
+                let (name, arguments) = (name.clone(), arguments.to_string());
+                self.start_step(id, *index, ToolCall { id: key.clone(), name, arguments }, tally);
+            }
             Record::CallStarted { index, .. } => self.start_call(id, *index),
             Record::CallWaiting { index, wait } => self.begin_wait(id, *index, wait),
             Record::CallFinished { index, id: call_id, output, mail, .. } => {
                 self.finish_call(id, *index, call_id, output, tally);
+                self.end_step(id, call_id, output);
                 self.take_reports(id, &output.text, mail);
             }
             Record::Checked(check) => self.take_check(id, check, tally),

@@ -52,6 +52,9 @@ impl Ledger {
 
     fn check_working(&self, id: AgentId, agent: &Agent, now: Millis, flights: &[Flight]) {
         assert!(!self.is_out_of_time(id, now), "timeouts hold");
+        if self.is_workflow(id) {
+            return self.check_workflow_at_rest(id);
+        }
         for wait in agent.task.open_calls().filter_map(|call| call.wait.as_ref()) {
             assert!(!self.is_over(agent, wait, now), "a wait ends when it has cause to");
         }

@@ -11,6 +11,7 @@ impl Ledger {
         let is_free = task.phase == Phase::Idle || task.phase == Phase::Working;
         assert!(is_free && task.open_calls().next().is_none(), "a prompt cuts nothing short");
         (self.assignments, self.confirmed_usd, self.is_spending_refused) = (0, 0.0, false);
+        self.workflow_assignments = 0;
         let terms = self.root_terms.clone();
         *self.task_mut(AgentId::ROOT) =
             Task { phase: Phase::Working, terms, has_started: true, ..Task::default() };
@@ -30,9 +31,13 @@ impl Ledger {
             agent.ceiling = ceiling_of(&given.spec.name).min(self.mode_of(parent, self.mode));
             agent.is_isolated = given.isolated;
             agent.program = given.spec.backend.program().map(|_| Default::default());
-            if let Some(at) = given.forked_at {
-                agent.transcript = self.agents[&parent].transcript.fork(at);
-                tally.note("fork");
+            agent.flow = given.is_workflow.then(Default::default);
+            if let Some((origin, at)) = given.fork() {
+                agent.transcript = self.agents[&origin].transcript.fork(at);
+                tally.note(if origin == parent { "fork" } else { "workflow's fork" });
+            }
+            if given.is_workflow && self.is_workflow(parent) {
+                tally.note("nested workflow");
             }
             if !parent.is_root() {
                 tally.note("grandchild");
@@ -40,7 +45,11 @@ impl Ledger {
             self.agents.insert(id, agent);
         }
         self.set_model(id, &given.spec.backend);
-        self.assignments += 1;
+        match self.is_in_workflow(parent) {
+            _ if given.is_workflow => {}
+            true => self.workflow_assignments += 1,
+            false => self.assignments += 1,
+        }
         let (assigned, terms) = (self.seq, given.terms.clone());
         self.check_guests(id, given.worktree_of, tally);
         let worktree_of = given.worktree_of;
@@ -112,14 +121,20 @@ impl Ledger {
                 );
                 let is_checked = (task.is_verified || task.terms.verify.is_none())
                     && (task.has_valid_output || task.terms.output_schema.is_none());
-                assert!(is_checked, "a completed answer has passed its checks");
+                assert!(
+                    is_checked || agent.flow.is_some(),
+                    "a completed answer has passed its checks"
+                );
                 let is_due_reminder = !id.is_root() && agent.has_open_todos() && !task.is_reminded;
                 assert!(
                     !is_due_reminder || self.is_out_of_budget(id),
                     "open items draw a reminder"
                 );
                 let may_miss = agent.due_steers().next().is_none() || self.is_out_of_budget(id);
-                assert!(may_miss, "a steer during the final answer earns another turn");
+                assert!(
+                    may_miss || agent.flow.is_some(),
+                    "a steer during the final answer earns another turn"
+                );
             }
             (_, Status::BudgetExhausted) => {
                 assert!(self.is_out_of_budget(id), "only a spent budget ends an agent as such");
@@ -154,7 +169,12 @@ impl Ledger {
         assert_eq!(result.duration_seconds, seconds(task.worked_ms), "only working time counts");
         assert!(!task.has_text || !result.summary.is_empty(), "partial work is handed back");
         agent.check_steers_accounted_for(result, since);
-        agent.check_work_passed_on(result, tally);
+        match (&agent.flow, result.status) {
+            (None, _) => agent.check_work_passed_on(result, tally),
+            (Some(_), Status::Completed) => tally.note("workflow completed"),
+            (Some(_), Status::BudgetExhausted) => tally.note("workflow out of budget"),
+            (Some(_), _) => {}
+        }
         agent.check_loose_ends(result, tally);
 
         tally.note(match result.status {
