@@ -16,7 +16,7 @@ use std::{
 use tokio::net::TcpSocket;
 
 use crate::{
-    Access, Level, Overlay, Process,
+    Access, Family, Level, Overlay, Process,
     keeper::{
         self,
         wire::{self, Errand, Plan, Report},
@@ -86,6 +86,14 @@ impl Room {
     pub async fn can_mount(&self, overlay: Overlay) -> bool {
         let Some(namespaces) = &self.namespaces else { return false };
         namespaces.ask(Errand::TryMount(overlay)).await.is_ok()
+    }
+
+    /// Makes the running sandboxed `program` see what has since changed in the layers of its own
+    /// overlays at `places`.
+    pub async fn refresh(&self, program: Family, places: &[PathBuf]) -> io::Result<()> {
+        let namespaces = self.namespaces.as_ref().ok_or(io::ErrorKind::Unsupported)?;
+        let places = places.iter().map(Into::into).collect();
+        namespaces.ask(Errand::Refresh { keeper: program.keeper, places }).await.map(drop)
     }
 
     /// Readies the sandbox for one program. `None` if this kind cannot hold it to `access`.

@@ -33,6 +33,7 @@ fn run(errand: Errand) -> io::Result<Option<OwnedFd>> {
         }
         Errand::Mount(overlay) => platform::mount_overlay(&overlay)?,
         Errand::TryMount(overlay) => platform::try_overlay(&overlay)?,
+        Errand::Refresh { keeper, places } => platform::refresh_overlays(keeper, &places)?,
     }
     Ok(None)
 }

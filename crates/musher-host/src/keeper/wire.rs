@@ -38,6 +38,7 @@ const MAX_FILES: usize = 5;
 pub(crate) enum Errand {
     Mount(Overlay),
     TryMount(Overlay),
+    Refresh { keeper: u32, places: Vec<OsString> },
     Socket { is_ipv6: bool },
 }
 

@@ -135,6 +135,10 @@ pub(crate) fn mount_overlay(_overlay: &Overlay) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
+pub(crate) fn refresh_overlays(_keeper: u32, _places: &[std::ffi::OsString]) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
 pub(crate) fn try_overlay(_overlay: &Overlay) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }

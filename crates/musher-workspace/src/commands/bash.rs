@@ -103,6 +103,7 @@ impl Tool for Bash {
         if question.is_none() {
             job.link.gate.leave();
             job.settle(false).await;
+            shell.jobs.keep_up(&call.rights.workspace).await;
             if !job.has_ended() {
                 job.go_to_background(call.agent).ports.look().await;
             }

@@ -51,14 +51,6 @@ impl Tool for JobInput {
         // An interrupt does no more than job_kill.
         if !text.is_empty() && text != INTERRUPT {
             let whole = keyboard.in_context(&text)?;
-            if whole.split_whitespace().any(|word| word == "git") && job.aftermath.is_git_outdated()
-            {
-                return Err(
-                    "Nothing was typed: this job sees git as it was before the latest commit \
-                    or change of branch. Run git with bash, or start the job again."
-                        .into(),
-                );
-            }
             call.before_hooks(NAME, shell::NAME, &json!({"command": whole})).await?;
             let (judged, line, started) = (call.clone(), whole.clone(), keyboard.started.clone());
             let judge = move || judged.shared.policy.typed(&line, &started, &judged.rights);
@@ -67,6 +59,7 @@ impl Tool for JobInput {
             call.enforce(verdict, NAME, || whole)?;
         }
         job.link.gate.update_grants(&call.rights);
+        call.shared.shell.jobs.keep_up(&call.rights.workspace).await;
         let typed = keyboard.type_in(&text).await;
         tokio::select! {
             () = job.wait_for_pause() => {}

@@ -37,6 +37,7 @@ async fn judge(call: &Call, order: Order<'_>) -> ToolResult<Launch> {
     let Order { command, description, manner, is_unsandboxed } = order;
     let wish = if is_unsandboxed { Wish::Outside } else { Wish::Sandbox };
     let (Call { shared, rights, signals, .. }, directory) = (call, manner.directory.clone());
+    shared.shell.jobs.keep_up(&rights.workspace).await;
     let launch = prepare(&shared.shell, command, manner, rights, wish, &signals.cancel).await?;
     let (judged, command, placement) = (call.clone(), command.to_owned(), launch.setting.placement);
     let verdict = task::blocking(move || {

@@ -2,20 +2,25 @@
 
 use std::{
     collections::HashMap,
+    io,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
 };
 
 use futures_util::future::OptionFuture;
 use musher_host::{
-    Overlay, Room,
+    Family, Overlay, Room,
     task::{self, Task},
 };
 use musher_protocol::lock;
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::{AcquireError, OnceCell, Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
-use super::{Git, Identity, Notes, Repository, copy::Copy, draft::Draft};
+use super::{
+    Git, Identity, Notes, Repository,
+    copy::Copy,
+    draft::{Draft, Marks, Withholding},
+};
 use crate::tree::about;
 
 /// One session's guards.
@@ -31,13 +36,31 @@ pub(crate) struct Guards {
     removal: Mutex<Option<Task<()>>>,
     /// The author that commands have set in git's settings.
     identity: Mutex<Identity>,
+    marks: Arc<Marks>,
 }
 
 /// Filters one command's changes to its repository.
 pub(crate) struct Guard {
     guards: Arc<Guards>,
-    /// `None` while it is settled, and once the command is over.
+    /// What the command must see in place of the git directory, if not the real one.
+    pub(crate) overlay: Option<Overlay>,
+    withholding: Withholding,
+    /// `None` while it is [`Held`], and once the command is over.
     kind: Mutex<Option<Kind>>,
+    holders: Semaphore,
+}
+
+/// The sole use of a guard's kind, which goes back however that use ends.
+struct Held<'a> {
+    kind: Option<Kind>,
+    guard: &'a Guard,
+    _permit: Result<SemaphorePermit<'a>, AcquireError>,
+}
+
+impl Drop for Held<'_> {
+    fn drop(&mut self) {
+        *lock(&self.guard.kind) = self.kind.take();
+    }
 }
 
 enum Kind {
@@ -48,7 +71,7 @@ enum Kind {
 impl Guards {
     /// They keep their files in `home`. Git does not get the variables `secrets`.
     pub(crate) fn new(home: PathBuf, secrets: Vec<String>) -> Arc<Self> {
-        let (has_recovered, copies, removal, identity) = Default::default();
+        let (has_recovered, copies, removal, identity, marks) = Default::default();
         Arc::new(Self {
             home,
             secrets,
@@ -57,6 +80,7 @@ impl Guards {
             copies,
             removal,
             identity,
+            marks,
         })
     }
 
@@ -74,12 +98,15 @@ impl Guards {
     ) -> Result<Guard, String> {
         self.has_recovered.get_or_init(|| self.recover()).await;
         let (home, common) = (self.home.clone(), repository.common.clone());
+        let withholding = Withholding { hidden: hidden.into(), marks: Arc::clone(&self.marks) };
+        let mut overlay = None;
         let kind = match self.copy_of(&repository, room).await? {
             None => {
                 let draft = task::blocking(move || Draft::begin(&home, repository)).await;
                 let mut draft = Box::new(draft.map_err(about(&common))?);
                 // If this fails, git tells the command what is wrong with the index.
-                _ = Box::pin(draft.withhold(&self.git(), hidden)).await;
+                _ = Box::pin(draft.withhold(&withholding, &self.git())).await;
+                overlay = Some(draft.overlay());
                 Kind::Draft(draft)
             }
             Some(copy) => {
@@ -88,7 +115,13 @@ impl Guards {
                 Kind::Copy(task::blocking(refresh).await.map_err(about(&common))?)
             }
         };
-        Ok(Guard { guards: Arc::clone(self), kind: Mutex::new(Some(kind)) })
+        Ok(Guard {
+            guards: Arc::clone(self),
+            overlay,
+            withholding,
+            kind: Some(kind).into(),
+            holders: Semaphore::new(1),
+        })
     }
 
     async fn copy_of(
@@ -159,36 +192,42 @@ fn is_alone(copy: &Arc<Copy>) -> bool {
 }
 
 impl Guard {
-    /// What the command must see in place of the git directory, if not the real one.
-    pub(crate) fn overlay(&self) -> Option<Overlay> {
-        match lock(&self.kind).as_ref()? {
-            Kind::Draft(draft) => Some(draft.overlay()),
-            Kind::Copy(_) => None,
-        }
+    async fn hold(&self) -> Held<'_> {
+        let _permit = self.holders.acquire().await;
+        Held { kind: lock(&self.kind).take(), guard: self, _permit }
     }
 
-    /// Whether the command may see an older state of the repository than there is.
-    pub(crate) fn is_outdated(&self) -> bool {
-        matches!(&*lock(&self.kind), Some(Kind::Draft(draft)) if draft.is_outdated())
+    /// Whether the running `command` has git work that is ready to be settled.
+    pub(crate) async fn has_finished_work(&self, command: Family) -> bool {
+        let Some(Kind::Draft(draft)) = &self.hold().await.kind else { return false };
+        draft.has_finished_work(command).await
+    }
+
+    /// Lets the running command see what others have done. `remount` refreshes its overlay.
+    pub(crate) async fn refresh(&self, remount: impl Future<Output = io::Result<()>>) {
+        if let Some(Kind::Draft(draft)) = &mut self.hold().await.kind {
+            draft.refresh(&self.withholding, &self.guards.git(), remount).await;
+        }
     }
 
     /// Makes the repository hold what the command has so far done and may do. Gives notes for the
     /// model. Call it for the last time with `is_over`, once all of its processes have gone.
     pub(crate) async fn settle(&self, is_over: bool) -> Vec<String> {
+        let kind = &mut self.hold().await.kind;
         let (_turn, git) = (self.guards.turn.acquire().await, self.guards.git());
-        let Some(mut kind) = lock(&self.kind).take() else { return Vec::new() };
         let mut notes = Notes::default();
-        let settled = match &mut kind {
-            Kind::Draft(draft) => draft.settle(&git, is_over, &mut notes).await,
-            Kind::Copy(copy) => Arc::clone(copy).settle(&git, &mut notes).await,
+        let settled = match kind {
+            Some(Kind::Draft(draft)) => draft.settle(&git, is_over, &mut notes).await,
+            Some(Kind::Copy(copy)) => Arc::clone(copy).settle(&git, &mut notes).await,
+            None => return Vec::new(),
         };
-        if let Err(cause) = &settled {
-            notes.lines.push(format!("Git's state may be incomplete: {cause}"));
-        }
-        match kind {
-            kind if !is_over => *lock(&self.kind) = Some(kind),
-            Kind::Draft(draft) if settled.is_ok() => self.guards.remove(*draft).await,
-            Kind::Copy(copy) if settled.is_ok() && is_alone(&copy) => copy.scratch.remove_note(),
+        match (kind.take_if(|_| is_over), settled) {
+            (Some(_), Err(cause)) => {
+                notes.lines.push(format!("Git's state may be incomplete: {cause}"))
+            }
+            (Some(Kind::Draft(draft)), _) => self.guards.remove(*draft).await,
+            (Some(Kind::Copy(copy)), _) if is_alone(&copy) => copy.scratch.remove_note(),
+            // What fails while the command runs is tried again.
             _ => {}
         }
         lock(&self.guards.identity).extend(notes.identity.clone());

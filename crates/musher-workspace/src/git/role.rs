@@ -87,6 +87,14 @@ impl Role {
         matches!(self, Self::Object | Self::Pack)
     }
 
+    /// Whether a command's file takes the place of the real one.
+    pub(super) fn is_replaced(self) -> bool {
+        matches!(
+            self,
+            Self::Ref | Self::Log | Self::Index | Self::State | Self::Steps | Self::Settings
+        )
+    }
+
     pub(super) fn of(path: &Path) -> Self {
         let Some(text) = path.to_str() else { return Self::Refused };
         let is_hex = |name: &str| name.bytes().all(|byte| byte.is_ascii_hexdigit());

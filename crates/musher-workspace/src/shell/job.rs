@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::FutureExt;
 use musher_host::{OutputPipe, Process};
 use musher_protocol::{AgentId, CommandRun, Denial, Seq, ToolOutput, lock, text::headline};
 use tokio::{
@@ -14,12 +15,12 @@ use tokio::{
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{
+    aftermath::Aftermath,
     background::{Background, Link},
     buffer::{Buffer, Kept},
     directory::Trail,
     hint::Surroundings,
     keyboard::Keyboard,
-    setting::Aftermath,
 };
 use crate::{git::NOT_KEPT, network::Exit};
 
@@ -32,6 +33,12 @@ const SETTLE: Duration = Duration::from_millis(100);
 const PROMPT_SILENCE: Duration = Duration::from_millis(300);
 /// The same for one that has printed whole lines, or nothing.
 const OTHER_SILENCE: Duration = Duration::from_secs(2);
+/// Notes that wait for a report.
+const MAX_NOTES: usize = 100;
+/// How often a running command's view of git and the real repository are brought in step.
+const GIT_INTERVAL: Duration = Duration::from_millis(200);
+/// Where that is slow, the pause is this many times as long as it took.
+const GIT_BACK_OFF: u32 = 10;
 
 /// What a command is held to.
 #[derive(Clone, Copy)]
@@ -66,7 +73,7 @@ pub(crate) struct Job {
     terms: Terms,
     pub(crate) command: String,
     surroundings: Option<Surroundings>,
-    pub(crate) aftermath: Aftermath,
+    aftermath: Aftermath,
     pub(crate) link: Link,
     pub(crate) trail: Option<Trail>,
     pub(crate) keyboard: Option<Keyboard>,
@@ -136,19 +143,42 @@ impl Job {
             lock(&self.buffer).push(bytes);
             self.has_printed.notify_waiters();
         };
-        let (end, has_leftovers) = pipe.read_during(self.run(&mut process), collect).await;
-        if let End::Exited(code) = end
-            && has_leftovers
-            && self.terms.id.is_some()
-        {
-            self.settle(false).await;
-            self.stage.send_replace(Stage::Lingering(code));
-            pipe.read_during(self.stop.run_until_cancelled(process.wait_for_all()), collect).await;
-        }
-        pipe.read_during(process.stop(grace), collect).await;
+        let is_over = CancellationToken::new();
+        let run = async {
+            let _is_over = is_over.drop_guard_ref();
+            let (end, has_leftovers) = pipe.read_during(self.run(&mut process), collect).await;
+            if let End::Exited(code) = end
+                && has_leftovers
+                && self.terms.id.is_some()
+            {
+                self.settle(false).await;
+                self.stage.send_replace(Stage::Lingering(code));
+                pipe.read_during(self.stop.run_until_cancelled(process.wait_for_all()), collect)
+                    .await;
+            }
+            pipe.read_during(process.stop(grace), collect).await;
+            end
+        };
+        let (end, ()) = tokio::join!(run, self.keep_up_until(&is_over));
         drop(exit);
         self.settle(true).await;
         self.stage.send_replace(Stage::Ended(end));
+    }
+
+    async fn keep_up_until(&self, is_over: &CancellationToken) {
+        let mut pause = GIT_INTERVAL;
+        while self.aftermath.overlays.is_some()
+            && is_over.run_until_cancelled(sleep(pause)).await.is_some()
+        {
+            let began = Instant::now();
+            self.keep_up().await;
+            pause = GIT_INTERVAL.max(began.elapsed() * GIT_BACK_OFF);
+        }
+    }
+
+    /// Brings its view of git and the real repository in step, unless its git is at work.
+    pub(super) async fn keep_up(&self) {
+        self.add_notes(self.aftermath.keep_up(self.link.processes).boxed().await);
     }
 
     /// Lets other commands see the git work that this one has done so far.
@@ -157,7 +187,12 @@ impl Job {
     }
 
     pub(crate) fn add_notes(&self, notes: Vec<String>) {
-        lock(&self.notes).extend(notes);
+        let mut untold = lock(&self.notes);
+        for note in notes {
+            if !untold.contains(&note) && untold.len() < MAX_NOTES {
+                untold.push(note);
+            }
+        }
     }
 
     /// Begins to forward its ports. `agent` is the one that started it.

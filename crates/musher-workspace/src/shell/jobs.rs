@@ -8,6 +8,7 @@ use std::{
     sync::{Arc, Mutex},
 };
 
+use futures_util::future::join_all;
 use musher_host::task::Task;
 use musher_protocol::{AgentId, Seq, lock, text::headline};
 use serde::Deserialize;
@@ -81,6 +82,14 @@ impl Jobs {
         while let Some(job) = running() {
             job.wait_for_all().await;
         }
+    }
+
+    /// Lets the background jobs in `workspace` and the next command there see each other's git work.
+    pub(crate) async fn keep_up(&self, workspace: &Path) {
+        let is_meant =
+            |job: &&Arc<Job>| job.background().is_some() && job.link.workspace == workspace;
+        let jobs = Vec::from_iter(lock(&self.0).values().map(|it| &it.0).filter(is_meant).cloned());
+        join_all(jobs.iter().map(|job| job.keep_up())).await;
     }
 
     pub(crate) fn add(&self, agent: AgentId, id: Seq, job: Arc<Job>, work: Task<()>) {

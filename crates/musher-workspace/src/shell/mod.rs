@@ -1,6 +1,7 @@
 //! Runs commands: the sandbox that each one gets, and the jobs that they become.
 
 mod access;
+mod aftermath;
 mod background;
 mod buffer;
 mod caches;

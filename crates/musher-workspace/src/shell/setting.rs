@@ -7,13 +7,10 @@ use musher_policy::Placement;
 use musher_protocol::{Mode, Rights};
 use tokio_util::sync::CancellationToken;
 
-use super::{Shell, access, hint::Surroundings, site::Site, stand_ins, subfolder_git};
-use crate::{
-    git::{self, Guard},
-    secrets::variables,
-    tree::about,
-    undo::Outside,
+use super::{
+    Shell, access, aftermath::Aftermath, hint::Surroundings, site::Site, stand_ins, subfolder_git,
 };
+use crate::{git, secrets::variables, tree::about};
 
 /// A sandboxed git cannot remove objects, so its housekeeping would only double them.
 const GIT_SETTINGS: [(&str, &str); 2] = [("gc.auto", "0"), ("maintenance.auto", "false")];
@@ -45,31 +42,6 @@ pub(crate) struct Setting {
     /// The paths in its writable folders that a mount keeps it from changing.
     pub(crate) read_only: Vec<PathBuf>,
     pub(crate) aftermath: Aftermath,
-}
-
-/// What is to be done about a program's changes.
-#[derive(Default)]
-pub(crate) struct Aftermath {
-    guard: Option<Guard>,
-    outside: Option<Arc<Outside>>,
-}
-
-impl Aftermath {
-    /// Whether the program's git may not see the latest commit or branch.
-    pub(crate) fn is_git_outdated(&self) -> bool {
-        self.guard.as_ref().is_some_and(Guard::is_outdated)
-    }
-
-    /// Makes the program's git work so far the repository's, and gives notes for the model. The
-    /// last call has `is_over`, and comes once all of its processes have gone.
-    pub(crate) async fn settle(&self, is_over: bool) -> Vec<String> {
-        let Some(guard) = &self.guard else { return Vec::new() };
-        let carry = Box::pin(guard.settle(is_over));
-        match &self.outside {
-            Some(outside) => Box::pin(outside.settle(carry)).await,
-            None => carry.await,
-        }
-    }
 }
 
 impl Setting {
@@ -140,12 +112,11 @@ impl Setting {
                 access.protected.push(common);
             } else {
                 let top = repository.root.clone();
-                let hidden = if uses_git { &access.hidden[..] } else { &[] };
-                let guard =
-                    aftermath.guard.insert(shell.guards.begin(repository, hidden, room).await?);
+                let guard = shell.guards.begin(repository, &access.hidden, room).await?;
+                let guard = aftermath.guard.insert(guard);
                 let is_in_subfolder =
                     !site.is_worktree() && !rights.workspace.join(".git").exists();
-                if uses_git && is_in_subfolder && guard.overlay().is_some() {
+                if uses_git && is_in_subfolder && guard.overlay.is_some() {
                     aftermath.outside =
                         shell.undo.guards.outside(&top, &shell.settings.layers_dir, room).await;
                 }
@@ -159,12 +130,15 @@ impl Setting {
                     variables.extend(installed.map_err(about(&folder))?);
                     access.visible.push(folder);
                 }
-                match guard.overlay() {
+                match guard.overlay.clone() {
                     Some(overlay) => access.view.overlays.push(overlay),
                     None => access.writable.push(common),
                 }
             }
         }
+
+        let places = Vec::from_iter(access.view.overlays.iter().map(|it| it.place.clone()));
+        aftermath.overlays = (!places.is_empty()).then(|| (room.clone(), places));
 
         let Some(confinement) = room.confine(access).await else {
             aftermath.settle(true).await;

@@ -23,7 +23,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities, set_no_new
 pub(crate) use tree::{
     adopt_orphans, command_lines_under, has_command_line, has_strays, parent_of, signal_descendants,
 };
-pub(crate) use view::{mount_overlay, try_overlay};
+pub(crate) use view::{mount_overlay, refresh_overlays, try_overlay};
 
 use crate::{Level, walls::Walls};
 

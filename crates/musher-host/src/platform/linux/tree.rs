@@ -81,9 +81,18 @@ pub(crate) fn command_lines_under(keeper: u32) -> String {
         let (file, mut line) =
             (fs::File::open(format!("/proc/{}/cmdline", pid.as_raw_pid())), Vec::new());
         file.and_then(|file| file.take(MAX_LINE_BYTES).read_to_end(&mut line)).ok()?;
-        Some(String::from_utf8_lossy(&line).replace('\0', " ") + "\n")
+        Some(String::from_utf8_lossy(&line).replace(['\0', '\n'], " ") + "\n")
     };
     Tree::read().descendants_of(keeper).into_iter().filter_map(line).collect()
+}
+
+/// A child of the single-threaded process `pid`.
+pub(super) fn child_of(pid: u32) -> Option<u32> {
+    match fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")) {
+        Ok(children) => children.split_whitespace().next()?.parse().ok(),
+        // Not every kernel is built with that file.
+        Err(_) => Tree::read().children_of(pid).pop(),
+    }
 }
 
 /// The parent of `pid`, which is 0 at the top.

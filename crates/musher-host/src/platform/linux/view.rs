@@ -1,17 +1,21 @@
 //! The mounts of a [`View`].
 
 use std::{
-    ffi::CString,
+    ffi::{CString, OsString},
     fs, io,
     os::fd::{AsRawFd, OwnedFd},
     path::Path,
 };
 
 use rustix::{
-    fs::{Mode, OFlags, open},
-    mount::{self, MountFlags, UnmountFlags, mount_bind_recursive},
+    fs::{CWD, Mode, OFlags, open},
+    mount::{
+        self, FsPickFlags, MountFlags, UnmountFlags, fsconfig_reconfigure, fspick,
+        mount_bind_recursive,
+    },
 };
 
+use super::tree;
 use crate::{Bind, Overlay, View, platform::Context};
 
 /// Makes all of `view` but its mirror.
@@ -65,4 +69,16 @@ fn mount_on(Overlay { place, store, .. }: &Overlay, lower: &[OwnedFd]) -> io::Re
 pub(crate) fn try_overlay(overlay: &Overlay) -> io::Result<()> {
     mount_overlay(overlay)?;
     Ok(mount::unmount(&overlay.place, UnmountFlags::DETACH)?)
+}
+
+/// Has the overlays at `places` in the sandbox of `keeper` look at their layers again. An overlay
+/// remembers what each name led to, and a remount makes it forget all that is not in use.
+pub(crate) fn refresh_overlays(keeper: u32, places: &[OsString]) -> io::Result<()> {
+    let inside = tree::child_of(keeper).ok_or(io::ErrorKind::NotFound)?;
+    for place in places {
+        let mut path = OsString::from(format!("/proc/{inside}/root"));
+        path.push(place);
+        fsconfig_reconfigure(fspick(CWD, path, FsPickFlags::FSPICK_CLOEXEC)?)?;
+    }
+    Ok(())
 }

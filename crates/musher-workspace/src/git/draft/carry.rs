@@ -20,7 +20,7 @@ use crate::{
         settings,
         tips::Tips,
     },
-    tree::about,
+    tree::{about, stamp},
 };
 
 /// One git directory's share of the changes: the repository's own, or a submodule's.
@@ -51,12 +51,13 @@ impl<'a> Share<'a> {
 }
 
 impl Draft {
+    /// Gives the git directories whose refs, index and state it had to leave as they were.
     pub(super) async fn carry(
         &mut self,
         git: &Git,
         changes: &[Change],
         notes: &mut Notes,
-    ) -> Result<(), String> {
+    ) -> Result<Vec<PathBuf>, String> {
         let is_refused = |change: &&Change| {
             change.place.role == Role::Refused
                 || change.found.as_ref().is_some_and(|found| !found.is_file())
@@ -73,6 +74,7 @@ impl Draft {
             changes.into_iter().filter(|it| it.place.role != Role::Litter).partition(is_refused);
         notes.refused.extend(refused.iter().map(|change| change.path.display().to_string()));
 
+        let mut left = Vec::new();
         for git_dir in BTreeSet::from_iter(changes.iter().map(|change| &change.place.git_dir)) {
             let changes = changes.iter().copied().filter(|it| it.place.git_dir == *git_dir);
             let share = self.share(git, git_dir, changes.collect()).map_err(about(git_dir))?;
@@ -90,6 +92,7 @@ impl Draft {
             if let Some(before) = before
                 && !self.carry_refs(&share, before, notes).await?
             {
+                left.push(git_dir.clone());
                 continue;
             }
             self.carry_state(&share, notes).await?;
@@ -97,7 +100,7 @@ impl Draft {
                 self.carry_index(&share, index, notes).await?;
             }
         }
-        Ok(())
+        Ok(left)
     }
 
     fn share<'a>(
@@ -118,10 +121,16 @@ impl Draft {
         Ok(Share { git: git.on(&common), objects: common.join("objects"), common, changes })
     }
 
-    /// What the command left in the file of `change`.
+    /// What the command left in the file of `change`. It fails if the command has written it again,
+    /// since it may then name objects that have not been carried back.
     fn content(&self, change: &Change) -> Result<Option<Content>, String> {
         let path = self.own().join(&change.path);
-        let read = |_| Content::of(&open::for_reading(&path)?);
+        let read = |found| {
+            let file = open::for_reading(&path)?;
+            let (content, is_same) =
+                (Content::of(&file)?, stamp(&file.metadata()?) == stamp(found));
+            is_same.then_some(content).ok_or_else(|| io::Error::other("it is still changing"))
+        };
         change.found.as_ref().map(read).transpose().map_err(about(&path))
     }
 
@@ -178,9 +187,10 @@ impl Draft {
         // A commit that was meant for the current branch must not land on another.
         let abandoned = self.abandoned_branch();
         let is_astray = |change: &Change| Some(&change.path) == abandoned.as_ref();
-        for change in share.with_role(Role::Ref) {
-            let (old, new) =
-                (Content::at(&self.common().join(&change.path)), self.content(change)?);
+        let contents = share.with_role(Role::Ref).map(|change| self.content(change));
+        let contents = contents.collect::<Result<Vec<_>, _>>()?;
+        for (change, new) in share.with_role(Role::Ref).zip(contents) {
+            let old = Content::at(&self.common().join(&change.path));
             if !is_astray(change)
                 && (new.is_some() || !is_pack_lost)
                 && self.swap(change, new.as_ref()).await?
@@ -280,7 +290,7 @@ impl Draft {
         Ok(())
     }
 
-    pub(super) fn earlier_index(&self) -> Option<Content> {
+    fn earlier_index(&self) -> Option<Content> {
         let mut file = self.index.as_ref()?;
         file.rewind().and_then(|()| Content::of(file)).ok()
     }

@@ -1,4 +1,7 @@
 //! An overlay on a git directory, which takes one command's changes to it.
+//!
+//! While the command runs, its finished work is carried back and its view is refreshed in turn, so
+//! that it and everybody else work on one repository.
 
 mod carry;
 mod swap;
@@ -9,31 +12,37 @@ use std::{
     fs::{File, Metadata},
     io,
     path::{Path, PathBuf},
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
-use musher_host::{Overlay, Scratch, task};
+use musher_host::{Family, Overlay, Scratch, disk, task};
 use serde::{Deserialize, Serialize};
 
 use self::swap::Content;
-use super::{Git, Notes, Repository, role::Place};
+pub(super) use self::withheld::{Marks, Withholding};
+use super::{
+    Git, Notes, Repository,
+    role::{Place, Role},
+};
 use crate::{
-    overlay::{self, is_opaque},
-    tree::{Stamp, stamp},
+    overlay::{self, Handled, is_opaque},
+    tree::{self, Stamp, stamp},
 };
 
 const PREFIX: &str = "draft-";
+/// How long a draft must be left alone before a removal is taken for finished work, and not for the
+/// start of erasing the repository.
+const REMOVAL_DELAY: Duration = Duration::from_secs(1);
 
 pub(super) struct Draft {
     scratch: Scratch,
     origin: Origin,
     /// The index that the command started from, for when somebody else replaces it.
     index: Option<File>,
-    /// What `HEAD` held when the command began.
+    /// What `HEAD` held when the command last saw the real one.
     head: Option<Vec<u8>>,
-    /// The command's files as they were when they were last carried back, or `None` if removed.
-    carried: HashMap<PathBuf, Option<Stamp>>,
-    /// The real files as that left them.
+    carried: Handled,
+    /// The real files as carrying back left them.
     written: HashMap<PathBuf, Stamp>,
 }
 
@@ -41,6 +50,7 @@ pub(super) struct Draft {
 #[derive(Serialize, Deserialize)]
 struct Origin {
     repository: Repository,
+    /// When the command last saw all of the real repository.
     began: SystemTime,
     /// The tracked files that its index marks as none of git's business.
     #[serde(default)]
@@ -48,6 +58,14 @@ struct Origin {
     /// The lines that its `info/exclude` has for hidden paths.
     #[serde(default)]
     excluded: String,
+}
+
+/// What a draft holds at one moment.
+enum State {
+    Erased,
+    /// A file is locked.
+    Busy(Vec<Change>),
+    Idle(Vec<Change>),
 }
 
 /// A file that the command wrote or removed, by its path in the common git directory.
@@ -96,24 +114,85 @@ impl Draft {
         is_over: bool,
         notes: &mut Notes,
     ) -> Result<(), String> {
+        let changes = match self.survey().await {
+            State::Erased => {
+                let note =
+                    "The command erased .git. That was not applied: the repository is as it was.";
+                notes.lines.extend(is_over.then(|| note.into()));
+                return Ok(());
+            }
+            State::Busy(changes) | State::Idle(changes) if is_over => changes,
+            // One look could find a ref, and miss the objects that were written just before it.
+            State::Idle(changes) if self.has_only(&changes).await => changes,
+            State::Busy(_) | State::Idle(_) => return Ok(()),
+        };
+        let refused = self.carry(git, &changes, notes).await?;
+        for Change { path, place, found } in changes {
+            self.carried.insert(path.clone(), found.as_ref(), &self.origin.repository.common);
+            if place.role.is_replaced()
+                && (refused.contains(&place.git_dir) || self.is_contested(&path))
+            {
+                self.carried.overtake(&path);
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the running `command` has made changes, and is not in the middle of more.
+    pub(super) async fn has_finished_work(&self, command: Family) -> bool {
+        let State::Idle(changes) = self.survey().await else { return false };
+        let removes = changes.iter().any(|it| it.found.is_none() && it.place.role != Role::State);
+        let own = self.own();
+        let is_at_work = move || {
+            let is_recent = |(_, found): (_, Metadata)| {
+                disk::changed_at(&found).elapsed().is_ok_and(|age| age < REMOVAL_DELAY)
+            };
+            command.includes("git") || removes && tree::walk(&own).any(is_recent)
+        };
+        !changes.is_empty() && !task::blocking(is_at_work).await
+    }
+
+    /// Lets the running command see what others have done, if all its own work has been carried back.
+    /// `remount` refreshes the overlay.
+    pub(super) async fn refresh(
+        &mut self,
+        withholding: &Withholding,
+        git: &Git,
+        remount: impl Future<Output = io::Result<()>>,
+    ) {
+        if !self.has_only(&[]).await {
+            return;
+        }
+        let (began, repository) = (SystemTime::now(), &self.origin.repository);
+        let (head, index) = (head_of(repository), File::open(repository.own.join("index")).ok());
+        let (own, common) = (self.own(), self.common().to_owned());
+        if self.carried.uncover(&own, &common) {
+            _ = Box::pin(self.withhold(withholding, git)).await;
+        }
+        // Work that has begun meanwhile may build on what the command saw before.
+        if remount.await.is_ok() && self.has_only(&[]).await {
+            (self.origin.began, self.head, self.index) = (began, head, index);
+        }
+    }
+
+    /// Whether `changes` are all that there is to carry back.
+    async fn has_only(&self, changes: &[Change]) -> bool {
+        let key = |change: &Change| (change.path.clone(), change.found.as_ref().map(stamp));
+        matches!(self.survey().await, State::Idle(now) if now.iter().map(key).eq(changes.iter().map(key)))
+    }
+
+    async fn survey(&self) -> State {
         let (own, common) = (self.own(), self.common().to_owned());
         // No object is ever removed, and there may be very many.
         let survey = move || overlay::changes(&own, &common, |path| path.starts_with("objects"));
         let found = task::blocking(survey).await;
+        if found.get(Path::new("HEAD")).is_some_and(Option::is_none) || self.is_emptied() {
+            return State::Erased;
+        }
         let is_lock = |path: &PathBuf| path.extension().is_some_and(|ending| ending == "lock");
         let is_busy = found.iter().any(|(path, found)| found.is_some() && is_lock(path));
-        if found.get(Path::new("HEAD")).is_some_and(Option::is_none) || self.is_emptied() {
-            let note =
-                "The command erased .git. That was not applied: the repository is as it was.";
-            notes.lines.extend(is_over.then(|| note.into()));
-        } else if is_over || !is_busy {
-            let changes = overlay::since(found, &self.carried).into_iter();
-            let changes: Vec<_> = changes.map(|it| self.change(it)).collect();
-            self.carry(git, &changes, notes).await?;
-            self.carried
-                .extend(changes.into_iter().map(|it| (it.path, it.found.as_ref().map(stamp))));
-        }
-        Ok(())
+        let changes = self.carried.rest_of(found).into_iter().map(|it| self.change(it)).collect();
+        if is_busy { State::Busy(changes) } else { State::Idle(changes) }
     }
 
     /// The branch that the command takes for the current one, as a path in the git directory.
@@ -131,11 +210,6 @@ impl Draft {
         let is_same =
             now.strip_prefix(b"ref: ").is_some_and(|it| super::path(it.trim_ascii()) == branch);
         (!is_same).then_some(branch)
-    }
-
-    /// Whether somebody else has committed or switched branches, which the command may not see.
-    pub(super) fn is_outdated(&self) -> bool {
-        self.abandoned_branch().is_some() || self.branch().is_some_and(|it| self.is_contested(&it))
     }
 
     /// Marks a settled draft as finished, and gives the folder that is left to remove.

@@ -72,7 +72,7 @@ impl Draft {
         Ok(true)
     }
 
-    /// Whether somebody else has written the real file since the command began.
+    /// Whether somebody else has written the real file since the command last saw it.
     pub(super) fn is_contested(&self, path: &Path) -> bool {
         self.common().join(path).symlink_metadata().is_ok_and(|found| {
             found.is_file()

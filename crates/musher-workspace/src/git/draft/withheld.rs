@@ -8,24 +8,45 @@ use std::{
     io::{self, Write},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
+    sync::{Arc, Mutex},
 };
 
 use memchr::memmem;
+use musher_host::Place;
+use musher_protocol::lock;
 
 use super::{Draft, swap::Content};
 use crate::{
     git::{Git, Repository, fields, path},
-    tree::{self, about, stamp},
+    overlay::stamp_at,
+    tree::{Stamp, about},
 };
 
 const EXCLUDES: &str = "info/exclude";
 
+/// What one command's git is to pass over.
+pub(in crate::git) struct Withholding {
+    pub(in crate::git) hidden: Vec<PathBuf>,
+    pub(in crate::git) marks: Arc<Marks>,
+}
+
+/// The index that a session marked last. Most commands find the real one unchanged.
+#[derive(Default)]
+pub(in crate::git) struct Marks(Mutex<Option<Arc<Marked>>>);
+
+struct Marked {
+    /// The real index, and the hidden paths.
+    source: (Stamp, Vec<PathBuf>),
+    index: Content,
+    files: Vec<PathBuf>,
+}
+
 impl Draft {
-    /// Marks the files at or below the `hidden` paths. Call it before the command starts.
+    /// Marks the files at or below the hidden paths, unless the draft has its own list or index.
     pub(in crate::git) async fn withhold(
         &mut self,
+        Withholding { hidden, marks }: &Withholding,
         git: &Git,
-        hidden: &[PathBuf],
     ) -> Result<(), String> {
         let Repository { root, own, common, .. } = self.origin.repository.clone();
         let inside = hidden.iter().filter_map(|it| it.strip_prefix(&root).ok());
@@ -39,33 +60,52 @@ impl Draft {
         let excludes = [&excludes, self.origin.excluded.as_bytes()].concat();
         self.prepare(EXCLUDES.into(), |mut file| file.write_all(&excludes))?;
 
-        let (Ok(folder), Some(index)) = (own.strip_prefix(&common), self.earlier_index()) else {
+        let real = own.join("index");
+        let (Ok(name), Some(stamp)) = (real.strip_prefix(&common), stamp_at(&real)) else {
             return Ok(());
         };
-        let git = git.at(&root).in_repository(&own).await?;
-        let (index, withheld) = self.mark(&git, index, &inside, true).await?;
-        if withheld.is_empty() {
+        if self.own().join(name).exists() {
             return Ok(());
         }
-        self.origin.withheld = withheld;
-        self.prepare(folder.join("index"), |file| index.write_to(file))
+        let source = (stamp, inside);
+        let known = lock(&marks.0).clone().filter(|known| known.source == source);
+        let marked = match known {
+            Some(known) => known,
+            None => {
+                let index = Content::at(&real).ok_or("git's index cannot be read")?;
+                let git = git.at(&root).in_repository(&own).await?;
+                let (index, files) = self.mark(&git, index, &source.1, true).await?;
+                Arc::clone(lock(&marks.0).insert(Arc::new(Marked { source, index, files })))
+            }
+        };
+        self.origin.withheld.clone_from(&marked.files);
+        if marked.files.is_empty() {
+            return Ok(());
+        }
+        self.prepare(name.into(), |file| marked.index.write_to(file))?;
+        if stamp_at(&real) != Some(stamp) {
+            self.carried.overtake(name);
+        }
+        Ok(())
     }
 
-    /// Puts a file in the draft that counts as unchanged.
+    /// Puts a file in the draft that counts as unchanged, unless there is one.
     fn prepare(
         &mut self,
         name: PathBuf,
         fill: impl FnOnce(&File) -> io::Result<()>,
     ) -> Result<(), String> {
         let drafted = self.own().join(&name);
+        if drafted.symlink_metadata().is_ok() {
+            return Ok(());
+        }
         let write = || {
             self.scratch.write_note(&self.origin)?;
-            tree::make_parent(&drafted)?;
-            fill(&File::create(&drafted)?)?;
-            drafted.metadata()
+            let file = Place::make(&drafted)?.create_file(0o666)?;
+            fill(&file).and_then(|()| file.metadata())
         };
         let written = write().map_err(about(&drafted))?;
-        self.carried.insert(name, Some(stamp(&written)));
+        self.carried.insert(name, Some(&written), &self.origin.repository.common);
         Ok(())
     }
 

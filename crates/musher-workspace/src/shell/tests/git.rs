@@ -6,6 +6,8 @@ const FIRST_COMMIT: &str = "git init -q -b main; git config user.name a; git con
     echo old >a; git add -A; git commit -qm first";
 /// What no sandboxed command may change.
 const GUARDED: &str = "cat .git/config; ls .git/hooks; git count-objects -v | grep alternate || git fsck --no-dangling";
+/// As if git were at work until the command ends, so that nothing is carried back before.
+const BUSY: &str = "touch .git/busy.lock";
 
 /// A repository with one commit, after the current test has passed under Landlock.
 async fn repository() -> Project {
@@ -123,7 +125,8 @@ async fn what_the_person_commits_and_stages_during_a_command_stays() {
     let project = gated(Project::new()).await;
     look(&project, &format!("mkfifo gate2; {FIRST_COMMIT}")).await;
     let agent = project.agent();
-    let work = command("echo x >own; git add own; git commit -qm agent; cat gate gate2");
+    let work =
+        command(&format!("{BUSY}; echo x >own; git add own; git commit -qm agent; cat gate gate2"));
     let person = async {
         open_gate(&project).await;
         look(&project, "touch b c; git add b; git commit -qm person; git add c; : >gate2").await;
@@ -146,7 +149,7 @@ async fn a_stash_outlives_a_session_that_is_dropped_in_the_middle_of_its_command
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             runtime.unwrap().block_on(async {
                 tokio::select! {
-                    _ = other.call("bash", command("git stash -q; cat gate; sleep 999")) => false,
+                    _ = other.call("bash", command(&format!("{BUSY}; git stash -q; cat gate; sleep 999"))) => false,
                     () = open_gate(&project) => true,
                 }
             })
@@ -260,7 +263,9 @@ async fn git_passes_over_the_files_that_a_rule_hides() {
     .await;
     let work = "set -e; echo new > code; git diff --name-only; git stash -q; git stash pop -q
         git add -A; git commit -qam second; echo own >> .git/info/exclude; git show --name-only --format=";
-    let printed = project.agent().ok("bash", command(&format!("exec 2> /dev/null; {work}"))).await;
+    project.put("../outside/work.sh", work);
+    let script = format!("bash {:?} 2> /dev/null", project.outside("work.sh"));
+    let printed = project.agent().ok("bash", command(&script)).await;
     assert_eq!(printed, "code\ncode");
     assert_eq!(
         look(&project, "git status -s").await.trim(),
@@ -271,20 +276,98 @@ async fn git_passes_over_the_files_that_a_rule_hides() {
 
 #[needs(namespaces)]
 #[tokio::test]
-async fn a_job_never_commits_to_a_branch_that_has_been_left() {
+async fn a_commit_that_was_under_way_never_lands_on_a_branch_that_has_been_left() {
     let project = Project::new();
     as_user(&project.path(""), FIRST_COMMIT).await;
     let (agent, first) = (project.agent(), look(&project, "git rev-parse HEAD").await);
-    let script = "git status -s; read; git commit -qm late --allow-empty";
+    let script = format!("{BUSY}; git status -s; read; git commit -qm late --allow-empty");
     let started = agent.ok("bash", json!({"command": script, "tty": true})).await;
     let job = &job_in(&started)["job_id"];
     agent.ok("bash", command("git checkout -qb fix")).await;
 
-    let refusal = agent.error("job_input", json!({"job_id": job, "text": "git log\n"})).await;
-    assert!(refusal.contains("Run git with bash"), "{refusal}");
     let typed = agent.ok("job_input", json!({"job_id": job, "text": "\n"})).await;
     let ended = agent.ok("job_output", json!({"job_id": job, "wait_s": 60})).await;
     assert!((typed + &ended).contains("changed the current branch"));
     assert_eq!(look(&project, "git rev-parse main").await, first);
     assert_eq!(look(&project, "git log -1 --format=%s --glob=refs/musher/kept").await, "late");
+}
+
+/// Starts a job that runs each script which [`in_job`] gives it.
+async fn start_runner(project: &Project, agent: &Agent) {
+    look(project, "mkdir -p app/.pipes; cd app/.pipes; echo '*' >.gitignore; mkfifo in out").await;
+    let pipes = project.path("app/.pipes");
+    let serve = "while :; do script=$(cat $pipes/in); bash -c \"$script\" &>$pipes/out; done # git";
+    start_job(agent, &format!("pipes={pipes:?}; {serve}")).await;
+}
+
+/// What the job prints for `script`. No tool is called, so only time brings it in step.
+async fn in_job(project: &Project, script: &str) -> String {
+    project.put("../outside/script", script);
+    look(project, "cat ../outside/script >app/.pipes/in; cat app/.pipes/out").await
+}
+
+async fn until(wanted: &str, find: impl AsyncFn() -> String) {
+    let deadline = std::time::Instant::now() + Duration::from_secs(60);
+    loop {
+        let found = find().await;
+        if found == wanted {
+            return;
+        }
+        assert!(std::time::Instant::now() < deadline, "{found}");
+    }
+}
+
+const PRESENT: &str = "git --no-optional-locks status -sb; git log --format=%s";
+
+#[needs(namespaces)]
+#[tokio::test]
+async fn a_job_and_other_commands_work_on_one_repository() {
+    let project = Project::with_rules(&[], &["read(key)"]);
+    look(&project, &format!("echo old >key; {FIRST_COMMIT}; echo mine >key")).await;
+    let agent = project.agent();
+    start_runner(&project, &agent).await;
+    assert_eq!(in_job(&project, PRESENT).await, "## main\nfirst");
+
+    agent.ok("bash", command("git checkout -qb fix; echo 1 >a; git commit -qam one")).await;
+    assert_eq!(in_job(&project, PRESENT).await, "## fix\none\nfirst");
+    assert_eq!(in_job(&project, "echo 2 >a; git commit -qam two").await, "");
+    let said = agent.ok("bash", command("echo 3 >a; git commit -qam three")).await;
+    assert_eq!(said, "[No output]");
+    assert_eq!(in_job(&project, PRESENT).await, "## fix\nthree\ntwo\none\nfirst");
+
+    // A rebase that one of them begins, the other can end.
+    agent.ok("bash", command("git checkout -qb side main; echo 4 >a; git commit -qam four")).await;
+    for _ in 0..2 {
+        assert!(in_job(&project, "git rebase fix").await.contains("CONFLICT"));
+        agent.ok("bash", command("git rebase --abort")).await;
+        assert_eq!(in_job(&project, "git status | head -1").await, "On branch side");
+        agent.error("bash", command("git rebase fix")).await;
+        assert_eq!(in_job(&project, "git rebase --abort").await, "");
+        let listed =
+            async || look(&project, "ls .git | grep rebase || git branch --show-current").await;
+        until("side", listed).await;
+    }
+    assert_eq!(look(&project, "git status -s").await, " M key");
+}
+
+#[needs(namespaces)]
+#[tokio::test]
+async fn a_job_and_the_person_work_on_one_repository_also_from_a_subfolder() {
+    for folder in ["", "app"] {
+        let project =
+            Project::with_settings(|settings| settings.workspace.extend(Path::new(folder)));
+        let other =
+            "git checkout -qb other; echo other >a; git commit -qam other; git checkout -q -";
+        look(&project, &format!("{FIRST_COMMIT}; {other}")).await;
+        let mut agent = project.agent();
+        agent.rights.workspace.extend(Path::new(folder));
+        start_runner(&project, &agent).await;
+
+        let work = "git checkout -q other; git commit -q --allow-empty -m job";
+        assert_eq!(in_job(&project, work).await, "");
+        until("## other\njob\nother\nfirst", async || look(&project, PRESENT).await).await;
+        look(&project, "git checkout -q main; echo new >a; git commit -qam person; git gc -q")
+            .await;
+        until("## main\nperson\nfirst", async || in_job(&project, PRESENT).await).await;
+    }
 }

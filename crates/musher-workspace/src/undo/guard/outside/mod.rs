@@ -9,7 +9,7 @@ mod content;
 mod trees;
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashSet,
     fs, io,
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
@@ -25,8 +25,8 @@ use trees::{Before, Trees};
 use super::{Guards, Means, history::History};
 use crate::{
     git::NOT_KEPT,
-    overlay,
-    tree::{self, Stamp, list},
+    overlay::{self, Handled},
+    tree::list,
 };
 
 const PREFIX: &str = "outside-";
@@ -50,8 +50,7 @@ pub(crate) struct Outside {
     means: Arc<Means>,
     top: PathBuf,
     scratch: Scratch,
-    /// The command's files as they were when they were judged, or `None` if removed.
-    judged: Mutex<HashMap<PathBuf, Option<Stamp>>>,
+    judged: Mutex<Handled>,
 }
 
 impl Guards {
@@ -108,13 +107,21 @@ impl Outside {
         notes
     }
 
+    /// Lets the command see the files that others have changed since it did, once the overlay has
+    /// been refreshed.
+    pub(crate) async fn uncover(self: &Arc<Self>) {
+        let this = Arc::clone(self);
+        blocking(move || lock(&this.judged).uncover(&this.upper(), &this.top)).await;
+    }
+
     fn upper(&self) -> PathBuf {
         Overlay::changes_in(self.scratch.path())
     }
 
     /// What has yet to be judged.
     fn changes(&self) -> Changes {
-        overlay::since(overlay::changes(&self.upper(), &self.top, |_| false), &lock(&self.judged))
+        let changes = overlay::changes(&self.upper(), &self.top, |_| false);
+        lock(&self.judged).rest_of(changes)
     }
 
     /// Gives the paths that it refuses.
@@ -124,7 +131,7 @@ impl Outside {
             if !self.apply_one(&path, trees).unwrap_or(false) {
                 refused.push(self.top.join(&path).display().to_string());
             }
-            lock(&self.judged).insert(path, found.as_ref().map(tree::stamp));
+            lock(&self.judged).insert(path, found.as_ref(), &self.top);
         }
         refused
     }
