@@ -97,7 +97,7 @@ impl Copy {
         }
         if have_refs_moved {
             let own_copy = self.folder().join(own.strip_prefix(common).unwrap_or(Path::new("")));
-            let git_of_copy = git.on(&own_copy).with_objects(&self.repository.objects);
+            let git_of_copy = git.on(&own_copy).with_objects(&common.join("objects"));
             let (before, git) = (Tips::read(&git_of_copy, &self.folder()).await?, git.on(own));
             before.keep_lost(&git, &Tips::read(&git, common).await?, notes).await?;
         }

@@ -14,8 +14,6 @@ pub(crate) struct Repository {
     pub(crate) own: PathBuf,
     /// The one with the refs and settings. Only for a linked worktree is it another.
     pub(crate) common: PathBuf,
-    /// Where new objects go.
-    pub(crate) objects: PathBuf,
 }
 
 impl Repository {
@@ -31,7 +29,7 @@ impl Repository {
         };
         let own = own.canonicalize().ok().filter(|own| own.join("HEAD").exists())?;
         let common = own.join(read_settings(&own.join("commondir")).trim()).canonicalize().ok()?;
-        Some(Self { root: root.canonicalize().ok()?, objects: common.join("objects"), own, common })
+        Some(Self { root: root.canonicalize().ok()?, own, common })
     }
 
     /// Whether its git directory is simply the folder `.git`, and so can be no other project's.

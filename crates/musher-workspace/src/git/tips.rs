@@ -1,6 +1,10 @@
 //! Keeps every commit that a ref has named within reach, whatever becomes of the ref.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{
+    collections::{BTreeMap, HashSet},
+    fs,
+    path::Path,
+};
 
 use super::{Git, Notes, OWN_REFS};
 
@@ -27,6 +31,24 @@ impl Tips {
         self.0.retain(|_, name| !name.starts_with(OWN_REFS));
     }
 
+    /// Leaves out what `git`'s `HEAD` or the `known` lead to. If any remain, gives their history
+    /// without the known, as input for `git rev-list`.
+    pub(crate) async fn retain_apart(
+        &mut self,
+        git: &Git,
+        known: &Self,
+    ) -> Result<Option<String>, String> {
+        self.0.retain(|id, _| !known.0.contains_key(id));
+        let excluded: String = known.0.keys().flat_map(|id| ["^", id, "\n"]).collect();
+        let revisions =
+            |tips: &Self| String::from_iter(tips.0.keys().flat_map(|id| [id, "\n"])) + &excluded;
+        let list = git.args(["rev-list", "--ignore-missing", "--stdin", "--not", "HEAD"]);
+        let apart = list.input(revisions(self)).text().await?;
+        let apart = HashSet::<_>::from_iter(apart.lines());
+        self.0.retain(|id, _| apart.contains(&**id));
+        Ok((!self.0.is_empty()).then(|| revisions(self)))
+    }
+
     /// Gives a ref to each of these that is no longer within reach of the refs `now`.
     pub(super) async fn keep_lost(
         mut self,
@@ -35,7 +57,7 @@ impl Tips {
         notes: &mut Notes,
     ) -> Result<(), String> {
         self.0.retain(|id, _| !now.0.contains_key(id));
-        for (name, kept) in self.keep_unreachable(git, None).await? {
+        for (name, kept) in self.keep_unreachable(git).await? {
             // A stash that was popped is no news.
             if name != STASH {
                 notes.lines.push(format!("The commit that {name} named is kept as {kept}."));
@@ -44,19 +66,15 @@ impl Tips {
         Ok(())
     }
 
-    /// Gives a ref to each commit that neither `head` nor any of `git`'s refs leads to. Returns its
+    /// Gives a ref to each commit that none of `git`'s refs leads to. Returns its
     /// old name and its new.
-    pub(crate) async fn keep_unreachable(
-        &self,
-        git: &Git,
-        head: Option<&str>,
-    ) -> Result<Vec<(&str, String)>, String> {
+    pub(crate) async fn keep_unreachable(&self, git: &Git) -> Result<Vec<(&str, String)>, String> {
         if self.0.is_empty() {
             return Ok(Vec::new());
         }
         let ids: String = self.0.keys().flat_map(|id| [id, "\n"]).collect();
         let list = git.args(["rev-list", "--ignore-missing", "--stdin", "--not", "--all"]);
-        let unreachable = list.args(head).input(ids).text().await?;
+        let unreachable = list.input(ids).text().await?;
         let (mut orders, mut kept) = (String::new(), Vec::new());
         for (id, name) in unreachable.lines().filter_map(|id| self.0.get_key_value(id)) {
             let reference = format!("{OWN_REFS}/kept/{id:.12}");

@@ -51,8 +51,7 @@ impl Layout {
     }
 
     pub(crate) fn repository(&self) -> Option<Repository> {
-        let own = Repository::at(&self.root).filter(Repository::is_plain)?;
-        Some(Repository { objects: self.note.repository.join("objects"), ..own })
+        Repository::at(&self.root).filter(Repository::is_plain)
     }
 
     pub(crate) fn borrowed_objects(&self) -> Option<Bind> {

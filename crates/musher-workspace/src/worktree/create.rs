@@ -71,6 +71,7 @@ pub(crate) async fn create(
             let work = branch.commit_work(&base, &[]).await?;
             let three_way = ThreeWay { parent: &parent, base: &base, work: &work };
             let (base, briefing) = three_way.catch_up(&mut branch).await?;
+            parent.renew_ignored(&mut branch).await?;
             (base, Some(briefing))
         }
         false => (base, None),
@@ -208,7 +209,7 @@ impl Parent<'_> {
         }))
     }
 
-    async fn bring_extras(
+    pub(super) async fn bring_extras(
         &self,
         branch: &mut Branch,
         mut tops: Vec<PathBuf>,
@@ -218,7 +219,9 @@ impl Parent<'_> {
         let Checkout { root, note, home, .. } = &self.checkout;
         let mounts = self.shared.shell.mounts().await?;
         let inherited = home.owner(root).filter(|_| reason == Reason::Ignored).map(|parent| {
-            note.layers.iter().map(|layer| (layer.clone(), home.store(parent, layer))).collect()
+            let own = &branch.checkout.note.layers;
+            let new = note.layers.iter().filter(|layer| own.iter().all(|it| it.path != layer.path));
+            new.map(|layer| (layer.clone(), home.store(parent, layer))).collect()
         });
         let extras = Extras {
             reason,

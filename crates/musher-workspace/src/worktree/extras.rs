@@ -133,6 +133,7 @@ impl Extras {
         if found.is_dir() {
             brought.environments.extend(source.join("pyvenv.cfg").exists().then(|| source.clone()));
             let is_layered = self.mounts.has_overlays
+                && disk::entries(&target).next().is_none()
                 && !self.named.iter().any(|named| named.starts_with(path) || is_named)
                 && (is_made(&source) || (self.reason == Reason::Ignored && is_large(&source)));
             if is_layered {

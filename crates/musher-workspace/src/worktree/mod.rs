@@ -16,6 +16,7 @@ mod outputs;
 mod own_git;
 mod parent;
 mod python;
+mod renew;
 mod report;
 #[cfg(test)]
 mod tests;

@@ -111,9 +111,17 @@ impl Branch {
         // An agent that has wrecked its repository still has its files.
         let Ok(mut tips) = Tips::read(&git, &own).await else { return Ok(Vec::new()) };
         tips.forget_kept();
-        adopt_objects(&self.checkout.git, &own.join("objects"), &project.join("objects")).await?;
-        let head = git.resolve("HEAD").await?;
-        let kept = tips.keep_unreachable(&self.checkout.git, head.as_deref()).await?;
+        let (users, scratch) = (&self.checkout.git, self.checkout.home.scratch()?);
+        let known = Tips::read(users, project).await.unwrap_or_default();
+        let Some(revisions) = tips.retain_apart(&git, &known).await? else { return Ok(Vec::new()) };
+        // Only these are copied: what the agent staged or amended away may hold a secret.
+        let packs = scratch.path().join("pack");
+        fs::create_dir(&packs).map_err(about(&packs))?;
+        let list = git.args(["rev-list", "--objects", "--ignore-missing", "--stdin"]);
+        let pack = git.args(["pack-objects", "--quiet", "--local"]).args([packs.join("pack")]);
+        pack.input(list.input(revisions).bytes().await?).run().await?;
+        adopt_objects(users, scratch.path(), &project.join("objects")).await?;
+        let kept = tips.keep_unreachable(users).await?;
         Ok(kept.into_iter().map(|(name, kept)| format!("its {name} is kept as {kept}")).collect())
     }
 }

@@ -27,7 +27,6 @@ use crate::{
 struct Share<'a> {
     git: Git,
     common: PathBuf,
-    objects: PathBuf,
     /// Removals come first, as they may free a name.
     changes: Vec<&'a Change>,
 }
@@ -111,14 +110,14 @@ impl Draft {
     ) -> io::Result<Share<'a>> {
         let repository = &self.origin.repository;
         if git_dir.as_os_str().is_empty() {
-            let (common, objects) = (repository.common.clone(), repository.objects.clone());
-            return Ok(Share { git: git.on(&repository.own), common, objects, changes });
+            let common = repository.common.clone();
+            return Ok(Share { git: git.on(&repository.own), common, changes });
         }
         // A submodule that the command has cloned needs these to be a repository at all.
         let common = repository.common.join(git_dir);
         ["objects", "refs"].iter().try_for_each(|name| fs::create_dir_all(common.join(name)))?;
         objects::add_file(&self.own().join(git_dir).join("HEAD"), &common.join("HEAD"))?;
-        Ok(Share { git: git.on(&common), objects: common.join("objects"), common, changes })
+        Ok(Share { git: git.on(&common), common, changes })
     }
 
     /// What the command left in the file of `change`. It fails if the command has written it again,
@@ -149,7 +148,8 @@ impl Draft {
     }
 
     async fn carry_objects(&self, share: &Share<'_>, notes: &mut Notes) -> Result<(), String> {
-        let (own, common, store) = (self.own(), self.common().to_owned(), share.objects.clone());
+        let (own, common, store) =
+            (self.own(), self.common().to_owned(), share.common.join("objects"));
         let paths = |role| Vec::from_iter(share.written(role).map(|change| change.path.clone()));
         for pack in paths(Role::Pack) {
             if let Err(cause) = objects::add_pack(&share.git, &own.join(&pack), &store).await {
@@ -167,7 +167,7 @@ impl Draft {
             let add = |path: &PathBuf| objects::add_file(&own.join(path), &common.join(path));
             additions.iter().try_for_each(add).map(|()| false_ones)
         };
-        notes.refused.extend(task::blocking(add).await.map_err(about(&share.objects))?);
+        notes.refused.extend(task::blocking(add).await.map_err(about(&share.common))?);
         Ok(())
     }
 

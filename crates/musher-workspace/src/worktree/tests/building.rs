@@ -154,3 +154,22 @@ async fn a_sparse_checkout_stays_sparse() {
     assert_eq!(repo.merge(&worktree).await["applied"], json!(["in/a"]));
     assert_eq!(sh(&repo.root, "git status -s"), " M in/a");
 }
+
+#[tokio::test]
+async fn what_a_child_staged_amended_or_rebased_away_never_reaches_the_project() {
+    let repo = Repo::new(&format!("{IDENTITY}; echo .env > .gitignore"));
+    let worktree = repo.create(1).await;
+    for script in [
+        "echo secret-1 > .env; git add -f .env; git checkout -qb fix; git commit -qm slip",
+        "git rm -qf .env; echo work > a; git add a; git commit -q --amend -m work",
+        "git checkout -qb base HEAD~; git commit -q --allow-empty -m base; git rebase -q base fix",
+        "echo draft > a; git stash -q",
+    ] {
+        repo.bash(&worktree, script).await;
+    }
+    let worktree = repo.commit(&worktree).await.unwrap();
+    let kept = Vec::from_iter(worktree.diffstat.lines().filter(|it| it.contains("is kept as")));
+    assert!(matches!(kept[..], [line] if line.contains("refs/stash")), "{worktree:?}");
+    let objects = repo.sh("git fsck --no-dangling; git cat-file --batch-all-objects --batch");
+    assert!(objects.contains("draft") && !objects.contains("secret-1"));
+}

@@ -4,7 +4,7 @@ use musher_protocol::{Action, AgentId, Isolation, Merging, ToolOutcome, ToolOutp
 use serde_json::json;
 
 use super::{Repo, sh};
-use crate::{Signals, request::Isolate};
+use crate::{Signals, request::Isolate, testing::is_rerun_with};
 
 impl Repo {
     async fn resume(&self, earlier: &Worktree) -> Isolation {
@@ -236,4 +236,27 @@ async fn an_encrypted_file_stays_out_of_the_repository_when_it_moves_or_loses_it
         assert_eq!(repo.sh("ls -F */* | xargs"), after);
         assert!(!repo.sh("git cat-file --batch-all-objects --batch").contains("secret"), "{work}");
     }
+}
+
+#[tokio::test]
+async fn after_a_conflict_a_child_gets_its_parents_ignored_files_and_keeps_its_own() {
+    is_rerun_with(&[("MUSHER_SANDBOX", "landlock")]).await;
+    let repo = Repo::new(
+        "printf '%s\\n' node_modules '*.local' > .gitignore; mkdir node_modules
+        echo old | tee both {a,b,gone}.local node_modules/a",
+    );
+    let worktree = repo.create(1).await;
+    repo.bash(&worktree, "echo child | tee both b.local own.local").await;
+    let worktree = repo.commit(&worktree).await.unwrap();
+    repo.sh("rm gone.local node_modules/a; echo parent | tee both {a,b,new}.local node_modules/b");
+    assert_eq!(repo.merge(&worktree).await["status"], "conflict");
+
+    let worktree = repo.resume(&worktree).await.worktree;
+    assert_eq!(
+        repo.bash(&worktree, "echo resolved > both; echo $(grep . *.local node_modules/*)").await,
+        "a.local:parent b.local:child new.local:parent own.local:child node_modules/b:parent"
+    );
+    let worktree = repo.commit(&worktree).await.unwrap();
+    assert!(worktree.diffstat.ends_with("not in git: b.local, own.local"), "{worktree:?}");
+    assert_eq!(repo.merge(&worktree).await["applied"], json!(["both"]));
 }
