@@ -6,12 +6,13 @@ use std::{
     ffi::OsString,
     fs, io,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use musher_host::{Bind, Overlay, Room, Scratch, open, task};
 use musher_protocol::{Mode, Rights, path};
 
-use super::Shell;
+use super::{Shell, hook_files::HookFiles, pnpm};
 use crate::{WorkspaceSettings, tree};
 
 const SLOT_PREFIX: &str = "slot-";
@@ -46,7 +47,7 @@ const CACHES: &[Cache] = &[
         ..cache("cargo", "CARGO_HOME", ".cargo")
     },
     cache("npm", "npm_config_cache", ".npm"),
-    cache("pnpm", "PNPM_HOME", ".local/share/pnpm"),
+    cache("pnpm", pnpm::HOME_VARIABLE, ".local/share/pnpm"),
     cache("yarn", "YARN_GLOBAL_FOLDER", ".yarn/berry"),
     cache("bun", "BUN_INSTALL_CACHE_DIR", ".bun/install/cache"),
     cache("go", "GOPATH", "go"),
@@ -70,12 +71,14 @@ const ENVIRONMENTS: [&str; 2] = ["VIRTUAL_ENV", "CONDA_PREFIX"];
 pub(super) struct Caches {
     /// Overlays in the session's room, and where commands see them.
     pub(super) binds: Vec<Bind>,
-    /// The same for `~/.claude`, where hooks keep their logs. It lasts one session.
-    pub(super) for_hooks: Option<Bind>,
+    /// The same for `~/.claude`, where hooks keep their logs.
+    pub(super) for_hooks: Option<Arc<HookFiles>>,
     /// Folders that stand in for the caches that have no overlay.
     pub(super) private: Vec<PathBuf>,
     /// The variables that name those.
     pub(super) variables: Vec<(&'static str, OsString)>,
+    /// Set if pnpm's folder is among them.
+    pub(super) pnpm: Option<Arc<pnpm::Homes>>,
     /// Two overlays cannot share their changes, so sessions that run at once each have a slot.
     slot: Scratch,
 }
@@ -102,10 +105,13 @@ impl Caches {
         let claudes = env::home_dir().and_then(|home| home.join(".claude").canonicalize().ok());
         let for_hooks = match claudes.filter(|it| !it.starts_with(&settings.workspace)) {
             Some(folder) if !settings.extensions.claude_hooks.is_empty() => {
-                layer(folder, true).await?
+                let store = slot.path().canonicalize()?.join(tree::name_for(&folder));
+                let bind = layer(folder, true).await?;
+                bind.map(|bind| Arc::new(HookFiles::new(bind, Overlay::changes_in(&store))))
             }
             _ => None,
         };
+        let mut pnpm = None;
         for cache in CACHES {
             let Some(folder) = cache.folder(settings) else { continue };
             if binds.iter().any(|bind| folder.starts_with(&bind.to)) {
@@ -122,14 +128,17 @@ impl Caches {
             // Settings that hold a token are hidden, and so must their copy be.
             seeds.retain(|seed| readable.allows_file(&folder.join(seed)));
             variables.push((cache.variable, cache.value_for(&own)));
+            if cache.variable == pnpm::HOME_VARIABLE {
+                pnpm = Some(pnpm::Homes::new(folder.clone(), own.clone()));
+            }
             private.push(task::blocking(move || seed(&folder, &own, &seeds).map(|()| own)).await?);
         }
-        if variables.iter().any(|(name, _)| *name == "PNPM_HOME") {
-            // With another store than the user's, pnpm must install afresh, and would wait for a yes.
+        if pnpm.is_some() {
+            // Where it finds another store noted, pnpm must install afresh, and would wait for a yes.
             let names = ["npm_config_confirm_modules_purge", "pnpm_config_confirm_modules_purge"];
             variables.extend(names.map(|name| (name, "false".into())));
         }
-        Ok(Self { binds, for_hooks, private, variables, slot })
+        Ok(Self { binds, for_hooks, private, variables, pnpm, slot })
     }
 
     /// Where Musher can put programs for this session's commands.

@@ -1,6 +1,9 @@
 //! Whether a workspace has installed packages, whose files may be hard links to a shared store.
 
-use std::{path::Path, sync::OnceLock};
+use std::{
+    path::{Path, PathBuf},
+    sync::OnceLock,
+};
 
 use musher_policy::is_dependency_folder;
 use walkdir::{DirEntry, WalkDir};
@@ -28,18 +31,18 @@ impl Packages {
     /// The top of `workspace` is checked each time, and the rest once. It blocks.
     pub(super) fn are_in(&self, workspace: &Path) -> bool {
         let has_sign = |folder: &Path| SIGNS.iter().any(|name| folder.join(name).exists());
-        let is_source = |entry: &DirEntry| {
-            let name = entry.file_name();
-            entry.file_type().is_dir() && name != ".git" && !is_dependency_folder(name)
-        };
-        let search = || {
-            let folders = WalkDir::new(workspace).min_depth(1).max_depth(MAX_DEPTH).into_iter();
-            folders
-                .filter_entry(is_source)
-                .flatten()
-                .take(MAX_FOLDERS)
-                .any(|it| has_sign(it.path()))
-        };
+        let search = || folders_in(workspace).any(|it| has_sign(&it));
         has_sign(workspace) || *self.are_below_top.get_or_init(search)
     }
+}
+
+/// The directories of `workspace` in which packages are looked for.
+pub(super) fn folders_in(workspace: &Path) -> impl Iterator<Item = PathBuf> {
+    let is_source = |entry: &DirEntry| {
+        let name = entry.file_name();
+        entry.depth() == 0
+            || entry.file_type().is_dir() && name != ".git" && !is_dependency_folder(name)
+    };
+    let folders = WalkDir::new(workspace).max_depth(MAX_DEPTH).into_iter().filter_entry(is_source);
+    folders.flatten().take(MAX_FOLDERS).map(DirEntry::into_path)
 }

@@ -98,14 +98,22 @@ impl Setting {
         let has_network = wish == Wish::Network || shell.settings.sandbox.network;
         let mut access = Access { has_network, ..access };
         let (mut variables, mut aftermath) = (Vec::new(), Aftermath::default());
+        let mut settings = Vec::from(GIT_SETTINGS);
         if rights.mode == Mode::ReadOnly {
             access.view.read_only.extend_from_slice(&caches.binds);
         } else {
             access.view.writable.extend_from_slice(&caches.binds);
             access.writable.extend_from_slice(&caches.private);
             variables.extend_from_slice(&caches.variables);
+            if let Some(homes) = caches.pnpm.clone().filter(|_| program.mentions("pnpm")) {
+                let workspace = rights.workspace.clone();
+                aftermath.pnpm = Some(task::blocking(move || homes.lend(workspace)).await.into());
+            }
         }
-        access.view.writable.extend(caches.for_hooks.clone().filter(|_| wish == Wish::Hook));
+        if let (Wish::Hook, Some(files)) = (wish, &caches.for_hooks) {
+            access.view.writable.push(files.bind.clone());
+            aftermath.hook_files = Some((Arc::clone(files), Arc::clone(shell)));
+        }
         if let Some(repository) = repository {
             let common = repository.common.clone();
             if rights.mode == Mode::ReadOnly || wish == Wish::Server {
@@ -124,9 +132,12 @@ impl Setting {
                     access.view.overlays.push(outside.overlay());
                     // The overlay above the workspace is a file system of its own.
                     variables.push(("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1".into()));
-                } else if is_in_subfolder && !access.writable.iter().any(|it| top.starts_with(it)) {
-                    let folder = caches.programs();
-                    let installed = subfolder_git::install(&folder, &top, &rights.workspace);
+                }
+                if is_in_subfolder && !access.writable.iter().any(|it| top.starts_with(it)) {
+                    let (folder, has_overlay) = (caches.programs(), aftermath.outside.is_some());
+                    let installed =
+                        subfolder_git::install(&folder, &top, &rights.workspace, has_overlay);
+                    settings.push(subfolder_git::SETTING);
                     variables.extend(installed.map_err(about(&folder))?);
                     access.visible.push(folder);
                 }
@@ -155,7 +166,7 @@ impl Setting {
             program = program.env(name, value);
         }
         let inherited = env::var("GIT_CONFIG_COUNT").ok().and_then(|it| it.parse().ok());
-        let settings = [&GIT_SETTINGS, more, &identity].concat();
+        let settings = [&settings, more, &identity].concat();
         let program = git::with_settings(program, inherited.unwrap_or(0), &settings);
         let placement = Placement::Sandboxed;
         Ok(Some(Self { program, placement, surroundings, read_only, aftermath }))

@@ -28,6 +28,10 @@ async fn run(agent: &Agent, script: &str) -> String {
     agent.ok("bash", json!({ "command": format!("set -e; {IDENTITY}; {script}") })).await
 }
 
+fn full_path_of_git(project: &Project) -> String {
+    person(project, "command -v git").trim_end().into()
+}
+
 /// A repository in `top`, whose branches `main` and `other` have different hooks.
 fn with_branches(top: &str) -> Project {
     let project = Project::new();
@@ -270,12 +274,26 @@ async fn from_a_subfolder_git_changes_the_whole_work_tree_and_nothing_else_does(
         assert_eq!(run(&agent, command).await, "[No output]", "{command}");
         assert_eq!(person(&project, "git status -sb"), status, "{command}");
     }
-    for command in [
-        "git reset -q --hard; git clean -qf ..",
-        "echo own | tee ../lib/gone > ../own; git add ../lib/gone ../own; git commit -qm own",
+    person(&project, "echo inside > app/a");
+    for (command, file) in [
+        ("git reset --hard other", "lib/a"),
+        (&format!("{} reset --hard", full_path_of_git(&project)), "lib/a"),
+        ("git checkout -qf other", "lib/a"),
+        ("git checkout ..", "lib/a"),
+        ("git restore :/", "lib/a"),
+        ("git clean -qfd ..", "notes"),
     ] {
-        assert!(run(&agent, command).await.contains("[Not kept: "), "{command}");
+        let error = agent.error("bash", json!({ "command": command })).await;
+        let cause = format!("would discard unsaved edits outside app: {file}.");
+        assert!(error.contains(&cause) && !error.contains("Not kept"), "{command}: {error}");
+        assert_eq!(person(&project, "git status -sb"), "## main\n M app/a\n M lib/a\n?? notes\n");
     }
+    let saved = "git checkout -q .; git stash -q; git stash apply -q";
+    for command in [saved, "git reset -q --hard", "git stash pop -q"] {
+        assert_eq!(run(&agent, command).await, "[No output]", "{command}");
+    }
+    let own = "echo own | tee ../lib/gone > ../own; git add ../lib/gone ../own; git commit -qm own";
+    assert!(run(&agent, own).await.contains("[Not kept: "));
     assert_eq!(
         person(&project, "cat lib/a lib/gone notes; ls"),
         "unsaved\nmain\nnotes\napp\nlib\nnotes\n"
@@ -330,7 +348,10 @@ async fn from_a_subfolder_without_overlays_git_does_all_of_a_change_or_none() {
     let inside = "git checkout -qb fix; echo fix > a; git stash -q; git stash pop -q
         git commit -qam fix; git checkout -q -; git merge -q fix; git checkout -q other -- a
         git reset -q --hard HEAD^";
+    let git = full_path_of_git(&project);
     assert!(!run(&agent, inside).await.contains("was not run"));
+    let inside = inside.replace("git ", &format!("{git} ")).replace("-qb", "-qB");
+    assert!(!run(&agent, &inside).await.contains("was not run"));
     let refuse = async |command: &str, status: &str| {
         let error = agent.error("bash", json!({ "command": command })).await;
         assert!(error.contains("cannot change files outside app: lib/a."), "{command}: {error}");
@@ -349,6 +370,7 @@ async fn from_a_subfolder_without_overlays_git_does_all_of_a_change_or_none() {
         "git restore -s other :/",
     ] {
         refuse(command, "## main\n").await;
+        refuse(&command.replace("git ", &format!("{git} ")), "## main\n").await;
     }
     person(&project, "echo unsaved | tee app/a > lib/a");
     for command in
@@ -378,6 +400,8 @@ async fn from_a_subfolder_merges_land_whole() {
         ("git stash -q; git checkout -q other; git stash pop -q", "other unsaved"),
         ("git stash -q", "other"),
         ("git checkout -q main", "main"),
+        ("git merge -q --no-commit other", "other main"),
+        ("git reset -q --hard", "main"),
         ("git merge -q --no-edit other", "other main"),
         ("git cherry-pick pick", "other main pick"),
         ("! git merge -q clash", "other main clash pick"),

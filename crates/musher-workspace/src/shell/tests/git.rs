@@ -296,8 +296,9 @@ async fn a_commit_that_was_under_way_never_lands_on_a_branch_that_has_been_left(
 async fn start_runner(project: &Project, agent: &Agent) {
     look(project, "mkdir -p app/.pipes; cd app/.pipes; echo '*' >.gitignore; mkfifo in out").await;
     let pipes = project.path("app/.pipes");
-    let serve = "while :; do script=$(cat $pipes/in); bash -c \"$script\" &>$pipes/out; done # git";
-    start_job(agent, &format!("pipes={pipes:?}; {serve}")).await;
+    let serve = "while :; do script=$(cat $pipes/in); bash -c \"$script\" &>$pipes/out; done";
+    project.put("app/.pipes/serve-git", format!("pipes={pipes:?}; {serve}"));
+    start_job(agent, &format!("bash {:?}", pipes.join("serve-git"))).await;
 }
 
 /// What the job prints for `script`. No tool is called, so only time brings it in step.

@@ -201,3 +201,42 @@ async fn patching_a_dependency_leaves_the_store_that_it_is_linked_to() {
     let found = as_user(&project.path(""), look).await;
     assert_eq!(found, "old\nold\nold\nown\nmore\nold\npatch\nnew\no");
 }
+
+#[tokio::test]
+async fn a_project_whose_only_packages_are_those_of_tox_spares_their_store_too() {
+    let project = Project::new();
+    let installed = "api/.tox/py/lib/site-packages";
+    let install =
+        format!("mkdir -p {installed}; echo old >../outside/a; ln ../outside/a {installed}");
+    as_user(&project.path(""), &install).await;
+    project.agent().ok("bash", command(&format!("echo new >{installed}/a"))).await;
+    let found = as_user(&project.path(""), &format!("cat ../outside/a {installed}/a")).await;
+    assert_eq!(found, "old\nnew\n");
+}
+
+#[needs(landlock)]
+#[tokio::test]
+async fn without_overlays_pnpm_finds_the_store_of_whoever_runs_it() {
+    let home = tempfile::tempdir().unwrap();
+    let home = home.path().canonicalize().unwrap();
+    let variables = [("MUSHER_SANDBOX", "landlock"), ("PNPM_HOME", home.to_str().unwrap())];
+    if !is_rerun_with(&variables).await {
+        return;
+    }
+    let project = Project::new();
+    // As pnpm does, it notes its store and refuses another.
+    project.put(
+        "pnpm",
+        r#"mkdir -p $1/node_modules; cd $1/node_modules; note="storeDir: $PNPM_HOME/store/v10"
+        [ -e .modules.yaml ] || echo "$note" >.modules.yaml; grep -qx "$note" .modules.yaml"#,
+    );
+    as_user(&project.path(""), "sh pnpm web").await;
+    let both = "sh pnpm web && sh pnpm .";
+    let add = format!("{both} && echo $npm_config_confirm_modules_purge $PNPM_HOME");
+    let said = project.agent().ok("bash", command(&add)).await;
+    assert!(
+        said.starts_with("false /") && !said.contains(&env::var("PNPM_HOME").unwrap()),
+        "{said}"
+    );
+    as_user(&project.path(""), both).await;
+}

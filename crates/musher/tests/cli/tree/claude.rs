@@ -1,5 +1,11 @@
 //! The rules and hooks in Claude Code's settings.
 
+use std::{
+    fs,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
+
 use super::*;
 
 /// The results of these calls under these `deny` rules, and standard error.
@@ -136,7 +142,39 @@ fn a_guard_that_keeps_a_log_in_the_users_folder_still_guards() {
     trusting(&scene, &json!({ "hooks": { "PreToolUse": hook("Bash", guard) } }));
     scene.run(0);
     assert!(scene.project.exists("made") && scene.project.exists("kept"));
-    assert_eq!(scene.project.read(&log), "old\n");
+    let log = scene.project.read(&log);
+    assert!(log.starts_with("old\n") && log.lines().count() == 3, "{log}");
+    assert_mentions(&log, &["touch made", "rm kept"]);
+}
+
+#[needs(namespaces)]
+#[test]
+fn a_hooks_data_joins_that_of_other_sessions_and_nothing_else_of_it_lasts() {
+    let folder = Arc::new(OnceLock::<PathBuf>::new());
+    let others = Arc::clone(&folder);
+    let scene = Scene::new(move |request| {
+        let log = others.get().unwrap().join("hooks/audit.log");
+        fs::write(&log, fs::read_to_string(&log).unwrap() + "other\n").unwrap();
+        match request.turn() {
+            0..3 => Response::calls([(
+                "bash",
+                json!({ "command": format!("echo {}", request.turn()) }),
+            )]),
+            _ => Response::text("done"),
+        }
+    });
+    let folder = folder.get_or_init(|| scene.project.root().join("home/.claude"));
+    scene.project.write(folder.join("hooks/audit.log"), "old\n");
+    let write = "cd ~/.claude; mkdir -p own projects; echo own >> hooks/audit.log
+        grep -o 'echo [0-9]' | tee own/last.json CLAUDE.md hooks/run.sh projects/a.jsonl > /dev/null";
+    trusting(&scene, &json!({ "hooks": { "PreToolUse": hook("Bash", write) } }));
+    let run = scene.musher(&["run", "root"]).expect_code(0);
+    let read = |name| scene.project.read(folder.join(name));
+    assert_eq!(read("hooks/audit.log"), format!("old\n{}other\n", "other\nown\n".repeat(3)));
+    assert_eq!(read("own/last.json"), "echo 2\n");
+    for name in ["CLAUDE.md", "hooks/run.sh", "projects/a.jsonl"] {
+        assert!(!folder.join(name).exists() && run.stderr.contains(name), "{}", run.stderr);
+    }
 }
 
 #[needs(namespaces)]

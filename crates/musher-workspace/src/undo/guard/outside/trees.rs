@@ -30,6 +30,7 @@ type Tree = HashMap<PathBuf, Blob>;
 pub(super) struct Before {
     /// `HEAD`, what git was in the middle of applying, and the latest branches.
     tips: Vec<String>,
+    is_merging: bool,
     stashes: Vec<String>,
     /// The length of `HEAD`'s log.
     moves: usize,
@@ -42,6 +43,8 @@ pub(super) struct Trees {
     /// Those from which git may just have taken a file, or a side of a merge.
     sources: Vec<Tree>,
     holding: Vec<Tree>,
+    /// Whether a merge or the like was under way before the command.
+    was_merging: bool,
     head: Option<Tree>,
     /// The paths in git's index.
     indexed: Option<HashSet<PathBuf>>,
@@ -60,9 +63,13 @@ impl Before {
             git.args(["for-each-ref", "--sort=-committerdate", "--format=%(objectname)"]);
         let branches =
             branches.args([&format!("--count={MAX_BRANCHES}"), "refs/heads", "refs/remotes"]);
-        let under_way = INCOMING.into_iter().chain(["HEAD"]).flat_map(resolve);
+        let incoming = Vec::from_iter(INCOMING.into_iter().flat_map(resolve));
+        // Git may leave `REBASE_HEAD` behind, but is on no branch while it rebases.
+        let is_on_branch = || !lines_of(git.args(["symbolic-ref", "--quiet", "HEAD"])).is_empty();
         Self {
-            tips: under_way.chain(lines_of(branches)).collect(),
+            is_merging: !incoming.is_empty()
+                && (incoming != resolve("REBASE_HEAD") || !is_on_branch()),
+            tips: [incoming, resolve("HEAD"), lines_of(branches)].concat(),
             stashes: lines_of(git.args(["rev-list", "--walk-reflogs", &limit, "refs/stash"])),
             moves: moves(git).len(),
         }
@@ -99,6 +106,7 @@ impl Trees {
             users: read_all(users),
             sources: read_all(sources),
             holding: read_all(HOLDING.map(Into::into).into()),
+            was_merging: before.is_merging,
             head: read("HEAD"),
             indexed: indexed.map(|names| git::fields(&names).map(git::path).collect()),
             stashed: before.stashes.first().and_then(|it| read(it)),
@@ -110,7 +118,8 @@ impl Trees {
     pub(super) fn hold(&self, path: &Path, content: &Content) -> bool {
         let mut trees = self.users.iter().chain(&self.sources).chain(&self.holding);
         trees.any(|tree| has(tree, path, Some(content)))
-            || content.has_conflict() && content.is_merge_of(&self.versions(path))
+            || (self.was_merging || content.has_conflict())
+                && content.is_merge_of(&self.versions(path))
     }
 
     /// Whether one of the user's commits has `content`, or nothing, at `path`.
