@@ -3,7 +3,10 @@
 
 use std::sync::Arc;
 
-use musher_protocol::{AgentId, AgentResult, Record, Seq, Status, Timing, Worktree, text::shorten};
+use musher_protocol::{
+    AgentId, AgentResult, Record, Seq, Status, Timing, Worktree, limits::MAX_LISTED_EFFECTS,
+    text::shorten,
+};
 
 use crate::{
     Kernel, Work,
@@ -62,7 +65,7 @@ impl Kernel {
         }
         if id.is_root() {
             // The root's jobs last as long as the session's process.
-            self.end(id, None);
+            self.end(id, None, Vec::new());
         } else {
             let agent = self.state.agent(id);
             let work = Work::CleanUp(agent.worktree.clone(), agent.task.files_written.clone());
@@ -70,7 +73,14 @@ impl Kernel {
         }
     }
 
-    pub(crate) fn take_cleanup(&mut self, id: AgentId, cleaned: Result<Option<Worktree>, String>) {
+    pub(crate) fn take_cleanup(
+        &mut self,
+        id: AgentId,
+        mut cleaned: Result<Option<Worktree>, String>,
+    ) {
+        let worktree = cleaned.as_mut().ok().and_then(Option::as_mut);
+        let mut changed = worktree.map(|it| std::mem::take(&mut it.files)).unwrap_or_default();
+        changed.retain(|path| !self.state.task(id).files_written.contains(path));
         let trouble = match cleaned {
             Ok(worktree) if worktree == self.state.agent(id).worktree => None,
             Ok(worktree) => {
@@ -79,11 +89,12 @@ impl Kernel {
             }
             Err(error) => Some(error),
         };
-        self.end(id, trouble);
+        self.end(id, trouble, changed);
     }
 
-    /// Steers are accepted up to this step and rejected after it.
-    fn end(&mut self, id: AgentId, trouble: Option<String>) {
+    /// Steers are accepted up to this step and rejected after it. `changed` has the files in the
+    /// agent's worktree that no call has named.
+    fn end(&mut self, id: AgentId, trouble: Option<String>, changed: Vec<String>) {
         let agent = self.state.agent(id);
         let Phase::Ending { status, ref error, since } = agent.task.phase else { return };
         let (status, error) = match trouble {
@@ -95,6 +106,8 @@ impl Kernel {
         };
         let mut result = self.result_so_far(id, status);
         result.error = error;
+        result.files_written.extend(changed);
+        result.files_written.truncate(MAX_LISTED_EFFECTS);
         if status != Status::Completed && !self.is_workflow(id) {
             result.summary = (result.summary + &self.unread_work(id)).trim_start().to_owned();
         }

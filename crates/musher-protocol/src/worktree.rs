@@ -16,6 +16,10 @@ pub struct Worktree {
     pub base: String,
     /// A summary of the work committed since.
     pub diffstat: String,
+    /// The files that this work changed, on their way to the result's `files_written`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
+    pub files: Vec<String>,
 }
 
 /// A worktree that is ready for its agent's next task.

@@ -12,6 +12,7 @@ use musher_host::disk::outermost;
 use crate::{
     Error, Lender, MAX_TIME, Snapshots,
     irreplaceable::Irreplaceable,
+    item::Item,
     nested,
     scan::{Entry, Scan},
     shelf::{self, Shelf, Snapshot, Span},
@@ -27,13 +28,14 @@ pub struct Recorder {
     /// The first snapshot of the span that is open.
     pub(crate) opening: Option<Snapshot>,
     has_taken: bool,
+    changed: Vec<PathBuf>,
 }
 
 impl Recorder {
     /// It stores nothing before the first [`Recorder::turn`].
     pub fn new(snapshots: Snapshots, lender: Arc<dyn Lender>) -> Self {
         let watcher = Watcher::new(&snapshots.workspace);
-        Self { snapshots, lender, watcher, opening: None, has_taken: false }
+        Self { snapshots, lender, watcher, opening: None, has_taken: false, changed: Vec::new() }
     }
 
     /// Closes the span that is open and opens `next`, at one snapshot. Gives the number of files
@@ -62,16 +64,27 @@ impl Recorder {
         turned
     }
 
+    /// The files that changed in the span which the last [`Recorder::turn`] closed.
+    pub fn take_changed(&mut self) -> Vec<PathBuf> {
+        std::mem::take(&mut self.changed)
+    }
+
     fn try_turn(
         &mut self,
         next: Option<&Span>,
         is_cancelled: &dyn Fn() -> bool,
     ) -> Result<usize, Error> {
-        let (session, was_open) = (self.snapshots.session, self.opening.take().is_some());
+        let (session, opening) = (self.snapshots.session, self.opening.take());
         let (snapshot, crowded_out) =
             self.change(&self.snapshots.shelf()?, |recorder, shelf| {
                 let (snapshot, crowded_out) = recorder.take(shelf, is_cancelled)?;
-                was_open.then(|| shelf.end_span(session, snapshot)).transpose()?;
+                opening.map(|_| shelf.end_span(session, snapshot)).transpose()?;
+                let changes = opening.map(|it| shelf.changes(it, snapshot)).transpose()?;
+                let is_file = |item: &Item| !item.is_folder() && *item != Item::Ignored;
+                let files = changes.into_iter().flatten().filter(|(path, sides)| {
+                    sides.iter().flatten().any(is_file) && nested::git_dir_of(path).is_none()
+                });
+                recorder.changed = files.map(|(path, _)| path).collect();
                 next.map(|span| shelf.add_span(session, span, Ok(snapshot))).transpose()?;
                 Ok((snapshot, crowded_out))
             })?;

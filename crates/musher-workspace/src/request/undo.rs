@@ -4,6 +4,7 @@ use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use musher_protocol::{
     AgentId, OnChanged, Seq, ToolOutcome, ToolOutput, ToolRequest, UndoFile, api::WorkspaceDiff,
+    limits::MAX_LISTED_EFFECTS,
 };
 use musher_snapshots::Error;
 use serde::{Deserialize, Serialize};
@@ -26,15 +27,21 @@ impl Request for Undoable {
 
     async fn serve(self, workspace: &Workspace, signals: Signals) -> ToolOutcome {
         let (spans, cancel) = (&workspace.shared.undo.spans, signals.cancel.clone());
+        let changes = spans.changes_of_next_call();
         let (permit, book) = (spans.of_call(self.prompt), spans.book());
         if cancel.run_until_cancelled(book.catch_up()).await.is_none() {
             return ToolOutcome::Done(ToolOutput::error(
                 "Not run: it was stopped before it began.",
             ));
         }
-        let outcome = self.request.serve(workspace, signals).await;
+        let mut outcome = self.request.serve(workspace, signals).await;
         drop(permit);
         cancel.run_until_cancelled(book.catch_up()).await;
+        if let ToolOutcome::Done(output @ ToolOutput { command: Some(_), .. }) = &mut outcome {
+            let names = changes().into_iter().map(|path| path.display().to_string());
+            let names = names.filter(|name| !output.files_written.contains(name));
+            output.files_written.extend(Vec::from_iter(names.take(MAX_LISTED_EFFECTS)));
+        }
         outcome
     }
 }

@@ -5,7 +5,7 @@
 
 use std::{
     collections::HashMap,
-    path::Path,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex, OnceLock},
 };
 
@@ -38,6 +38,11 @@ struct Activity {
     prompt: Option<Seq>,
     calls: usize,
     commands: usize,
+    /// How many calls have begun.
+    begun: u64,
+    is_span_open: bool,
+    /// The files that changed in the latest span that was closed.
+    changed: Vec<PathBuf>,
 }
 
 #[derive(Default)]
@@ -90,8 +95,27 @@ impl Spans {
                 }
             })
         });
-        lock(&self.book.activity).prompt = Some(prompt);
+        {
+            let activity = &mut *lock(&self.book.activity);
+            (activity.prompt, activity.begun) = (Some(prompt), activity.begun + 1);
+        }
         self.permit(|activity| &mut activity.calls)
+    }
+
+    /// Gives the files that changed during the call which is about to begin, once it is over and
+    /// the book has caught up. It gives none if any other work could have changed them.
+    pub(crate) fn changes_of_next_call(&self) -> impl FnOnce() -> Vec<PathBuf> {
+        let activity = lock(&self.book.activity);
+        let is_quiet = activity.calls + activity.commands == 0 && !activity.is_span_open;
+        let own = is_quiet.then_some(activity.begun + 1);
+        move || {
+            let mut activity = lock(&self.book.activity);
+            if own == Some(activity.begun) {
+                std::mem::take(&mut activity.changed)
+            } else {
+                Vec::new()
+            }
+        }
     }
 
     /// Keeps a span open after the call that starts the command.
@@ -163,7 +187,7 @@ impl Book {
     }
 
     fn update(&self, ledger: &mut Ledger) -> Result<(), String> {
-        let Activity { prompt, calls, commands } = *lock(&self.activity);
+        let Activity { prompt, calls, commands, .. } = *lock(&self.activity);
         let wanted = prompt.filter(|_| calls + commands > 0 && self.is_on()).map(|prompt| {
             let known = ledger.head.take().filter(|(of, _)| *of == prompt);
             let known = known.unwrap_or_else(|| (prompt, head::find(&self.context)));
@@ -175,7 +199,11 @@ impl Book {
         ledger.open.clone_from(&wanted);
         // A session that closes need not wait for a span in which nothing will run.
         let is_needless = || wanted.is_some() && lock(&self.activity).prompt.is_none();
-        match self.recorder(ledger).turn(wanted.as_ref(), &is_needless) {
+        let recorder = self.recorder(ledger);
+        let turned = recorder.turn(wanted.as_ref(), &is_needless);
+        let activity = &mut *lock(&self.activity);
+        (activity.is_span_open, activity.changed) = (wanted.is_some(), recorder.take_changed());
+        match turned {
             Ok(0) => Ok(()),
             Ok(_) => Err("the snapshot ran out of space or time; free disk space or raise \
                           limits.max_snapshot_mb"

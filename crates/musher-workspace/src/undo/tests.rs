@@ -454,3 +454,25 @@ async fn a_nested_repository_whose_files_stay_is_put_back_at_once() {
     assert_eq!(person(&project, "git -C sub fsck; git -C sub log --all"), log);
     assert_eq!(run(&project.agent(), "true").await, "[No output]");
 }
+
+#[tokio::test]
+async fn a_commands_result_names_the_files_that_only_it_can_have_changed() {
+    let project = Project::new();
+    person(&project, "touch changed gone same");
+    let agent = project.agent();
+    let written = async |serial, arguments: serde_json::Value| {
+        let action = Action::Call { name: "bash".into(), arguments: arguments.to_string() };
+        let request = ToolRequest { agent: agent.id, serial, rights: agent.rights.clone(), action };
+        match project.toolbox.run(Undoable { prompt: 1, request }, Signals::default()).await {
+            ToolOutcome::Done(output) => output.files_written,
+            asked @ ToolOutcome::NeedsApproval(_) => panic!("{asked:?}"),
+        }
+    };
+    let work = "mkdir new node_modules; echo x | tee changed new/a node_modules/a; rm gone";
+    assert_eq!(written(1, json!({ "command": work })).await, ["changed", "gone", "new/a"]);
+
+    person(&project, "mkfifo gate");
+    let [one, other] =
+        ["touch one; cat gate", "touch other; echo > gate"].map(|it| json!({ "command": it }));
+    assert_eq!(tokio::join!(written(2, one), written(3, other)), (vec![], vec![]));
+}

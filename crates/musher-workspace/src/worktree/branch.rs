@@ -224,6 +224,7 @@ impl Branch {
             branch: name(self.agent),
             base: base.to_owned(),
             diffstat: lines.join("\n"),
+            files: Vec::new(),
         })
     }
 

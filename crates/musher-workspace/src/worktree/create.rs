@@ -122,9 +122,9 @@ impl Parent<'_> {
             let base = self.set_up(&mut branch, &start).await?;
             branch.checkout.note.base = Some(base.clone());
             branch.mark_filled(true)?;
-            let (path, diffstat) = (branch.checkout.workspace(), String::new());
+            let (path, (diffstat, files)) = (branch.checkout.workspace(), Default::default());
             Ok(Isolation {
-                worktree: Worktree { path, branch: name(agent), base, diffstat },
+                worktree: Worktree { path, branch: name(agent), base, diffstat, files },
                 briefing,
             })
         };

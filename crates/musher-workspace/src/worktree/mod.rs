@@ -31,7 +31,7 @@ pub use create::check_git_version;
 pub(crate) use create::create;
 pub(crate) use merge::{TOOL as MERGE_TOOL, merge};
 use musher_host::Scratch;
-use musher_protocol::{AgentId, Worktree};
+use musher_protocol::{AgentId, Worktree, limits::MAX_LISTED_EFFECTS};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -75,14 +75,18 @@ impl Workspace {
             // The agent's own version may now be only in its ref's history.
             let unresolved = branch.checkout.unresolved().into_iter();
             remarks.extend(unresolved.map(|path| format!("still in conflict: {}", path.display())));
-            if remarks.is_empty() && branch.checkout.git.changes(&base, &work.tip).await?.is_empty()
-            {
+            let changes = branch.checkout.git.changes(&base, &work.tip).await?;
+            if remarks.is_empty() && changes.is_empty() {
                 return branch.remove().await.map(|()| None);
             }
-            branch.describe(&base, &remarks).await.map(Some)
+            let outputs = work.outputs.iter().map(|it| &it.path);
+            let paths = changes.iter().map(|it| &it.path).chain(outputs);
+            let names = paths.filter_map(|it| it.strip_prefix(&branch.checkout.note.prefix).ok());
+            let files = names.take(MAX_LISTED_EFFECTS).map(|it| it.display().to_string()).collect();
+            Ok(Some(Worktree { files, ..branch.describe(&base, &remarks).await? }))
         };
         let path = worktree.path.display();
-        commit.await.map_err(|cause| {
+        commit.await.map_err(|cause: String| {
             format!("Cannot commit the work in {path}, which stays there: {cause}")
         })
     }

@@ -166,8 +166,8 @@ impl Bench {
     /// Gives the agent the worktree that it has asked for.
     pub(super) fn isolate(&mut self, agent: AgentId, path: &str, briefing: Option<&str>) {
         assert!(matches!(self.work(agent), Some(Work::Isolate(..))));
-        let (branch, base, diffstat) = Default::default();
-        let worktree = Worktree { path: path.into(), branch, base, diffstat };
+        let (branch, base, diffstat, files) = Default::default();
+        let worktree = Worktree { path: path.into(), branch, base, diffstat, files };
         let isolation = Isolation { worktree, briefing: briefing.map(String::from) };
         self.settle(agent, Outcome::Isolated(Ok(isolation)));
     }

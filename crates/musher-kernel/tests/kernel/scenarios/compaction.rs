@@ -25,8 +25,8 @@ fn the_checklist_live_children_questions_and_unmerged_work_outlast_it_and_a_rest
     let mut bench = Bench::usual();
     bench.call(ROOT, "todo", json!({ "items": [{ "content": "ship it" }] }));
     let [builder] = bench.delegate(ROOT, json!({ "goal": "build", "isolation": "worktree" }));
-    let (branch, base, diffstat) = Default::default();
-    let worktree = Worktree { path: "/worktree".into(), branch, base, diffstat };
+    let (branch, base, diffstat, files) = Default::default();
+    let worktree = Worktree { path: "/worktree".into(), branch, base, diffstat, files };
     bench.settle(
         builder,
         Outcome::Isolated(Ok(musher_protocol::Isolation { worktree, briefing: None })),

@@ -182,7 +182,13 @@ impl World<'_> {
 
     fn worktree(&self, agent: AgentId) -> Worktree {
         let path = format!("/worktrees/{agent}-{}", self.now).into();
-        Worktree { path, branch: agent.to_string(), base: "base".into(), diffstat: String::new() }
+        Worktree {
+            path,
+            branch: agent.to_string(),
+            base: "base".into(),
+            diffstat: String::new(),
+            files: vec![],
+        }
     }
 }
 

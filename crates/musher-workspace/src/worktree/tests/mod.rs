@@ -122,8 +122,10 @@ impl Repo {
         self.call(worktree, "bash", serde_json::json!({"command": command})).await
     }
 
+    /// The worktree as the kernel then keeps it.
     async fn commit(&self, worktree: &Worktree) -> Option<Worktree> {
-        self.toolbox.commit_worktree(worktree, &[]).await.unwrap()
+        let committed = self.toolbox.commit_worktree(worktree, &[]).await.unwrap();
+        committed.map(|it| Worktree { files: Vec::new(), ..it })
     }
 
     /// The committed worktree of a child that ran `script`.

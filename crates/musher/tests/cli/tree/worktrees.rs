@@ -210,3 +210,21 @@ fn with_a_git_too_old_to_merge_a_child_fails_before_it_does_any_work() {
     assert_eq!(scene.request_count("child"), 0);
     assert_mentions(&said(&["doctor"]), &[cause]);
 }
+
+#[test]
+fn a_childs_result_names_the_files_that_its_commands_changed() {
+    for isolation in ["worktree", "none"] {
+        let scene = Scene::new(move |request| match step(request) {
+            ("root", 0) => delegate(json!({ "goal": "child", "isolation": isolation })),
+            ("child", 0) => edit("a.txt", "zero", "one"),
+            ("child", 1) => {
+                Response::call("bash", json!({ "command": "echo two | tee a.txt b.txt" }))
+            }
+            _ => Response::text("done"),
+        });
+        scene.project.write("a.txt", "zero\n").git_init();
+        let result = &scene.run(0)["agents"][0];
+        assert_eq!(result["files_written"], json!(["a.txt", "b.txt"]), "{isolation}");
+        assert!(result["worktree"]["files"].is_null());
+    }
+}
