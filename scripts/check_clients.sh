@@ -98,7 +98,7 @@ ruff check --no-cache --target-version py312 "${harbor[@]}"
 mypy --strict --scripts-are-modules --cache-dir "$tools/mypy" "${python[@]}"
 MYPYPATH=scripts mypy --strict --python-executable "$tools/harbor/bin/python" --python-version 3.12 \
     --follow-untyped-imports --untyped-calls-exclude=toml --cache-dir "$tools/mypy" "${harbor[@]}"
-shellcheck "${shell[@]}" evals/*/check.sh crates/musher-workspace/src/shell/*.sh
+shellcheck "${shell[@]}" evals/*/check.sh crates/musher-workspace/src/*/*.sh
 check_javascript crates/musher-web/assets/page.js
 # A workflow is the body of a function, which these tools take only as one.
 rm -rf "$tools/workflows" && mkdir "$tools/workflows"

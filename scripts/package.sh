@@ -1,11 +1,20 @@
 #!/usr/bin/env bash
 # Builds an archive and, where dpkg-deb exists, a Debian package, both in target/package.
-# Usage: scripts/package.sh [PATH_TO_MUSHER]    Without a path, it builds with the `dist` profile.
+# Usage: scripts/package.sh [PATH_TO_MUSHER [PATH_TO_STATIC_MUSHER]]
+# Without a path, it builds with the `dist` profile. The static binary is for other machines.
 set -euo pipefail
 umask 022
 musher=${1:+$(realpath "$1")}
+static=${2:+$(realpath "$2")}
 cd "$(dirname "$0")/.."
 if [ -z "$musher" ]; then
+    if [ "$(uname -s)" = Linux ]; then
+        # Only the last crate is built twice.
+        cargo rustc --profile dist --locked --target-dir target --bin musher -- \
+            -C target-feature=+crt-static
+        static=$PWD/target/dist/musher-static
+        cp target/dist/musher "$static"
+    fi
     cargo build --profile dist --locked --target-dir target
     musher=$PWD/target/dist/musher
 fi
@@ -21,6 +30,11 @@ docs=$share/doc/musher
 mkdir -p "$out" "$prefix/bin" "$docs" \
     "$share"/{bash-completion/completions,zsh/site-functions,fish/vendor_completions.d}
 install -m 755 "$musher" "$prefix/bin/musher"
+if [ -n "$static" ]; then
+    install -D -m 755 "$static" "$prefix/lib/musher/musher-static"
+    install -m 755 "$static" "$out/$name-static"
+    echo "$out/$name-static"
+fi
 "$musher" completions bash >"$share/bash-completion/completions/musher"
 "$musher" completions zsh >"$share/zsh/site-functions/_musher"
 "$musher" completions fish >"$share/fish/vendor_completions.d/musher.fish"

@@ -25,6 +25,8 @@ class Model(BaseHTTPRequestHandler):
     """The replies that the agent has had so far."""
     last_text = ""
     """Of the last message."""
+    results: list[str]
+    """What its calls have returned."""
 
     def reply(self, heard: list[str], has_result: bool) -> None:
         """`heard` is the user messages; `has_result` is whether a tool result came last."""
@@ -35,6 +37,9 @@ class Model(BaseHTTPRequestHandler):
         heard = [it["content"] for it in body["messages"] if it["role"] == "user"]
         self.turn = sum(it["role"] == "assistant" for it in body["messages"])
         self.last_text = str(body["messages"][-1]["content"])
+        self.results = [
+            it["content"] for it in body["messages"] if it["role"] == "tool"
+        ]
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()

@@ -143,7 +143,7 @@ impl Home {
     }
 
     /// Everything but the worktrees and caches, in which agents work.
-    pub(crate) fn guarded_paths(&self) -> Vec<PathBuf> {
+    pub fn guarded_paths(&self) -> Vec<PathBuf> {
         let mut paths = vec![
             self.config_file(),
             self.instructions_file(),

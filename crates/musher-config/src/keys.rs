@@ -3,13 +3,13 @@
 //!
 //! To add a key, add it to its table and run `cargo run -- reference docs`.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use musher_protocol::{
     Abilities, Api, Dialect, Effort, HookPoint, Limits, McpServer, Mode, Permissions, Platform,
     Sampling, SandboxSettings, SearchApi, WorktreeSettings,
     keys::{COUNT, Merge::*, Shape, Shape::*, Untrusted::*, variants},
-    limits::MAX_CHECK_S,
+    limits::{MAX_CHECK_S, MAX_QUEUE_S},
     table,
 };
 use serde::Deserialize;
@@ -32,6 +32,8 @@ table! {
         fallback: Vec<String> => List(&Text);
         /// What `musher models --refresh` downloads.
         catalogue_url: String = "https://models.dev/api.json".into() => Url;
+        /// The machine for each sub-agent that has a worktree, unless its task names another.
+        machine: Option<String> => Text;
         /// Use the installed language servers.
         lsp: bool = true => Flag, untrusted: Off;
         /// Ring the terminal's bell and notify the desktop when a background session needs you or ends.
@@ -44,6 +46,8 @@ table! {
         sandbox: SandboxSettings => Table(SandboxSettings::KEYS);
         /// How a sub-agent's own copy of the project is prepared.
         worktree: WorktreeSettings => Table(WorktreeSettings::KEYS);
+        /// Another machine or a cluster, on which sub-agents can work.
+        machines: BTreeMap<String, MachineTable> => Entries(MachineTable::KEYS);
         /// A model server, or changes to a preset.
         providers: BTreeMap<String, ProviderTable> => Named(&Table(ProviderTable::KEYS));
         /// The service that `web_search` asks. Without one, the model's provider searches if it can.
@@ -254,4 +258,57 @@ table! {
         /// How long it may run.
         timeout_s: f64 = 60.0 => TIMEOUT;
     }
+}
+
+table! {
+    /// A `[machines.NAME]` table.
+    pub(crate) struct MachineTable {
+        /// What starts a workspace there. Required.
+        kind: Option<MachineKind> => OneOf(variants::<MachineKind>), merge: Redefine;
+        /// The workspaces that one session has there at once. The rest wait in a queue.
+        slots: usize = 16 => COUNT;
+        /// Its container is the sandbox, so commands run there without another. Default: `true` for
+        /// `kubernetes`.
+        isolated: Option<bool> => Flag;
+        /// For `command`: a program and its arguments, to which `musher workspace --stdio` is added.
+        command: Vec<String> => List(&Text);
+        /// For `ssh`: the destination. For `slurm`: the login node, unless `srun` is on this machine.
+        host: Option<String> => Text;
+        /// Options for `ssh`.
+        ssh_args: Vec<String> => List(&Text);
+        /// Options for `srun`, such as `"--cpus-per-task=4"`.
+        srun_args: Vec<String> => List(&Text);
+        /// For `kubernetes`: the container's image.
+        image: Option<String> => Text;
+        /// The context in your kubeconfig. Default: the current one.
+        context: Option<String> => Text;
+        /// The namespace. Default: the context's.
+        namespace: Option<String> => Text;
+        /// Each pod's requests and limits, such as `{ cpu = 4, memory = "8Gi" }`.
+        resources: BTreeMap<String, Value> => Named(&Word);
+        /// More fields of each pod's `spec`, such as `nodeSelector`.
+        pod: Option<Value> => Json;
+        /// The path here of a Musher binary to copy there and run, whatever is installed there.
+        binary: Option<String> => Text;
+        /// The directory there in which workspaces are made. Default: its temporary directory.
+        directory: Option<String> => Text;
+        /// Ignored or secret paths to send there, such as `".env"`.
+        copy: Vec<PathBuf> => List(&PathInRepository);
+        /// Environment variables to send there, for commands.
+        pass_env: Vec<String> => List(&VariableName);
+        /// How long a workspace waits in the engine's queue.
+        queue_timeout_s: f64 = 14_400.0 => Between(0.001, MAX_QUEUE_S);
+        /// The silence after which a connection counts as lost.
+        lost_after_s: f64 = 60.0 => Between(1.0, 300.0);
+    }
+}
+
+/// A machine's `kind`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum MachineKind {
+    Command,
+    Kubernetes,
+    Slurm,
+    Ssh,
 }

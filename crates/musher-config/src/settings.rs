@@ -8,8 +8,10 @@ use std::{
 
 use musher_protocol::{
     BuiltinTool, Effort, Extensions, Guarded, Limits, McpServer, McpTransport, Mode, Permissions,
-    SandboxSettings, WorktreeSettings, limits::MAX_WORKFLOW_AGENTS, mcp_server_name,
-    text::printable,
+    SandboxSettings, WorktreeSettings,
+    limits::MAX_WORKFLOW_AGENTS,
+    mcp_server_name,
+    text::{headline, printable, suggest},
 };
 use toml::Value;
 
@@ -20,7 +22,7 @@ use crate::{
     cloud_files::CloudFiles,
     extensions::{self, ServerEntry, Sources, language_servers},
     keys::ProviderTable,
-    layer::Setting,
+    layer::{Setting, dotted},
     logins,
     merged::Merged,
     presets::{self, PRESETS},
@@ -66,6 +68,8 @@ pub struct Settings {
     pub sandbox: SandboxSettings,
     /// The `[worktree]` table.
     pub worktree: WorktreeSettings,
+    /// The machine for worktrees, unless a task names another.
+    pub machine: Option<String>,
     /// Who searches the web.
     pub search: Search,
     /// MCP servers, custom tools and hooks.
@@ -165,6 +169,7 @@ impl Settings {
             restrictions: Permissions { allow: Vec::new(), ..permissions(&invocation)? },
             sandbox: config.sandbox,
             worktree: config.worktree,
+            machine: config.machine,
             search: Search::new(config.search, env, &mut warnings),
             extensions,
             claude_claims: imported.claims,
@@ -191,7 +196,23 @@ impl Settings {
         loaded.chosen_providers = loaded.providers_chosen_in(&settings);
         warnings.extend(loaded.fallback_warnings());
         loaded.warnings = warnings.iter().map(|warning| printable(warning).into()).collect();
+        loaded.machine.iter().try_for_each(|name| loaded.check_machine(name))?;
         Ok(loaded)
+    }
+
+    /// `Ok` if a machine has this name. The error says why a table of that name does not count.
+    pub fn check_machine(&self, name: &str) -> Result<(), ConfigError> {
+        let names = Vec::from_iter(self.extensions.machines.iter().map(|it| it.name.as_str()));
+        if names.contains(&name) {
+            return Ok(());
+        }
+        let table = dotted(&["machines", name]);
+        let cause = match self.warnings.iter().find(|warning| warning.contains(&table)) {
+            Some(warning) => warning.clone(),
+            None if names.is_empty() => format!("The configuration has no [{table}]."),
+            None => suggest(name, &names),
+        };
+        Err(ConfigError::new(format!("there is no machine {:?}. {cause}", headline(name, 100))))
     }
 
     /// Adds a server of the client's, under the nearest name that its tools can carry. A configured

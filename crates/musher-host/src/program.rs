@@ -164,6 +164,13 @@ impl Program {
         self
     }
 
+    /// Gives the program this long to end by itself once its [`Process`] is dropped or Musher is
+    /// killed. It is for one that clears up when its input closes.
+    pub fn lingering(mut self, linger: Duration) -> Self {
+        self.plan.linger = linger;
+        self
+    }
+
     /// Runs the program in a sandbox.
     pub fn confined(mut self, confinement: Confinement) -> Self {
         let temporary = confinement.temporary_folder().to_owned();

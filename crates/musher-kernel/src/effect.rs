@@ -89,6 +89,18 @@ pub enum Work {
     CleanUp(Option<Worktree>, Vec<String>),
 }
 
+impl Work {
+    /// The other machine on which it may have to wait for a place.
+    pub fn machine(&self) -> Option<&str> {
+        match self {
+            Self::Tool(ToolRequest { rights, .. }) | Self::Isolate(rights, _) => {
+                rights.machine.as_deref()
+            }
+            _ => None,
+        }
+    }
+}
+
 /// Where a workflow's script comes from.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Origin {
@@ -227,6 +239,8 @@ pub struct Wanted {
     pub model: Option<String>,
     /// Whether the agent gets a worktree; as the definition says if unset.
     pub isolated: Option<bool>,
+    /// The machine for that worktree; the parent's or else the configured one if unset.
+    pub machine: Option<String>,
     /// Files to attach, read under the parent's rights.
     pub files: Vec<String>,
     /// Whether a cost limit applies, which needs the model's price.
@@ -250,6 +264,8 @@ pub struct Setup {
     pub terms: Terms,
     /// Whether the agent gets a worktree.
     pub isolated: bool,
+    /// The machine for that worktree, if not this one.
+    pub machine: Option<String>,
     /// The attached files, to follow the brief.
     pub attached: Content,
 }

@@ -56,6 +56,8 @@ pub struct Kernel {
     pub(crate) rng: fastrand::Rng,
     /// What is in flight.
     pub(crate) ops: BTreeMap<OpId, Op>,
+    /// The place on another machine that each of those waits for, if any.
+    pub(crate) queueing: BTreeMap<OpId, String>,
     /// Ended children whose worktrees are being merged, and so cannot be resumed.
     pub(crate) merging: BTreeSet<AgentId>,
     /// Recent rejections by target and steer id, so that a repeat gets the same answer.
@@ -126,6 +128,7 @@ impl Kernel {
             power: Power::Off,
             now: 0,
             ops: BTreeMap::new(),
+            queueing: BTreeMap::new(),
             merging: BTreeSet::new(),
             rejected_steers: VecDeque::new(),
             is_undoing: false,
@@ -212,6 +215,7 @@ impl Kernel {
                     | Record::Retrying { is_outage: true, .. }
                     | Record::FellBack { is_outage: true, .. }
                     | Record::Stalled { .. }
+                    | Record::Queueing(_)
                     | Record::Assigned(_)
                     | Record::Ended(_)
                     | Record::Asked { .. }
@@ -318,6 +322,7 @@ impl Kernel {
         let profile = self.state.profile_of(id);
         Rights {
             directory: self.state.agent(id).directory.clone(),
+            machine: self.machine_of(id),
             lacks_editing: profile.tool("edit").is_none() || profile.tool("write").is_none(),
             grants: self.settings.grants.iter().chain(&self.state.grants).cloned().collect(),
             urls: self.state.urls.clone(),
@@ -350,7 +355,7 @@ impl Kernel {
     }
 
     /// The time by which work that may take `allowed_s` must have been stopped and settled.
-    fn deadline_after(&self, allowed_s: f64) -> Millis {
+    pub(crate) fn deadline_after(&self, allowed_s: f64) -> Millis {
         self.now + millis(allowed_s + self.settings.limits.stop_grace_s) + WATCHDOG_SLACK_MS
     }
 

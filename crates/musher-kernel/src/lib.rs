@@ -20,6 +20,7 @@ mod ending;
 mod failures;
 mod halting;
 mod kernel;
+mod machines;
 mod planning;
 mod programs;
 mod recovery;

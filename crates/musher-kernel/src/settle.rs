@@ -21,6 +21,7 @@ impl Kernel {
     pub fn settle(&mut self, op_id: OpId, outcome: Outcome) {
         let Some(op) = self.ops.remove(&op_id) else { return };
         let id = op_id.agent;
+        self.queueing.remove(&op_id);
         self.wake(id);
         let outcome = match outcome {
             Outcome::Lightened(outputs, outcome) => {

@@ -20,6 +20,7 @@ impl Kernel {
         if self.power != Power::On {
             return;
         }
+        self.record_queueing(id);
         match self.state.task(id).phase {
             Phase::Working => self.work(id),
             Phase::Ending { .. } => self.wind_down(id),

@@ -25,6 +25,7 @@ pub(crate) enum Waiting<'a> {
     Hook,
     Check,
     Worktree,
+    Machine(&'a str),
     CleanUp,
     Children(usize),
     Approval(&'a str),
@@ -48,6 +49,7 @@ impl fmt::Display for Waiting<'_> {
             Self::Hook => f.write_str("a hook"),
             Self::Check => f.write_str("the check of its answer"),
             Self::Worktree => f.write_str("its worktree"),
+            Self::Machine(place) => f.write_str(place),
             Self::CleanUp => f.write_str("its clean-up"),
             Self::Children(1) => f.write_str("1 sub-agent"),
             Self::Children(count) => write!(f, "{count} sub-agents"),
@@ -108,6 +110,9 @@ impl Kernel {
                 Need::Answer { .. } if id.is_root() => Waiting::UsersAnswer,
                 Need::Answer { .. } => Waiting::ParentsAnswer,
             });
+        }
+        if let Some(place) = &agent.task.queueing {
+            return Some(Waiting::Machine(place));
         }
         if let Some((_, op)) = self.ops_of(id).next() {
             return Some(match op.duty {

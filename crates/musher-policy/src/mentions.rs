@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use musher_protocol::{Extensions, McpServer, McpTransport};
+use musher_protocol::{Engine, Extensions, McpServer, McpTransport};
 
 /// Programs whose first operand is a script, without any version number.
 const INTERPRETERS: [&str; 13] = [
@@ -26,7 +26,7 @@ pub(crate) struct Mention {
     pub(crate) looks_like_script: bool,
 }
 
-/// The words of hooks' and servers' commands that may name a script.
+/// The words of hooks', servers' and machines' commands that may name a script.
 pub(crate) fn of(extensions: &Extensions, workspace: &Path, project: &Path) -> BTreeSet<Mention> {
     let hooks = extensions.hooks.iter();
     let hooks = hooks.flat_map(|hook| mentions(&words(&hook.command), workspace, project));
@@ -34,7 +34,11 @@ pub(crate) fn of(extensions: &Extensions, workspace: &Path, project: &Path) -> B
     // Claude Code runs these outside any sandbox. A plugin's folder is protected as a whole.
     let imported = extensions.claude_hooks.iter().filter(|hook| hook.variables.is_empty());
     let imported = imported.flat_map(|it| mentions(&words(&it.command), &it.project, &it.project));
-    hooks.chain(imported).chain(servers).collect()
+    let launchers = extensions.machines.iter().flat_map(|machine| match &machine.engine {
+        Engine::Command(words) => mentions(words, project, project),
+        Engine::Ssh(_) | Engine::Slurm { .. } | Engine::Kubernetes(_) => Vec::new(),
+    });
+    hooks.chain(imported).chain(servers).chain(launchers).collect()
 }
 
 pub(crate) fn of_server(server: &McpServer, project: &Path) -> Vec<Mention> {

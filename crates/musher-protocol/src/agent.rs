@@ -135,6 +135,9 @@ pub struct Assignment {
     pub terms: Terms,
     /// Whether the agent works in a git worktree of its own.
     pub isolated: bool,
+    /// The machine that the worktree is on, if not this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
     /// Whether the worktree that it already has is first brought up to date with its parent's files.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub renews_worktree: bool,

@@ -70,6 +70,8 @@ fn body(agent: AgentId, at: Millis, record: Record) -> EventBody {
         Record::Assigned(task) => EventBody::SubagentStart(Box::new(queued(agent, at, *task))),
         Record::Started => EventBody::SubagentRunning { subagent_id: agent },
         Record::Isolated(worktree) => EventBody::SubagentWorktree { subagent_id: agent, worktree },
+        Record::Queueing(Some(place)) => update(UpdateKind::Queued, format!("waits for {place}")),
+        Record::Queueing(None) => update(UpdateKind::Dequeued, "left the queue".into()),
         Record::Connected(id) => update(UpdateKind::Program, format!("opened its session {id}")),
         Record::Ending { status, .. } => EventBody::AgentEnding { subagent_id, status },
         Record::Ended(result) if agent.is_root() => {

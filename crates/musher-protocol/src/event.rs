@@ -344,6 +344,10 @@ pub enum UpdateKind {
     Failure,
     /// An agent that is another program opened a session of its own.
     Program,
+    /// The agent waits for a place on another machine. That is not working time.
+    Queued,
+    /// It waits for that no longer.
+    Dequeued,
     /// A running command, `verify` or an agent's program did not get an approval.
     Denial,
     /// The agent's files changed, and it will be told so before its next request.

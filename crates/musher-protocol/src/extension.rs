@@ -4,10 +4,10 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{ClaudeHook, Media, OAuthSettings, Secret};
+use crate::{ClaudeHook, Machine, Media, OAuthSettings, Secret};
 
 /// An MCP server whose tools agents can call as `mcp__NAME__TOOL`.
 #[derive(Debug, Clone, PartialEq)]
@@ -108,13 +108,14 @@ pub struct Skill {
 }
 
 /// A language server that is installed.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct LanguageServer {
     /// Its preset's name, or its key under `[lsp_servers]`.
     pub name: String,
     /// The program's absolute path, and its arguments.
     pub command: Vec<String>,
     /// Added to its environment.
+    #[serde(skip)]
     pub env: Vec<(String, Secret)>,
     /// The endings of the files that it serves, without the dot.
     pub extensions: Vec<String>,
@@ -163,6 +164,8 @@ pub struct Extensions {
     pub plugins: Vec<Plugin>,
     /// In order of preference.
     pub language_servers: Vec<LanguageServer>,
+    /// In order of name.
+    pub machines: Vec<Machine>,
 }
 
 /// A file or page that was given as context for a task.

@@ -79,6 +79,8 @@ pub const MAX_TOOL_WAIT_S: f64 = 600.0;
 /// The longest that a `verify` or worktree `setup` command runs, and the largest `timeout_s` of a
 /// custom tool, an MCP server or a hook. The watchdog allows for it.
 pub const MAX_CHECK_S: f64 = 1800.0;
+/// The largest `queue_timeout_s` of a machine. The watchdog allows for it.
+pub const MAX_QUEUE_S: f64 = 7.0 * 86_400.0;
 /// The watchdog's bound on one model request, queueing for a provider slot included.
 pub const MAX_REQUEST_S: f64 = 6.0 * 3600.0;
 /// How far past its own deadline an operation may run before the watchdog gives it up.

@@ -66,6 +66,9 @@ pub enum Record {
     Started,
     /// It got a worktree, or its work there was committed, or (`None`) the worktree is gone.
     Isolated(Option<Worktree>),
+    /// It waits for a place on another machine, as this text says, or (`None`) no longer. Working
+    /// time stands still meanwhile.
+    Queueing(Option<String>),
     /// Its program opened the session with this id, to which a later process can go back.
     Connected(String),
     /// The task is to end with this status, once everything that the agent owns has stopped.

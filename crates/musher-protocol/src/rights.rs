@@ -68,6 +68,9 @@ pub struct Rights {
     pub mode: Mode,
     /// The agent's working directory: the session's, or the matching one in its worktree.
     pub workspace: PathBuf,
+    /// The machine on which its tools run, if not this one. `workspace` is then a mirror.
+    #[serde(default)]
+    pub machine: Option<String>,
     /// Where its next `bash` call starts, relative to `workspace`.
     #[serde(default)]
     pub directory: PathBuf,
@@ -110,6 +113,7 @@ impl Rights {
         Self {
             mode,
             workspace: workspace.into(),
+            machine: None,
             directory,
             lacks_editing,
             grants,

@@ -19,7 +19,10 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use crate::{Error, histories::Histories, lock, operations::Operations, services::Services};
+use crate::{
+    Error, histories::Histories, lock, machines::Queueing, operations::Operations,
+    services::Services,
+};
 
 /// Commands that wait for the driver, and that one step takes in. Further senders wait.
 pub(crate) const MAX_QUEUED_COMMANDS: usize = 256;
@@ -39,6 +42,7 @@ pub(crate) struct Clients {
 pub(crate) struct Driver {
     pub(crate) kernel: Kernel,
     pub(crate) operations: Operations,
+    queueing: mpsc::Receiver<Queueing>,
     /// Each may end with a command.
     pub(crate) chores: JoinSet<Option<Command>>,
     pub(crate) notices: Arc<Notices>,
@@ -93,10 +97,12 @@ impl Driver {
         services: Arc<Services>,
         Ports { commands, closing, clients, ending }: Ports,
     ) -> Self {
+        let (reports, queueing) = mpsc::channel(MAX_QUEUED_COMMANDS);
         Self {
             epoch: (wall_clock().max(kernel.now()), Instant::now()),
             kernel,
-            operations: Operations::new(Arc::clone(&services)),
+            operations: Operations::new(Arc::clone(&services), reports),
+            queueing,
             chores: JoinSet::new(),
             notices: Arc::default(),
             histories,
@@ -167,6 +173,9 @@ impl Driver {
         tokio::select! {
             Some(next) = self.commands.recv() => command = Some(next),
             Some(next) = self.operations.next() => settled = Some(next),
+            Some((op, place)) = self.queueing.recv() => {
+                command = Some(Box::new(move |it: &mut Self| it.kernel.set_queueing(op, place)));
+            }
             Some(next) = self.chores.join_next() => command = next.ok().flatten(),
             () = sleep_until(wake_at.unwrap_or(self.next_audit)), if wake_at.is_some() => {}
             () = self.closing.cancelled(), if !self.is_closing => {}

@@ -6,6 +6,7 @@ use musher_agents::{Agents, Definition, Problem};
 use musher_host::task::blocking;
 use musher_kernel::Wanted;
 use musher_protocol::{Endpoint, MCP_PREFIX, SessionId, ToolSpec};
+use musher_workspace::MachineTrial;
 
 use crate::{Editor, Error, Runtime, Trial, mcp, runtime::workspace, services::Services, setup};
 
@@ -95,6 +96,11 @@ impl Inventory {
     /// Holds one small conversation with `model`, which spends tokens.
     pub async fn trial(&self, model: &str) -> Trial {
         self.services.trial(model).await
+    }
+
+    /// Starts an empty workspace on the machine `name`, and ends it again.
+    pub async fn try_machine(&self, name: &str) -> Result<MachineTrial, String> {
+        self.services.workspace.try_machine(name).await.map_err(|it| self.services.masked(it))
     }
 
     /// What was wrong with the configuration or an MCP server.

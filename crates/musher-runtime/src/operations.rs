@@ -17,11 +17,20 @@ use musher_workspace::{
     Signals,
     request::{Isolate, Release},
 };
-use tokio::task::{self, AbortHandle, JoinError, JoinSet};
+use tokio::{
+    sync::mpsc,
+    task::{self, AbortHandle, JoinError, JoinSet},
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Error, clearing::Recall, compaction, histories::Histories, lock, output_schema, search_agents,
+    Error,
+    clearing::Recall,
+    compaction,
+    histories::Histories,
+    lock,
+    machines::{Queueing, report_queueing},
+    output_schema, search_agents,
     services::Services,
 };
 
@@ -34,6 +43,7 @@ pub(crate) struct Operations {
     tasks: JoinSet<Outcome>,
     op_of: HashMap<task::Id, OpId>,
     running: HashMap<OpId, (Controls, AbortHandle)>,
+    queueing: mpsc::Sender<Queueing>,
 }
 
 #[derive(Clone, Default)]
@@ -44,8 +54,14 @@ struct Controls {
 }
 
 impl Operations {
-    pub(crate) fn new(services: Arc<Services>) -> Self {
-        Self { services, tasks: JoinSet::new(), op_of: HashMap::new(), running: HashMap::new() }
+    pub(crate) fn new(services: Arc<Services>, queueing: mpsc::Sender<Queueing>) -> Self {
+        Self {
+            services,
+            tasks: JoinSet::new(),
+            op_of: HashMap::new(),
+            running: HashMap::new(),
+            queueing,
+        }
     }
 
     pub(crate) async fn start(
@@ -64,8 +80,15 @@ impl Operations {
         };
         let controls = Controls::default();
         let is_program = matches!(work, Work::Listen(_) | Work::Follow(_));
+        let place = work.machine().map(|_| controls.signals.queueing.subscribe());
         let operation = services.perform(op.agent, work, prompt, history, controls.clone());
-        let task = self.tasks.spawn(Arc::clone(&self.services).masking(is_program, operation));
+        let operation = Arc::clone(&self.services).masking(is_program, operation);
+        let task = match place {
+            Some(place) => {
+                self.tasks.spawn(report_queueing(op, place, self.queueing.clone(), operation))
+            }
+            None => self.tasks.spawn(operation),
+        };
         self.op_of.insert(task.id(), op);
         self.running.insert(op, (controls, task));
         Ok(())

@@ -84,6 +84,7 @@ impl Services {
             ceiling: Mode::Yolo,
             terms,
             isolated: false,
+            machine: None,
             attached: Default::default(),
         })
     }

@@ -117,6 +117,7 @@ impl Services {
             searcher: Some(Arc::new(searcher)),
             memory_file: home.memory_file(&settings.project),
             buffers: editor.buffers,
+            worker: None,
         });
         let workspace = workspace.map_err(Error::usage)?;
         let catalog =

@@ -94,10 +94,11 @@ impl Services {
         let mut known = HashMap::new();
         let mut setups = Vec::with_capacity(tasks.len());
         for wanted in tasks {
-            let Wanted { agent, model, isolated, files, has_cost_limit, output_schema } = &wanted;
+            let Wanted { agent, model, isolated, machine, files, has_cost_limit, output_schema } =
+                &wanted;
+            let place = (*isolated, machine.clone());
             let schema = output_schema.as_ref().map(ToString::to_string);
-            let key =
-                (agent.clone(), model.clone(), *isolated, files.clone(), *has_cost_limit, schema);
+            let key = (agent.clone(), model.clone(), place, files.clone(), *has_cost_limit, schema);
             if !known.contains_key(&key) {
                 let setup = async {
                     let by = Attacher::Agent(parent);
@@ -162,6 +163,7 @@ impl Services {
         }
         let backend = self.backend(definition, lineage, wanted)?;
         let isolated = wanted.isolated.unwrap_or(definition.isolated);
+        let machine = self.machine_for(lineage, wanted, isolated, &backend)?;
         let can_delegate = lineage.depth < catalog.settings.limits.max_depth
             && definition.allows_tool(DELEGATE_TASK);
 
@@ -208,6 +210,7 @@ impl Services {
             Profile { system, tools, sampling: definition.sampling, ..Profile::default() };
         mcp::equip(&mut profile, definition, &offers);
         if backend.program().is_none() {
+            profile.system.extend(self.list_machines().filter(|_| can_delegate));
             profile.system += &format!("\n\n{}", self.surroundings(situation).await);
         }
         Ok(self.masked_setup(Setup {
@@ -217,6 +220,7 @@ impl Services {
             ceiling: definition.ceiling,
             terms: definition.terms.clone(),
             isolated,
+            machine,
             attached,
         }))
     }

@@ -38,3 +38,4 @@ pub use scan::MAX_TIME;
 pub use shelf::Span;
 pub use snapshots::Snapshots;
 pub use tidy::{forget, relocate};
+pub use watch::Watcher;

@@ -73,6 +73,8 @@ pub struct Agent {
     pub phases: Vec<(f64, Phase)>,
     /// The event that first gave it a task.
     pub first_seq: Seq,
+    /// What it waits for in the queue of another machine.
+    queueing: Option<String>,
     pub(crate) open_approvals: usize,
     /// The status that holds whenever the session is not suspended.
     pub(crate) stated: Status,
@@ -190,6 +192,7 @@ impl Agent {
             (Status::Suspended, _) => Phase::Idle,
             (Status::Queued, _) => Phase::Queued,
             (Status::Asking, _) => Phase::Answer,
+            _ if self.queueing.is_some() => Phase::Queued,
             _ if self.running_call().is_some() => Phase::Tool,
             _ if !self.calls.is_empty() => Phase::Children,
             (_, Step::Replied | Step::Halted) if self.live_children > 0 => Phase::Children,
@@ -210,6 +213,7 @@ impl Agent {
                 progress
             }
             (Phase::Idle, _) if self.status == Status::Queued => "waits for a prompt".into(),
+            (Phase::Queued, _) if let Some(text) = &self.queueing => text.clone(),
             (Phase::Idle | Phase::Queued, _) => units::status(self.status),
             (_, Step::Stopping) => "stopping".into(),
             (Phase::Answer, Step::Halted) => "waits for a steer".into(),
@@ -311,6 +315,8 @@ impl Agent {
                 match kind {
                     UpdateKind::Backoff | UpdateKind::Retry => self.step = Step::Held(text.clone()),
                     UpdateKind::Compaction => self.context = 0,
+                    UpdateKind::Queued => self.queueing = Some(text.clone()),
+                    UpdateKind::Dequeued => self.queueing = None,
                     _ => {}
                 }
             }

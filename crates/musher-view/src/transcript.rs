@@ -271,7 +271,7 @@ impl Transcript {
 
     fn update(&mut self, kind: UpdateKind, text: &str, now: Moment) {
         let tone = match kind {
-            UpdateKind::Backoff | UpdateKind::Surroundings => return,
+            UpdateKind::Backoff | UpdateKind::Dequeued | UpdateKind::Surroundings => return,
             UpdateKind::Retry => {
                 self.void_draft(now);
                 // Retries in a row share one note.
@@ -290,7 +290,8 @@ impl Transcript {
             | UpdateKind::Log
             | UpdateKind::Notice
             | UpdateKind::Phase
-            | UpdateKind::Program => Tone::Quiet,
+            | UpdateKind::Program
+            | UpdateKind::Queued => Tone::Quiet,
             UpdateKind::Denial
             | UpdateKind::Failure
             | UpdateKind::Fallback

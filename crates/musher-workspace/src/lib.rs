@@ -19,6 +19,7 @@ mod files;
 mod git;
 mod layout;
 mod lsp;
+mod machine;
 mod masking;
 mod media;
 mod memory;
@@ -26,6 +27,7 @@ mod network;
 mod overlay;
 mod program;
 mod reach;
+mod remote;
 pub mod request;
 mod search;
 mod secrets;
@@ -42,18 +44,21 @@ mod tree;
 mod undo;
 mod watch;
 mod web_search;
+mod worker;
 mod workspace;
 mod worktree;
 
 pub use attach::{Attacher, attachment};
+pub use machine::{Facts, MachineTrial};
 pub use memory::REMEMBER;
 pub use musher_peers::mcp::{Changes, FailedStarts};
 pub use request::Request;
 pub use secrets::{Effort, Secrets};
-pub use settings::{Buffers, NetworkSettings, Searcher, WorkspaceSettings};
+pub use settings::{Buffers, NetworkSettings, Searcher, WorkerSettings, WorkspaceSettings};
 pub use shared::Workspace;
 pub use tool::Signals;
 pub use tools::builtin_tools;
+pub use worker::serve_workspace;
 pub use worktree::check_git_version;
 
 #[cfg(test)]

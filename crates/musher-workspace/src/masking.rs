@@ -90,8 +90,10 @@ impl Call {
             let places = call.shared.policy.hidden_places(&call.rights);
             let places = places.iter().map(|place| place.display().to_string());
             let rules = places.filter(|it| said.contains(it)).map(|it| format!("`read({it})`"));
+            let table = call.rights.machine.as_ref().map(|name| format!("machines.{name}"));
+            let pass_env = table.unwrap_or("sandbox".into()) + ".pass_env";
             let lists = [
-                (names, "Commands get no secret variables", "sandbox.pass_env"),
+                (names, "Commands get no secret variables", &*pass_env),
                 (rules.collect(), "Commands cannot read credentials", "permissions.allow"),
             ];
             let lists = lists.into_iter().filter(|(items, ..)| !items.is_empty());

@@ -61,6 +61,17 @@ pub struct WorkspaceSettings {
     pub searcher: Option<Arc<dyn Searcher>>,
     /// The buffers of the editor that the session is open in.
     pub buffers: Option<Arc<dyn Buffers>>,
+    /// Set in `musher workspace --stdio`.
+    pub worker: Option<WorkerSettings>,
+}
+
+/// What differs in a workspace that is served to another machine.
+#[derive(Clone)]
+pub struct WorkerSettings {
+    /// Whether the container that it is in is the sandbox.
+    pub is_isolated: bool,
+    /// The coordinator's variables that programs get.
+    pub variables: Vec<(String, String)>,
 }
 
 impl WorkspaceSettings {

@@ -45,6 +45,7 @@ impl Default for WorkspaceSettings {
             failed_starts: Default::default(),
             searcher: None,
             buffers: None,
+            worker: None,
         }
     }
 }

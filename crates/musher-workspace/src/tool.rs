@@ -7,6 +7,7 @@ use musher_protocol::{
     AgentId, Approval, BuiltinTool, Details, Rights, Seq, ToolOutcome, ToolOutput,
 };
 use serde::de::DeserializeOwned;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -44,6 +45,8 @@ pub struct Signals {
     pub cancel: CancellationToken,
     /// Return now: a running command becomes a job, and a wait ends.
     pub detach: CancellationToken,
+    /// The other way round: the place on another machine that the action waits for, if any.
+    pub queueing: watch::Sender<Option<String>>,
 }
 
 /// The context of one action.

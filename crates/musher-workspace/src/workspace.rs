@@ -5,7 +5,8 @@ use std::sync::{Arc, atomic::Ordering};
 use musher_peers::mcp::Servers;
 use musher_policy::{Policy, RuleError};
 use musher_protocol::{
-    Action, AgentId, DELEGATE_TASK, Rights, ToolKind, ToolOutcome, ToolOutput, ToolRequest,
+    Action, AgentId, DELEGATE_TASK, HookPoint, Rights, ToolKind, ToolOutcome, ToolOutput,
+    ToolRequest,
 };
 
 use crate::{
@@ -14,6 +15,7 @@ use crate::{
     commands,
     extension::hooks,
     files::patch::typed::TypedPatch,
+    machine::Machines,
     network::Network,
     shared::Shared,
     shell::{self, Kept, Shell},
@@ -51,6 +53,7 @@ impl Workspace {
             asking: Default::default(),
             language_servers: Default::default(),
             shell: Arc::new(Shell::new(&settings, &policy, &network, &undo)),
+            machines: Machines::new(&settings, &policy),
             undo,
             network,
             settings,
@@ -97,13 +100,18 @@ impl Workspace {
         {
             return outcome;
         }
+        self.hooked_mirror(call, HookPoint::BeforeTool, &name).inspect(|it| it.mirror.touch());
         // Protected paths are put right before any hook runs.
         let (guards, work) = (&self.shared.undo.guards, Box::pin(dispatch(call.clone(), action)));
-        let mut outcome = guards
-            .around(agent, call.serial, rights, concern(&self.shared, action), cancel, work)
-            .await;
+        let here =
+            guards.around(agent, call.serial, rights, concern(&self.shared, action), cancel, work);
+        let mut outcome = match rights.machine {
+            Some(_) => Box::pin(self.act_remotely(call, action, here)).await,
+            None => here.await,
+        };
         if let ToolOutcome::Done(output) = &mut outcome {
             self.after_tool(agent, rights, &name, &arguments, cancel, output).await;
+            self.hooked_mirror(call, HookPoint::AfterTool, &name).inspect(|it| it.mirror.touch());
             for note in self.shared.claude_hooks.take_notes(agent) {
                 output.text.extend(["\n", hooks::FROM_HOOK, "\n", &note]);
             }
@@ -120,7 +128,7 @@ impl Workspace {
 
     /// One line for each job of `agent` that still runs: its id and its command.
     pub fn running_jobs(&self, agent: AgentId) -> Vec<String> {
-        self.shared.shell.jobs.running(agent)
+        [self.shared.shell.jobs.running(agent), self.shared.machines.running_jobs(agent)].concat()
     }
 
     /// Whether any agent has a command running.
@@ -144,12 +152,14 @@ impl Workspace {
         self.shared.claude_hooks.take_notes(agent);
         self.shared.asking.end(shell::jobs::keys_of(agent));
         self.shared.shell.jobs.end(shell::jobs::keys_of(agent)).await;
+        Box::pin(self.shared.machines.release(agent)).await;
         self.shared.undo.release(agent).await;
     }
 
     /// Releases every agent, ends the servers, and removes the session's temporary files.
     pub async fn close(&self) {
         self.shared.asking.end(..);
+        Box::pin(self.shared.machines.close()).await;
         Box::pin(self.session_end()).await;
         // These write among the temporary files.
         self.shared.language_servers.close().await;

@@ -64,6 +64,9 @@ pub(crate) struct Global {
     /// How much agents may do without approval
     #[arg(long, global = true, ignore_case = true, value_parser = mode())]
     pub(crate) mode: Option<Mode>,
+    /// Put sub-agents' worktrees on this machine
+    #[arg(long, global = true, value_name = "NAME")]
+    pub(crate) machine: Option<String>,
     /// Override a config key, such as limits.max_depth=1; repeatable
     #[arg(long, global = true, value_name = "KEY=VALUE")]
     pub(crate) set: Vec<String>,

@@ -6,6 +6,7 @@ use musher_auth::Credentials;
 use musher_config::{Env, Home, Overrides, Settings};
 use musher_runtime::{Inventory, Observer, Runtime, RuntimeOptions, Script, builtin_tools};
 use musher_serve::control;
+use serde_json::json;
 
 use crate::{args::Global, exit::Failure, observing::observer, output};
 
@@ -33,8 +34,9 @@ impl Context {
     pub(crate) fn at(global: &Global, directory: PathBuf) -> Result<Self, Failure> {
         let env = Env::from_process();
         let home = Home::locate(&env).map_err(Failure::usage)?;
-        let Global { directory: named, model, effort, mode, set, debug } = global;
+        let Global { directory: named, model, effort, mode, machine, set, debug } = global;
         let set = set.iter().cloned().chain(effort.iter().map(|level| format!("effort={level}")));
+        let set = set.chain(machine.iter().map(|name| format!("machine={}", json!(name))));
         let overrides = Overrides { model: model.clone(), mode: *mode, set: set.collect() };
 
         let is_cwd_named = named.is_some();

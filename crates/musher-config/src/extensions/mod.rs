@@ -1,7 +1,8 @@
-//! MCP servers, language servers, custom tools and hooks, from the tables that describe them.
+//! MCP servers, language servers, custom tools, hooks and machines, from their tables.
 
 mod hooks;
 pub(crate) mod language_servers;
+mod machines;
 mod servers;
 mod sources;
 mod tools;
@@ -35,5 +36,6 @@ pub(crate) fn build(
         claude_hooks: sources.imported.hooks.clone(),
         plugins: sources.imported.plugins.clone(),
         language_servers: language_servers::build(config, sources, warnings),
+        machines: sources.entries("machines", config.machines.iter(), machines::build, warnings),
     })
 }

@@ -128,7 +128,7 @@ fn carry_out(socket: &mut UnixStream) -> io::Result<()> {
     .context(|| "set up the sandbox".into())?;
     let child_ended = platform::watch_children()?;
     let program = start(&plan, input)?;
-    supervise::supervise(program, socket, &child_ended);
+    supervise::supervise(program, plan.linger, socket, &child_ended);
     Ok(())
 }
 

@@ -23,11 +23,17 @@ pub(crate) const KILL_LIMIT: Duration = Duration::from_secs(4);
 const SWEEP_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Reports on `program`, and returns when nothing that it started is left.
-pub(super) fn supervise(program: Pid, mut socket: &UnixStream, mut child_ended: &UnixStream) {
+pub(super) fn supervise(
+    program: Pid,
+    linger: Duration,
+    mut socket: &UnixStream,
+    mut child_ended: &UnixStream,
+) {
     // A write fails only if Musher has gone, which the next read tells as well.
     let _ = socket.write_all(&Report::Started.encode());
     let mut is_connected = true;
     let mut kill_at: Option<Instant> = None;
+    let mut lingers_until: Option<Instant> = None;
     loop {
         let (code, has_children) = reap(program);
         let has_leftovers = has_children || platform::has_strays(program);
@@ -44,7 +50,7 @@ pub(super) fn supervise(program: Pid, mut socket: &UnixStream, mut child_ended: 
 
         let mut watched = [child_ended, socket].map(|file| PollFd::new(file, PollFlags::IN));
         let sweep = Timespec::try_from(SWEEP_INTERVAL).ok();
-        let sweep = sweep.filter(|_| kill_at.is_some() || !has_children);
+        let sweep = sweep.filter(|_| kill_at.or(lingers_until).is_some() || !has_children);
         // Being interrupted is one more reason to look again.
         let _ = poll(&mut watched[..if is_connected { 2 } else { 1 }], sweep.as_ref());
         let [has_child_ended, has_order] = watched.map(|file| !file.revents().is_empty());
@@ -52,9 +58,11 @@ pub(super) fn supervise(program: Pid, mut socket: &UnixStream, mut child_ended: 
         if has_child_ended {
             let _ = child_ended.read(&mut [0; 256]);
         }
-        if has_order {
-            let grace = wire::receive_stop(socket);
-            is_connected = grace.is_some();
+        let grace = has_order.then(|| wire::receive_stop(socket)).flatten();
+        if has_order && grace.is_none() {
+            (is_connected, lingers_until) = (false, Some(Instant::now() + linger));
+        }
+        if grace.is_some() || lingers_until.take_if(|until| *until <= Instant::now()).is_some() {
             if kill_at.is_none() {
                 // A stopped process acts on TERM only once it is continued.
                 platform::signal_descendants(program, &[Signal::TERM, Signal::CONT]);

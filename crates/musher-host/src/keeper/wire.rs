@@ -49,6 +49,8 @@ pub(crate) struct Plan {
     pub(crate) words: Vec<OsString>,
     pub(crate) directory: Option<OsString>,
     pub(crate) open_file_limit: Option<u64>,
+    /// How long it is left alone once Musher has gone.
+    pub(crate) linger: Duration,
     /// Whether the last of the files is the program's standard input.
     pub(crate) has_input: bool,
     /// Whether that input is a terminal, which is to control the program.

@@ -2,13 +2,14 @@
 
 use musher_protocol::Millis;
 
-/// A stopwatch that stands still while a person or a provider is being waited for.
+/// A stopwatch that stands still while a person, a provider or a machine is being waited for.
 #[derive(Debug, Default, Clone, Copy)]
 pub(crate) struct Clock {
     used_ms: Millis,
     /// When `used_ms` was last brought up to date; `None` before the start.
     since: Option<Millis>,
-    /// Open requests to the person, halted turns and outages, of this agent and its descendants.
+    /// Open requests to the person, halted turns, outages and waits for a machine, of this agent
+    /// and its descendants.
     holds: u32,
 }
 

@@ -89,6 +89,7 @@ impl State {
                 let agent = self.agents.get_mut(&id)?;
                 (agent.worktree, agent.task.has_stale_worktree) = (worktree.clone(), false);
             }
+            Record::Queueing(place) => self.queue(id, at, place.clone())?,
             Record::Connected(session) => {
                 self.agents.get_mut(&id)?.program_session = Some(session.clone());
             }
@@ -213,6 +214,7 @@ impl State {
             depth,
             spec: spec.clone(),
             is_isolated: false,
+            machine: None,
             worktree: None,
             program_session: None,
             flow: None,
@@ -422,6 +424,15 @@ impl State {
         Some(())
     }
 
+    /// Its ancestors wait for the place too, through it.
+    fn queue(&mut self, id: AgentId, at: Millis, place: Option<String>) -> Option<()> {
+        match (place.is_some(), mem::replace(&mut self.task_mut(id)?.queueing, place)) {
+            (true, None) => self.for_lineage(id, |task| task.clock.hold(at)),
+            (false, Some(_)) => self.for_lineage(id, |task| task.clock.release(at)),
+            _ => Some(()),
+        }
+    }
+
     /// The agent's outage, which begins now if it has none. Its ancestors wait too, through it.
     fn outage(&mut self, id: AgentId, at: Millis) -> Option<&mut Outage> {
         if self.task_mut(id)?.outage.is_none() {
@@ -491,6 +502,7 @@ impl State {
         *started += u32::from(!given.is_workflow);
         let agent = self.agents.get_mut(&id).filter(|agent| !agent.task.is_live())?;
         agent.is_isolated = given.isolated;
+        agent.machine.clone_from(&given.machine);
         (agent.spec.ceiling, agent.spec.profile) = (given.spec.ceiling, given.spec.profile);
         agent.task = Task {
             phase: Phase::Queued,

@@ -98,6 +98,8 @@ pub(crate) struct Agent {
     pub(crate) depth: u32,
     pub(crate) spec: AgentSpec,
     pub(crate) is_isolated: bool,
+    /// Where its own worktree is, if not here.
+    pub(crate) machine: Option<String>,
     pub(crate) worktree: Option<Worktree>,
     /// The session that its program last opened, if it is one.
     pub(crate) program_session: Option<String>,

@@ -30,6 +30,8 @@ pub(crate) struct Task {
 
     /// When the person ended its turn, until it hears something.
     pub(crate) halted_at: Option<Millis>,
+    /// The place on another machine that it waits for.
+    pub(crate) queueing: Option<String>,
     pub(crate) turns: u32,
     /// The record that holds its latest reply.
     pub(crate) reply: Seq,

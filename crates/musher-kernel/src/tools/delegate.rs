@@ -41,6 +41,7 @@ pub(super) struct Task {
     fork: Option<bool>,
     resume: Option<String>,
     isolation: Option<Isolation>,
+    machine: Option<String>,
     worktree_of: Option<String>,
     verify: Option<String>,
     #[schemars(extend("type" = "object"))]
@@ -133,6 +134,7 @@ impl Task {
             fork: self.fork.or(shared.fork),
             resume: text(self.resume, shared.resume),
             isolation: self.isolation.or(shared.isolation),
+            machine: text(self.machine, shared.machine),
             worktree_of: text(self.worktree_of, shared.worktree_of),
             verify: text(self.verify, shared.verify),
             output_schema: self.output_schema.or(shared.output_schema),
@@ -155,6 +157,7 @@ impl Task {
 
     fn isolated(&self) -> Option<bool> {
         let asked = self.isolation.map(|isolation| isolation == Isolation::Worktree);
+        let asked = self.machine.is_some().then_some(true).or(asked);
         asked.or(self.worktree_of.is_some().then_some(false))
     }
 
@@ -206,6 +209,7 @@ impl Kernel {
         let resumed = resumed.map(|child| &self.state.agent(child).spec);
         Wanted {
             isolated: task.isolated(),
+            machine: task.machine,
             has_cost_limit: task.max_cost_usd.is_some() || self.has_cost_limit(parent),
             agent: resumed.map(|spec| spec.name.clone()).or(task.agent),
             model: resumed.map(|spec| spec.backend.name().into()).or(task.model),
@@ -261,6 +265,10 @@ impl Kernel {
         if let Some(effort) = task.effort()? {
             Arc::make_mut(&mut setup.profile).sampling.reasoning_effort = Some(effort);
         }
+        let machine = match resumed {
+            Some(child) => self.state.agent(child).machine.clone(),
+            None => setup.machine.take(),
+        };
         let (id, mut spec, isolated) = if let Some(child) = resumed {
             let profile = self.store_profile(setup.profile);
             let agent = self.state.agent(child);
@@ -285,6 +293,7 @@ impl Kernel {
             spec,
             terms,
             isolated,
+            machine,
             renews_worktree,
             worktree_of,
             forked_at: fork.map(|(_, at)| at),
@@ -313,6 +322,7 @@ impl Kernel {
             spec: agent.spec.clone(),
             terms: agent.task.terms.clone(),
             isolated: agent.is_isolated,
+            machine: agent.machine.clone(),
             renews_worktree: agent.is_isolated,
             worktree_of: self.host_of(id),
             forked_at: None,
@@ -408,9 +418,11 @@ impl Kernel {
         if self.check_ended(child).is_err() {
             return Err(format!("{child} has not ended. Use steer_subagent to reach it."));
         }
-        if task.fork == Some(true) || (task.isolated() == Some(true) && !agent.is_isolated) {
-            return Err("A resumed child keeps its history and workspace. Leave out `fork` and \
-                        `isolation`, or start a new child."
+        let is_moved = (task.isolated() == Some(true) && !agent.is_isolated)
+            || (task.machine.is_some() && task.machine != agent.machine);
+        if task.fork == Some(true) || is_moved {
+            return Err("A resumed child keeps its history and workspace. Leave out `fork`, \
+                        `isolation` and `machine`, or start a new child."
                 .into());
         }
         self.check_workspace_free(child)
@@ -430,7 +442,7 @@ impl Kernel {
         };
         let host = self.descendant(parent, named)?;
         if task.isolated() == Some(true) {
-            return Err("Give either `isolation` or `worktree_of`, not both.".into());
+            return Err("With `worktree_of`, leave out `isolation` and `machine`.".into());
         }
         if resumed.is_some_and(|child| self.host_of(child) != Some(host)) {
             return Err(

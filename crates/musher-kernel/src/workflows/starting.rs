@@ -94,6 +94,7 @@ impl Kernel {
             spec,
             terms: Terms::default(),
             isolated: false,
+            machine: None,
             renews_worktree: false,
             worktree_of: None,
             forked_at: None,

@@ -56,6 +56,7 @@ pub(crate) fn resolve(wanted: &Wanted) -> Result<Setup, String> {
         ceiling: ceiling_of(name).ok_or("no such definition")?,
         terms: Terms { verify: (name == "builder").then(|| "make".into()), ..Terms::default() },
         isolated: wanted.isolated.unwrap_or(name == "builder"),
+        machine: wanted.machine.clone(),
         attached: Content::from(wanted.files.concat()),
     })
 }

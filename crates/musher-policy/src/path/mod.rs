@@ -48,6 +48,15 @@ impl Policy {
         self.judge_path(path, rights, Scope::on_writing)
     }
 
+    /// Judges a change to `path` that any tool or command may have made.
+    pub fn change(&self, path: &Path, rights: &Rights) -> Verdict {
+        let judge = |scope: &Scope, route: &Route| {
+            let by_rules = scope.by_rules(route, Access::Write);
+            by_rules.and(scope.by_mode(&route.end)).and(scope.by_protection(route))
+        };
+        self.judge_path(path, rights, judge).verdict
+    }
+
     /// The filter for one directory walk.
     pub fn walk_filter(&self, rights: &Rights) -> WalkFilter {
         WalkFilter(Scope::new(self, rights))

@@ -30,14 +30,14 @@ impl Marks {
 }
 
 /// Where the system reports no changes, every folder is marked again as it is listed.
-pub(crate) struct Watcher {
+pub struct Watcher {
     subscription: Option<Subscription>,
     marks: Marks,
 }
 
 impl Watcher {
     /// At first, everything may have changed.
-    pub(crate) fn new(workspace: &Path) -> Self {
+    pub fn new(workspace: &Path) -> Self {
         Self { subscription: Subscription::to(workspace), marks: Marks([PathBuf::new()].into()) }
     }
 
@@ -47,7 +47,7 @@ impl Watcher {
     }
 
     /// Call it before listing `folder`. Tells whether changes to its entries will be reported.
-    pub(crate) fn watch(&self, folder: &Path) -> bool {
+    pub fn watch(&self, folder: &Path) -> bool {
         self.subscription.as_ref().is_some_and(|it| it.add(folder))
     }
 
@@ -57,7 +57,7 @@ impl Watcher {
 
     /// What may have changed since the last call. The system reports a change before the call that
     /// made it returns, so there is nothing to wait for.
-    pub(crate) fn take_marks(&mut self) -> BTreeSet<PathBuf> {
+    pub fn take_marks(&mut self) -> BTreeSet<PathBuf> {
         let mut marks = mem::take(&mut self.marks).0;
         marks.extend(self.subscription.iter().flat_map(|it| it.take_marks().0));
         marks

@@ -42,6 +42,7 @@ pub(crate) fn assigned(parent: AgentId, name: &str) -> Record {
         spec,
         terms: Terms::default(),
         isolated: false,
+        machine: None,
         renews_worktree: false,
         worktree_of: None,
         forked_at: None,

@@ -55,6 +55,7 @@ impl Workspace {
         let ToolOutcome::Done(ran) = self.act(&call, &action(shell::NAME, rest)).await else {
             let key = (call.agent, call.serial);
             self.shared.shell.jobs.end(key..=key).await;
+            self.shared.machines.end_command(call.agent, call.serial).await;
             patched.text += "\n[The commands after the patch need approval, and did not finish. \
                              Run them in a call of their own.]";
             return ToolOutcome::Done(patched);

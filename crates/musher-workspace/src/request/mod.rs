@@ -54,11 +54,19 @@ impl Request for Isolate {
     type Outcome = Result<Isolation, String>;
 
     async fn serve(self, workspace: &Workspace, signals: Signals) -> Self::Outcome {
-        let Self { agent, rights, worktree: earlier } = self;
+        let Self { agent, rights, worktree: earlier } = &self;
+        if let Some(parent) = workspace.shared.machines.find(&rights.workspace) {
+            parent.sync().await;
+        }
         let created =
-            worktree::create(&workspace.shared, agent, &rights, earlier.as_ref(), &signals.cancel);
+            worktree::create(&workspace.shared, *agent, rights, earlier.as_ref(), &signals.cancel);
         let fix = "Fix that, or delegate without `isolation`.";
-        created.await.map_err(|cause| format!("Cannot make a worktree: {cause}\n{fix}"))
+        let made =
+            created.await.map_err(|cause| format!("Cannot make a worktree: {cause}\n{fix}"))?;
+        match rights.machine {
+            Some(_) => Box::pin(workspace.send_away(&self, made, &signals)).await,
+            None => Ok(made),
+        }
     }
 }
 
@@ -106,6 +114,7 @@ impl Request for EndCommand {
         let key = (self.agent, self.serial);
         workspace.shared.asking.end(key..=key);
         workspace.shared.shell.jobs.end(key..=key).await;
+        workspace.shared.machines.end_command(self.agent, self.serial).await;
     }
 }
 

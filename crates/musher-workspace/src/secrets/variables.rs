@@ -22,6 +22,8 @@ pub(super) fn all() -> Vec<(String, String)> {
 /// `program` without the secret variables that `sandbox.pass_env` does not name. One that `is_free`
 /// of the sandbox by the user's wish lacks only the provider keys and Musher's own token.
 pub(crate) fn withhold(program: Program, settings: &WorkspaceSettings, is_free: bool) -> Program {
+    let sent = settings.worker.iter().flat_map(|worker| &worker.variables);
+    let program = sent.fold(program, |program, (name, value)| program.env(name, value));
     let names = if is_free { keys(settings) } else { secret(settings) };
     // Git refuses to start if one of the settings that `GIT_CONFIG_COUNT` counts is missing.
     let numbers = names.iter().filter_map(|name| {

@@ -38,7 +38,7 @@ pub(crate) use home::make_room;
 pub(crate) use keepsakes::keep_named;
 use musher_host::{Room, Sandbox};
 use musher_policy::Policy;
-use musher_protocol::{AgentId, Skill, lock};
+use musher_protocol::{AgentId, Mode, Rights, Skill, lock};
 pub(crate) use paths::{Intent, Paths};
 pub(crate) use setting::{CUT_OFF, Setting, Wish, in_workspace};
 pub(crate) use site::Mounts;
@@ -119,6 +119,18 @@ impl Shell {
         Repository::at(&self.settings.workspace)
             .filter(Repository::is_plain)
             .or_else(|| first.clone())
+    }
+
+    /// Whether an agent's commands need no sandbox, by its mode or because a container is one.
+    /// That cannot keep a command from writing.
+    fn is_unconfined(&self, rights: &Rights) -> bool {
+        let is_contained = self.settings.worker.as_ref().is_some_and(|it| it.is_isolated);
+        rights.mode == Mode::Yolo || (is_contained && rights.mode != Mode::ReadOnly)
+    }
+
+    /// The session's temporary folder, as it is named outside the sandbox.
+    pub(crate) fn temporary_folder(&self) -> std::io::Result<PathBuf> {
+        self.sandbox.temporary_folder()
     }
 
     /// Lets go of the worktree of `agent` at `root`, which is about to be removed.

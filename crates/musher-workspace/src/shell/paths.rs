@@ -9,7 +9,7 @@ use std::{
 use futures_util::future::OptionFuture;
 use musher_host::{Level, TMP, task};
 use musher_policy::absolute_operands;
-use musher_protocol::{Mode, Rights, path};
+use musher_protocol::{Rights, path};
 
 use super::{Shell, access, setting::Wish};
 use crate::layout::Layout;
@@ -36,7 +36,7 @@ pub(crate) struct Paths<'a> {
 impl<'a> Paths<'a> {
     /// Readies the session's temporary folder, if `given` may be about to create a file there.
     pub(crate) async fn prepare(shell: &Shell, rights: &Rights, given: &str) {
-        if rights.mode != Mode::Yolo
+        if !shell.is_unconfined(rights)
             && Path::new(given).starts_with(TMP)
             && !is_real(shell, given.as_ref())
         {
@@ -53,7 +53,7 @@ impl<'a> Paths<'a> {
         command: &str,
         wish: Wish,
     ) -> (String, Vec<String>) {
-        let is_confined = rights.mode != Mode::Yolo && wish != Wish::Outside;
+        let is_confined = !shell.is_unconfined(rights) && wish != Wish::Outside;
         let room = OptionFuture::from(is_confined.then(|| shell.sandbox.room())).await;
         let folder = match room {
             Some(Ok(Some(room))) if room.level() != Level::Namespaces && command.contains(TMP) => {
@@ -84,7 +84,7 @@ impl<'a> Paths<'a> {
 
     /// It looks at the file system, so it blocks.
     pub(crate) fn of(shell: &'a Shell, rights: &'a Rights) -> Self {
-        let room = shell.sandbox.opened().filter(|_| rights.mode != Mode::Yolo);
+        let room = shell.sandbox.opened().filter(|_| !shell.is_unconfined(rights));
         let temporary =
             room.map(|it| (it.temporary_folder().into(), it.level() == Level::Namespaces));
         Self { shell, rights, layout: Layout::of(&shell.settings, &rights.workspace), temporary }

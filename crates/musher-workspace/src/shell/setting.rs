@@ -56,13 +56,19 @@ impl Setting {
     ) -> Result<Self, String> {
         let is_free = rights.mode == Mode::Yolo || wish == Wish::Outside;
         let program = variables::withhold(program, &shell.settings, is_free);
+        let is_contained = shell.is_unconfined(rights);
         let find = Box::pin(async {
             if !is_free
+                && !is_contained
                 && let Some(setting) = Self::sandboxed(shell, &program, rights, wish).await?
             {
                 return Ok::<_, String>(setting);
             }
-            let placement = if is_free { Placement::Outside } else { Placement::NoSandbox };
+            let placement = match (is_free, is_contained) {
+                (true, _) => Placement::Outside,
+                (false, true) => Placement::Sandboxed,
+                (false, false) => Placement::NoSandbox,
+            };
             let program = in_workspace(shell, program, rights).await?;
             let (surroundings, read_only, aftermath) = Default::default();
             Ok(Self { program, placement, surroundings, read_only, aftermath })

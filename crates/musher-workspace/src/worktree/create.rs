@@ -154,7 +154,9 @@ impl Parent<'_> {
 
         let _no_merge = home.lock(note, Turn::Snapshot, self.cancel).await?;
         // Builds are taken before the source, so that none is of later source than the child's.
-        let ignored = self.checkout.ignored().await?;
+        // Another machine makes its own.
+        let is_here = self.rights.machine.is_none();
+        let ignored = if is_here { self.checkout.ignored().await? } else { Vec::new() };
         let brought =
             self.bring_extras(branch, ignored, Reason::Ignored, Brought::default()).await?;
         let snapshot = self.snapshot(BTreeSet::new()).await?;
@@ -176,7 +178,7 @@ impl Parent<'_> {
         let tops = [nested.clone(), self.named()?].concat();
         let brought = self.bring_extras(branch, tops, Reason::Nested, brought).await?;
 
-        if !self.shared.shell.mounts().await?.has_mirror {
+        if self.rights.machine.is_none() && !self.shared.shell.mounts().await?.has_mirror {
             // A setup command can install the project afresh in the copies.
             let has_setup = self.shared.settings.worktree.setup.is_some();
             let own = if has_setup { &[][..] } else { &brought.environments };
@@ -267,21 +269,14 @@ impl Parent<'_> {
         if !self.run_setup(branch).await? {
             return Ok(start.into());
         }
-        // What the setup changed is not the agent's work, and is not to be merged.
-        branch.checkout.note.is_filled = true;
-        let work = branch.commit(start, "Set up the worktree", BTreeSet::new()).await?;
-        let Checkout { home, root, .. } = &branch.checkout;
-        let mut manifest = home.manifest(branch.agent);
-        outputs::absorb(&mut manifest, root, work.outputs.iter().map(|it| &it.path));
-        home.write_manifest(branch.agent, &manifest)?;
-        branch.make_own_git(&work.tip).await?;
-        Ok(work.tip)
+        branch.absorb_setup(start).await
     }
 
-    /// Tells whether there was one to run.
+    /// Tells whether there was one to run on this machine.
     pub(super) async fn run_setup(&self, branch: &Branch) -> Result<bool, String> {
         // A read-only agent could not build on what the setup made, and must cause no change.
         let command = self.shared.settings.worktree.setup.as_ref();
+        let command = command.filter(|_| self.rights.machine.is_none());
         let Some(command) = command.filter(|_| self.rights.mode != Mode::ReadOnly) else {
             return Ok(false);
         };
@@ -291,5 +286,20 @@ impl Parent<'_> {
         result
             .map(|()| true)
             .map_err(|cause| format!("worktree.setup (`{command}`) failed: {cause}"))
+    }
+}
+
+impl Branch {
+    /// Commits what the setup changed since `start`, which is not the agent's work and is not to be
+    /// merged. Returns the commit that the agent starts from.
+    pub(super) async fn absorb_setup(&mut self, start: &str) -> Result<String, String> {
+        self.checkout.note.is_filled = true;
+        let work = self.commit(start, "Set up the worktree", BTreeSet::new()).await?;
+        let Checkout { home, root, .. } = &self.checkout;
+        let mut manifest = home.manifest(self.agent);
+        outputs::absorb(&mut manifest, root, work.outputs.iter().map(|it| &it.path));
+        home.write_manifest(self.agent, &manifest)?;
+        self.make_own_git(&work.tip).await?;
+        Ok(work.tip)
     }
 }

@@ -35,10 +35,14 @@ impl<'a> Parent<'a> {
         Ok(Self { shared, rights, cancel, checkout, readable: shared.policy.walk_filter(rights) })
     }
 
-    /// The paths of `[worktree] copy`, from the top of the checkout.
+    /// The paths of `[worktree] copy` and of the machine's `copy`, from the top of the checkout.
     pub(super) fn named(&self) -> Result<Vec<PathBuf>, String> {
         let Checkout { root, note, .. } = &self.checkout;
-        extras::named(&self.shared.settings.worktree.copy, root, &note.prefix)
+        let settings = &self.shared.settings;
+        let mut machines = settings.extensions.machines.iter();
+        let machine = machines.find(|it| Some(&it.name) == self.rights.machine.as_ref());
+        let named = [&settings.worktree.copy[..], machine.map_or(&[], |it| &it.copy)].concat();
+        extras::named(&named, root, &note.prefix)
     }
 
     /// Stores its files, with the `forced` ones even if ignored. It leaves out those that are copied

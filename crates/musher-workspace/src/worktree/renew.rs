@@ -28,7 +28,8 @@ impl Parent<'_> {
         let (agent, home) = (branch.agent, self.checkout.home.clone());
         let (from, mut note) = (self.checkout.root.clone(), branch.checkout.note.clone());
         let has_setup = self.shared.settings.worktree.setup.is_some();
-        let mut tops = self.checkout.ignored().await?;
+        let is_here = self.rights.machine.is_none();
+        let mut tops = if is_here { self.checkout.ignored().await? } else { self.named()? };
         let clear = move || {
             let (to, mut manifest) = (home.root(agent), home.manifest(agent));
             // What only the agent had at such a path is its work, and stays in its commits.

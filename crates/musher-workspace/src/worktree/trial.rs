@@ -33,6 +33,9 @@ pub(super) async fn check(
         task::blocking(move || lay_over(&paths, &new, &root)).await?;
         parent.run_setup(&trial).await?;
         let rights = Rights { workspace: trial.checkout.workspace(), ..call.rights.clone() };
+        if rights.machine.is_some() {
+            call.shared.machines.add(&rights, &call.rights.workspace, false).await?;
+        }
         verify(Call { agent: trial.agent, rights, ..call.clone() }, command).await
     };
     let checked: ToolResult = checked.await;

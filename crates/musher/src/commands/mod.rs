@@ -22,6 +22,7 @@ mod trust;
 mod typed;
 mod web;
 mod workflow;
+mod workspace;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
@@ -76,6 +77,8 @@ commands! {
     Mcp(mcp::Arguments) => mcp::execute,
     /// Serve an editor over the Agent Client Protocol
     Acp(acp::Arguments) => acp::execute,
+    /// Serve one sub-agent's workspace to a Musher on another machine, which runs this itself
+    Workspace(workspace::Arguments) => workspace::execute,
     /// List, show, check or create agent definitions
     Agents(agents::Arguments) => agents::execute,
     /// List the tools that an agent can use
@@ -86,7 +89,7 @@ commands! {
     Login(login::LoginArguments) => login::login,
     /// Remove a stored API key or sign-in
     Logout(login::Arguments) => login::logout,
-    /// Check the configuration, the model's server and the sandbox
+    /// Check the configuration, the model's server, the sandbox and other machines
     Doctor(doctor::Arguments) => doctor::execute,
     /// List, show, export or delete stored sessions
     Sessions(sessions::Arguments) => sessions::execute,

@@ -126,3 +126,16 @@ fn the_wait_that_a_server_asks_for_is_honoured_up_to_a_cap() {
     assert_eq!(bench.status(ROOT), Status::Failed);
     assert!(bench.error(ROOT).contains("a wait of 121 s"));
 }
+
+#[test]
+fn days_in_the_queue_of_a_machine_neither_count_nor_wake_the_watchdog() {
+    let mut bench = with_ten_seconds();
+    let [child] = bench.delegate(ROOT, json!({ "goal": "a", "machine": "lab" }));
+    let op = bench.ops.iter().find(|(op, _)| op.agent == child).unwrap().0;
+    bench.command(|kernel| kernel.set_queueing(op, Some("a place on lab".into())));
+    bench.pass_ms(2 * 86_400_000);
+    let waiting_on = bench.kernel.subagents()[0].waiting_on.clone().unwrap();
+    assert!(waiting_on.starts_with("a place on lab"), "{waiting_on}");
+    bench.isolate(child, "/worktree", None);
+    assert_times_out_after(&mut bench, 10_000);
+}

@@ -26,7 +26,7 @@ const SEEDS_VARIABLE: &str = "MUSHER_SEEDS";
 const DEFAULT_SEEDS: Range<u64> = 0..1000;
 
 /// What the default seeds must reach, so that no invariant holds only because nothing tried it.
-const MUST_REACH: [&str; 68] = [
+const MUST_REACH: [&str; 70] = [
     "approval given",
     "approval withdrawn or timed out",
     "call cut off",
@@ -65,6 +65,8 @@ const MUST_REACH: [&str; 68] = [
     "last overflow",
     "loop warning",
     "merge",
+    "machine",
+    "machine's queue",
     "notice",
     "output checked",
     "overflow",

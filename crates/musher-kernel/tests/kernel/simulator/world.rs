@@ -179,12 +179,26 @@ impl<'a> World<'a> {
         if self.dice.one_in(3) {
             self.advance_compaction();
         }
+        self.move_queues();
         if self.strikes("stale outcome", 10) {
             self.settle_stale();
         }
         if self.dice.one_in(10) {
             let is_running = |flight: &Flight, op| flight.op == op && flight.fate != Fate::Vanishes;
             self.kernel.audit(|op| self.flights.iter().any(|flight| is_running(flight, op)));
+        }
+    }
+
+    /// Has operations on other machines join and leave the queues there.
+    fn move_queues(&mut self) {
+        let is_remote =
+            |flight: &&Flight| flight.work.machine().is_some() && flight.due().is_some();
+        let ops = self.flights.iter().filter(is_remote).map(|flight| flight.op);
+        for op in Vec::from_iter(ops.chain(self.stale.last().copied())) {
+            if self.strikes("queue", 50) {
+                let place = self.dice.pick(&[None, Some("a slot"), Some("a node")]);
+                self.kernel.set_queueing(op, place.map(String::from));
+            }
         }
     }
 

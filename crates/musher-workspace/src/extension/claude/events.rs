@@ -189,6 +189,7 @@ impl Workspace {
         prompt: Option<Seq>,
         cancel: &CancellationToken,
     ) -> Result<(), String> {
+        self.shared.machines.find(&rights.workspace).inspect(|site| site.mirror.touch());
         let mut fields = json!({"stop_hook_active": blocks > 0, "last_assistant_message": answer});
         let names = call::agent_names(definition);
         let event = if agent.is_root() { ClaudeEvent::Stop } else { ClaudeEvent::SubagentStop };

@@ -1,6 +1,7 @@
 //! `musher doctor`: checks everything that a run depends on. Only `--live` spends tokens.
 
 mod live;
+mod machines;
 
 use std::time::Duration;
 
@@ -158,6 +159,7 @@ async fn check_setup(
         findings.add("tools", Health::Ok, counted(tools.len() as u64, "tool"));
     }
     check_language_servers(findings, settings).await;
+    machines::check(findings, &inventory, settings).await;
     for (index, warning) in inventory.warnings().into_iter().enumerate() {
         let check = if index < of_configuration { "configuration" } else { "tools" };
         findings.add(check, Warning, warning);

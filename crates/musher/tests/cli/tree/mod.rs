@@ -12,6 +12,7 @@ mod first_day;
 mod instructions;
 mod limits;
 mod loose_ends;
+mod machines;
 mod main_job;
 mod model_faults;
 mod models;

@@ -116,6 +116,7 @@ impl Ledger {
             && rights.grants.iter().all(|it| self.grants.contains(it));
         assert!(is_given, "only the person approves, and only what was asked");
         self.check_workspace(id, rights);
+        self.check_machine(id, rights);
     }
 }
 

@@ -114,7 +114,9 @@ impl Ledger {
         let asking = self.requests.values().filter(|it| it.is_for_person()).map(|it| it.agent);
         let halted = self.agents.keys().copied().filter(|&it| {
             let task = self.task(it);
-            (!it.is_root() && task.halted_at.is_some()) || task.outage_at.is_some()
+            (!it.is_root() && task.halted_at.is_some())
+                || task.outage_at.is_some()
+                || task.is_queueing
         });
         let is_held = asking.chain(halted).any(|waiter| self.lineage(waiter).any(|it| it == id));
         let task = self.task(id);

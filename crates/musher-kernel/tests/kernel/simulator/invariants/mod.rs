@@ -70,6 +70,7 @@ pub(super) struct Agent {
     ceiling: Option<Mode>,
     model: String,
     is_isolated: bool,
+    machine: Option<String>,
     pub(super) worktree: Option<PathBuf>,
     transcript: Transcript,
     last_sent: Vec<Arc<Message>>,
@@ -113,6 +114,7 @@ struct Task {
     has_fresh_worktree: bool,
     worktree_of: Option<AgentId>,
     halted_at: Option<Millis>,
+    is_queueing: bool,
     worked_ms: Millis,
     turns: u32,
     /// Its own and its descendants'.
@@ -222,7 +224,8 @@ impl Ledger {
 
             Record::Prompted => self.start_root(),
             Record::Started if id.is_root() => self.start_root(),
-            Record::Assigned(assignment) => self.assign(id, assignment, tally),
+            Record::Assigned(assignment) => self.assign_on_machine(id, assignment, tally),
+            Record::Queueing(place) => self.queue(id, place.is_some(), tally),
             Record::Started => self.start_child(id),
             Record::Isolated(worktree) => self.set_worktree(id, worktree.as_ref(), tally),
             Record::Connected(session) => self.connect(id, session),

@@ -24,6 +24,11 @@ impl Ledger {
             let is_asking = self.requests.values().any(|open| open.agent == id);
             assert!(is_asking, "a command that asked midway is answered or ended");
         }
+        for id in self.ids_where(|agent| agent.task.is_queueing) {
+            let has_cause =
+                flights.iter().any(|it| it.op.agent == id && it.work.machine().is_some());
+            assert!(has_cause, "a wait for a machine ends with its operation");
+        }
         let is_told = |agent: &Agent| agent.untold_calls.is_empty();
         assert!(self.agents.values().all(is_told), "hooks are told of each call that ran");
         for (&id, agent) in self.agents.iter().filter(|(_, agent)| agent.is_live()) {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use musher_protocol::{AgentId, Mode, Rights, Worktree};
+use musher_protocol::{AgentId, Assignment, Mode, Rights, Worktree};
 
 use super::{Ledger, Tally};
 use crate::fixtures::WORKSPACE;
@@ -39,6 +39,7 @@ impl Ledger {
     pub(super) fn check_isolate(&self, id: AgentId, rights: &Rights, worktree: Option<&Worktree>) {
         let agent = &self.agents[&id];
         assert_eq!(worktree.map(|it| &it.path), agent.worktree.as_ref(), "earlier work is kept");
+        self.check_machine(id, rights);
         assert!(Some(rights.mode) <= self.mode_of(id, self.widest_mode), "rights only narrow");
         self.check_workspace(agent.parent.expect("only a sub-agent is isolated"), rights);
     }
@@ -50,6 +51,29 @@ impl Ledger {
         let worktree = owners.find_map(|id| self.agents[&id].worktree.as_deref());
         let workspace = worktree.unwrap_or(Path::new(WORKSPACE));
         assert_eq!(rights.workspace, workspace, "an agent stays in its workspace");
+    }
+
+    pub(super) fn assign_on_machine(&mut self, id: AgentId, given: &Assignment, tally: &mut Tally) {
+        let is_kept = self.agents.get(&id).is_none_or(|agent| agent.machine == given.machine);
+        assert!(is_kept, "a resumed agent stays on its machine");
+        if given.machine.is_some() {
+            assert!(given.isolated, "only a worktree is put on a machine");
+            tally.note("machine");
+        }
+        self.assign(id, given, tally);
+        self.agent_mut(id).machine.clone_from(&given.machine);
+    }
+
+    pub(super) fn check_machine(&self, id: AgentId, rights: &Rights) {
+        let below_guests = self.lineage(id).take_while(|&id| self.task(id).worktree_of.is_none());
+        let owner = below_guests.map(|id| &self.agents[&id]).find(|agent| agent.is_isolated);
+        let machine = owner.and_then(|owner| owner.machine.as_ref());
+        assert_eq!(rights.machine.as_ref(), machine, "tools run where the worktree is");
+    }
+
+    pub(super) fn queue(&mut self, id: AgentId, is_queueing: bool, tally: &mut Tally) {
+        self.task_mut(id).is_queueing = is_queueing;
+        tally.note("machine's queue");
     }
 
     fn has_guest(&self, id: AgentId) -> bool {
