@@ -79,7 +79,10 @@ impl Kernel {
                 let Some((&first, _)) = run.ready.first_key_value() else { return };
                 // After a gap comes the result of a step that the script has yet to ask for again.
                 let keys = (first..).map_while(|order| run.ready.remove(&order));
-                for key in keys.take(MAX_RESULTS_AT_ONCE) {
+                // Any result may make it ask for one of an earlier run, which then comes next.
+                let (kept, last_kept) = flow.kept;
+                for key in keys.take(if run.kept_handed < kept { 1 } else { MAX_RESULTS_AT_ONCE }) {
+                    run.kept_handed += usize::from(flow.results[&key].order <= last_kept);
                     run.awaited.remove(&key);
                     playing.results.push((key.clone(), flow.results[&key].result.clone()));
                 }
