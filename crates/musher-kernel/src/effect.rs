@@ -72,8 +72,9 @@ pub enum Work {
     Resolve(Lineage, Vec<Wanted>),
     /// Find a workflow's script, check its syntax and give it these `args`: [`Outcome::Loaded`].
     Load(Origin, Option<Value>),
-    /// Let the workflow's script go on until it has to wait: [`Outcome::Strode`].
-    Play(Playing),
+    /// Let the workflow's script go on until it has to wait: [`Outcome::Strode`]. Its agents have this
+    /// model unless they name one.
+    Play(Cue, String),
     /// Check an answer against a JSON Schema: [`Outcome::Output`].
     CheckOutput {
         /// The schema.
@@ -112,13 +113,12 @@ pub enum Origin {
 
 /// What a script gets next.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Playing {
-    /// If set, the script starts from its beginning, with a budget of so many tokens.
-    pub start: Option<(Arc<Workflow>, Option<u64>)>,
-    /// The results of its steps, by key. It gets them one at a time, in this order.
-    pub results: Vec<(String, StepResult)>,
-    /// The model of those of its agents that name none.
-    pub model: String,
+#[expect(missing_docs, reason = "each variant's comment covers its fields")]
+pub enum Cue {
+    /// It starts from its beginning, with this budget.
+    Start { workflow: Arc<Workflow>, max_tokens: Option<u64> },
+    /// The step with this key has ended.
+    Result { key: String, result: StepResult },
 }
 
 /// A request on an agent's history.

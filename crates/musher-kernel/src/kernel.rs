@@ -259,18 +259,16 @@ impl Kernel {
         let allowed_s = match duty {
             Duty::Request => MAX_REQUEST_S,
             Duty::Call(_) if self.is_program(agent) => MAX_REQUEST_S,
-            Duty::Verify { .. }
-            | Duty::Isolate
-            | Duty::Hook(_)
-            | Duty::StopHooks
-            | Duty::Script => MAX_CHECK_S + MAX_TOOL_WAIT_S,
+            Duty::Verify { .. } | Duty::Isolate | Duty::Hook(_) | Duty::StopHooks => {
+                MAX_CHECK_S + MAX_TOOL_WAIT_S
+            }
             // It may wait for its turn, then for a worktree's setup, then for its check.
             Duty::Merge { .. } => 3.0 * MAX_CHECK_S + MAX_TOOL_WAIT_S,
             // Its hooks may run before and after it.
             Duty::Call(_) => {
                 self.settings.limits.background_after_s + MAX_CHECK_S + MAX_TOOL_WAIT_S
             }
-            Duty::CheckOutput | Duty::CleanUp => MAX_TOOL_WAIT_S,
+            Duty::Script | Duty::CheckOutput | Duty::CleanUp => MAX_TOOL_WAIT_S,
         };
         let deadline = self.deadline_after(allowed_s);
         let id = OpId { agent, number: self.next_op };

@@ -43,8 +43,7 @@ mod worktrees;
 
 pub use command::{Configuration, Submitted};
 pub use effect::{
-    Ask, Effect, Lineage, Listen, OpId, Origin, Outcome, Playing, Setup, Step, Stopping, Wanted,
-    Work,
+    Ask, Cue, Effect, Lineage, Listen, OpId, Origin, Outcome, Setup, Step, Stopping, Wanted, Work,
 };
 pub use kernel::{Kernel, Settings};
 pub use refusal::Refusal;

@@ -15,8 +15,6 @@ pub(crate) struct Run {
     pub(crate) awaited: BTreeSet<String>,
     /// Those that have one, by its order.
     pub(crate) ready: BTreeMap<u64, String>,
-    /// How many results of earlier runs the script has had.
-    pub(crate) kept_handed: usize,
     /// Those that have not begun, by [`Lane`].
     pub(crate) lanes: [VecDeque<Step>; Lane::ALL.len()],
     pub(crate) notes: usize,

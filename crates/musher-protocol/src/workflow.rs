@@ -62,7 +62,7 @@ pub struct StepResult {
     pub is_error: bool,
 }
 
-/// What a script did between getting results and having to wait again.
+/// What a script did between getting a result and having to wait again.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Stride {
     /// In the order in which it asked for them.

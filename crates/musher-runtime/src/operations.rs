@@ -247,7 +247,7 @@ impl Services {
             Work::Load(origin, args) => {
                 Outcome::Loaded(Box::pin(self.load_workflow(origin, args)).await)
             }
-            Work::Play(playing) => Box::pin(self.play(agent, playing, cancel)).await,
+            Work::Play(cue, model) => Box::pin(self.play(agent, cue, &model, cancel)).await,
             Work::CheckOutput { schema, answer } => {
                 Outcome::Output(blocking(move || output_schema::check(&schema, &answer)).await)
             }

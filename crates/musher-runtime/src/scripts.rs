@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use musher_host::task::blocking;
-use musher_kernel::{Origin, Outcome, Playing, Setup};
+use musher_kernel::{Cue, Origin, Outcome, Setup};
 use musher_protocol::{
     AgentId, Backend, CachedTokens, DELEGATE_TASK, MERGE_SUBAGENT, Mode, Profile, RUN_WORKFLOW,
     Step, Terms, Tokens, Workflow,
@@ -92,20 +92,25 @@ impl Services {
     pub(crate) async fn play(
         self: &Arc<Self>,
         agent: AgentId,
-        Playing { start, results, model }: Playing,
+        cue: Cue,
+        model: &str,
         cancel: &CancellationToken,
     ) -> Outcome {
         let waiting = lock(&self.players).remove(&agent);
-        let started = start.map(|(workflow, max_tokens)| {
-            Player::start(workflow, max_tokens, duration(MAX_STRIDE_S))
-        });
-        let Some(mut player) = started.or(waiting) else {
-            return Outcome::Crashed("the workflow's script is gone (a bug in Musher)".into());
+        let mut player = match (cue, waiting) {
+            (Cue::Start { workflow, max_tokens }, _) => {
+                Player::start(workflow, max_tokens, duration(MAX_STRIDE_S))
+            }
+            (Cue::Result { key, result }, Some(player)) => {
+                player.hand(key, result);
+                player
+            }
+            (_, None) => return Outcome::Crashed("a bug in Musher: the script is gone".into()),
         };
-        let Some(mut stride) = cancel.run_until_cancelled(player.play(results)).await else {
+        let Some(mut stride) = cancel.run_until_cancelled(player.stride()).await else {
             return Outcome::Dropped(String::new());
         };
-        self.estimate(&mut stride.steps, &model).await;
+        self.estimate(&mut stride.steps, model).await;
         lock(&self.players).insert(agent, player);
         Outcome::Strode(stride)
     }

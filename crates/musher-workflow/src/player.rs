@@ -25,8 +25,8 @@ pub struct Player {
     strides: replies::Receiver<Result<Stride, String>>,
     allowed: Duration,
     is_abandoned: Arc<AtomicBool>,
-    /// The latest, which is `None` until the script has first had to wait.
-    progress: Option<Progress>,
+    /// The latest, for a stride that fails.
+    progress: Progress,
 }
 
 impl Player {
@@ -49,42 +49,34 @@ impl Player {
             });
             played.and_then(|it| it).unwrap_or_else(|error| _ = outbox.blocking_send(Err(error)));
         };
-        // If there is no thread, the channel closes, and `play` says so.
+        // If there is no thread, the channel closes, and the first stride says so.
         _ = musher_host::task::thread("workflow", play);
-        Self { results, strides, allowed, is_abandoned, progress: None }
+        Self { results, strides, allowed, is_abandoned, progress: Progress::default() }
     }
 
-    /// Hands the script these results, one at a time, and tells all that it has done since the last call.
-    pub async fn play(&mut self, results: Vec<(String, StepResult)>) -> Stride {
-        let progress = self.progress.clone().unwrap_or_default();
-        let mut whole = Stride { progress, ..Stride::default() };
-        if self.progress.is_none() {
-            self.add_next(&mut whole).await;
-        }
-        for result in results {
-            if whole.end.is_some() {
-                break;
-            }
-            _ = self.results.send(result);
-            self.add_next(&mut whole).await;
-        }
-        self.progress = Some(whole.progress.clone());
-        whole
+    /// Gives the script the result of the step `key`.
+    pub fn hand(&self, key: String, result: StepResult) {
+        // If the thread has ended, the next stride says so.
+        _ = self.results.send((key, result));
     }
 
-    async fn add_next(&mut self, whole: &mut Stride) {
+    /// What the script did with its start, or with the result that it was last handed.
+    pub async fn stride(&mut self) -> Stride {
         let next = match timeout(self.allowed + GRACE, self.strides.recv()).await {
             Ok(Some(next)) => next,
             Ok(None) => Err("the script's thread has ended, or could not start".into()),
             Err(_) => Err(overran(self.allowed)),
         };
         match next {
-            Ok(Stride { steps, notes, progress, end }) => {
-                whole.steps.extend(steps);
-                whole.notes.extend(notes);
-                (whole.progress, whole.end) = (progress, end);
+            Ok(stride) => {
+                self.progress.clone_from(&stride.progress);
+                stride
             }
-            Err(error) => whole.end = Some(Err(error)),
+            Err(error) => Stride {
+                progress: self.progress.clone(),
+                end: Some(Err(error)),
+                ..Stride::default()
+            },
         }
     }
 }

@@ -34,10 +34,11 @@ fn usual(step: &Step) -> StepResult {
 /// Plays a script to its end, with each step answered in turn. Gives all that it did.
 async fn play_with(source: &str, mut answer: impl FnMut(&Step) -> StepResult) -> Stride {
     let mut player = player(source, AMPLE);
-    let (mut whole, mut answered) = (player.play(Vec::new()).await, 0);
+    let (mut whole, mut answered) = (player.stride().await, 0);
     while whole.end.is_none() {
         let step = &whole.steps[answered];
-        let next = player.play(vec![(step.key.clone(), answer(step))]).await;
+        player.hand(step.key.clone(), answer(step));
+        let next = player.stride().await;
         answered += 1;
         whole.steps.extend(next.steps);
         whole.notes.extend(next.notes);
@@ -134,7 +135,7 @@ async fn an_endless_loop_is_stopped_whatever_it_catches() {
         "/(a*)*b/.test('a'.repeat(99))",
         "for (;;) log('spam')",
     ] {
-        let end = player(source, Duration::from_millis(50)).play(Vec::new()).await.end;
+        let end = player(source, Duration::from_millis(50)).stride().await.end;
         let error = end.unwrap().unwrap_err();
         assert!(error.contains("computing for 0.05 s"), "{source}: {error}");
     }

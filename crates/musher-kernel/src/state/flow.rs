@@ -17,8 +17,6 @@ pub(crate) struct Flow {
     /// By the step's key.
     pub(crate) results: BTreeMap<String, Ended>,
     pub(crate) result_bytes: usize,
-    /// How many of those are from earlier runs, and the highest order that one can have.
-    pub(crate) kept: (usize, u64),
     /// The agents of the steps that were cut short, by key. They go on when those are asked for again.
     pub(crate) unfinished: BTreeMap<String, AgentId>,
     /// What it has been told, which is for its agents. By record.
@@ -49,7 +47,6 @@ impl Flow {
         self.results.retain(|_, it| it.is_finished);
         self.result_bytes = self.results.values().map(|it| it.result.output.len()).sum();
         self.began = seq;
-        self.kept = (self.results.len(), self.steps_ended);
         (self.notes, self.failures, self.progress) = Default::default();
     }
 

@@ -19,15 +19,13 @@ use musher_protocol::{
 use serde_json::json;
 
 use crate::{
-    Kernel, Playing, Work,
+    Cue, Kernel, Work,
     ending::quotable,
     kernel::Duty,
     script_run::{Lane, Run},
     state::{Flow, Stage},
 };
 
-/// Results that a script gets in one operation.
-const MAX_RESULTS_AT_ONCE: usize = 64;
 /// Bytes in the results of all of one workflow's steps.
 const MAX_RESULT_BYTES: usize = 256 << 20;
 
@@ -60,35 +58,28 @@ impl Kernel {
         }
     }
 
-    /// Starts the script, or hands it the results that are next.
+    /// Starts the script, or hands it the earliest result that it waits for. Only one, since that may
+    /// make it ask again for a step whose stored result comes before the others.
     fn feed_script(&mut self, id: AgentId) {
         if self.ops_of(id).any(|(_, op)| op.duty == Duty::Script) {
             return;
         }
-        let max_tokens = self.state.lineage(id).filter_map(|it| self.bounds(it).max_total_tokens);
-        let (max_tokens, agent) = (max_tokens.min(), self.state.agent(id));
-        let flow = agent.flow.as_deref().expect("only a workflow has a script");
-        let mut playing =
-            Playing { start: None, results: Vec::new(), model: agent.spec.backend.name().into() };
-        match self.runs.get_mut(&id).filter(|run| run.began == flow.began) {
-            None => {
-                playing.start = Some((Arc::clone(&flow.workflow), max_tokens));
-                self.runs.insert(id, Run { began: flow.began, ..Run::default() });
-            }
+        let flow = self.state.flow(id).expect("only a workflow has a script");
+        let cue = match self.runs.get_mut(&id).filter(|run| run.began == flow.began) {
             Some(run) => {
-                let Some((&first, _)) = run.ready.first_key_value() else { return };
-                // After a gap comes the result of a step that the script has yet to ask for again.
-                let keys = (first..).map_while(|order| run.ready.remove(&order));
-                // Any result may make it ask for one of an earlier run, which then comes next.
-                let (kept, last_kept) = flow.kept;
-                for key in keys.take(if run.kept_handed < kept { 1 } else { MAX_RESULTS_AT_ONCE }) {
-                    run.kept_handed += usize::from(flow.results[&key].order <= last_kept);
-                    run.awaited.remove(&key);
-                    playing.results.push((key.clone(), flow.results[&key].result.clone()));
-                }
+                let Some((_, key)) = run.ready.pop_first() else { return };
+                run.awaited.remove(&key);
+                Cue::Result { result: flow.results[&key].result.clone(), key }
             }
-        }
-        self.start(id, Duty::Script, Work::Play(playing));
+            None => {
+                self.runs.insert(id, Run { began: flow.began, ..Run::default() });
+                let bounds =
+                    self.state.lineage(id).filter_map(|it| self.bounds(it).max_total_tokens);
+                Cue::Start { workflow: Arc::clone(&flow.workflow), max_tokens: bounds.min() }
+            }
+        };
+        let model = self.state.agent(id).spec.backend.name().into();
+        self.start(id, Duty::Script, Work::Play(cue, model));
     }
 
     /// Lines up the result of the step `key`, if a script waits for it.

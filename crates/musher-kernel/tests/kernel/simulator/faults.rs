@@ -89,8 +89,8 @@ impl World<'_> {
                 Outcome::Loaded(Ok(Workflow { name, source, ..Workflow::default() }))
             }
             Work::Load(..) => Outcome::Loaded(Err("line 1: SyntaxError".into())),
-            Work::Play(_) if is_cut_off => Outcome::Dropped(String::new()),
-            Work::Play(playing) => self.play_outcome(agent, playing),
+            Work::Play(..) if is_cut_off => Outcome::Dropped(String::new()),
+            Work::Play(cue, _) => self.play_outcome(agent, cue),
             Work::CheckOutput { .. } if self.dice.one_in(3) => Outcome::Output(Err("no".into())),
             Work::CheckOutput { .. } => Outcome::Output(Ok(json!({}))),
             Work::Isolate(..) if fails => Outcome::Isolated(Err("not a repository".into())),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
-use musher_kernel::{Outcome, Playing};
+use musher_kernel::{Cue, Outcome};
 use musher_protocol::{AgentId, Note, Step, StepResult, Stride, Workflow};
 use serde_json::{Value, json};
 
@@ -94,12 +94,12 @@ fn task(topic: u64, mut fields: Value) -> (&'static str, Value) {
 }
 
 impl World<'_> {
-    pub(super) fn play_outcome(&mut self, agent: AgentId, playing: &Playing) -> Outcome {
-        if let Some((workflow, _)) = &playing.start {
+    pub(super) fn play_outcome(&mut self, agent: AgentId, cue: &Cue) -> Outcome {
+        if let Cue::Start { workflow, .. } = cue {
             self.scripts.insert(agent, Script::start(workflow));
         }
         let script = self.scripts.get_mut(&agent).expect("a script is started before it goes on");
-        for (key, result) in &playing.results {
+        if let Cue::Result { key, result } = cue {
             script.deliver(key, result);
         }
         let progress = script.stride.progress.clone();

@@ -49,7 +49,7 @@ impl Ledger {
                 assert!(matches!(agent.task.phase, Phase::Ending(..)), "clean-up comes last");
                 agent.task.is_cleaned_up = true;
             }
-            Work::Play(playing) => self.check_play(id, playing, tally),
+            Work::Play(cue, _) => self.check_play(id, cue, tally),
             Work::Resolve(..) | Work::Load(..) | Work::CheckOutput { .. } => {}
         }
     }

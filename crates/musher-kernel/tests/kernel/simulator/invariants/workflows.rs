@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use musher_kernel::Playing;
+use musher_kernel::Cue;
 use musher_protocol::{
     AgentId, DELEGATE_TASK, MERGE_SUBAGENT, Note, ToolCall, ToolOutput, Wait, Workflow,
 };
@@ -86,13 +86,13 @@ impl Ledger {
         flow.results.insert(key.into(), (output.text.clone(), has_exited || !output.is_error));
     }
 
-    pub(super) fn check_play(&mut self, id: AgentId, playing: &Playing, tally: &mut Tally) {
+    pub(super) fn check_play(&mut self, id: AgentId, cue: &Cue, tally: &mut Tally) {
         let flow = self.agent_mut(id).flow.as_mut().expect("only a workflow has a script");
-        if let Some((workflow, _)) = &playing.start {
+        if let Cue::Start { workflow, .. } = cue {
             assert_eq!(workflow.source, flow.source, "the latest script runs");
             flow.replayed = 0;
         }
-        for (key, result) in &playing.results {
+        if let Cue::Result { key, result } = cue {
             assert_eq!(*flow.results[key].0, *result.output, "a script gets what was stored");
             match flow.handed.get(flow.replayed) {
                 Some(first_time) => {
