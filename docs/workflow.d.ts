@@ -74,8 +74,11 @@ interface MergeResult {
 declare var args: any;
 /** Runs a sub-agent. One that fails does not throw. */
 declare var task: (goal: string, options?: TaskOptions) => Promise<TaskResult>;
-/** Runs a command. `exit_code` is null if it was refused or cut off. */
-declare var sh: (command: string) => Promise<{ exit_code: number | null; output: string }>;
+/** Runs a command. If it was denied or cut off, `exit_code` is null and `error` says why. */
+declare var sh: (
+  command: string,
+  options?: { repeatable?: boolean },
+) => Promise<{ exit_code: number | null; output: string; error?: string }>;
 /** Puts a child's work in the merge queue. */
 declare var merge: (result: TaskResult | string, options?: MergeOptions) => Promise<MergeResult>;
 /** Runs a saved or built-in workflow, and gives what it returns. */

@@ -187,8 +187,9 @@ impl Kernel {
                 self.record(id, Record::Denied(denial));
                 self.fail(id, format!("the program was not started. {error}"));
             }
-            Purpose::FanOut(_) => {
-                let error = format!("nobody agreed to its cost. {}", approval.description);
+            Purpose::FanOut(usd) => {
+                let error =
+                    format!("its next agents would cost about ${usd:.2}, which was not approved");
                 self.stop(id, Status::Interrupted, Some(error));
             }
             // The budget now reads as spent.

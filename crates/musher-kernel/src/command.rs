@@ -27,6 +27,9 @@ impl Kernel {
     pub fn prompt(&mut self, prompt: Content, queue: bool) -> Result<Submitted, Refusal> {
         Refusal::check_text(&prompt.text, MAX_PROMPT_BYTES)?;
         self.check_free()?;
+        if self.is_workflow(AgentId::ROOT) && !self.is_running_script(AgentId::ROOT) {
+            return Err(Refusal::IsWorkflow);
+        }
         if self.awaits_prompt() {
             return Ok(self.begin_on(prompt));
         }

@@ -30,6 +30,8 @@ pub enum Refusal {
     WorktreeInUse(AgentId),
     /// The root is not planning.
     NotPlanning,
+    /// The root is a workflow, and not running.
+    IsWorkflow,
     /// The session is being suspended.
     Suspended,
 }
@@ -66,6 +68,9 @@ impl fmt::Display for Refusal {
                 write!(f, "{guest} is working in the agent's worktree; wait for it, or stop it")
             }
             Self::NotPlanning => f.write_str("the session is not planning"),
+            Self::IsWorkflow => f.write_str(
+                "this session is a workflow, which takes no prompt; `musher run --resume ID` carries it on",
+            ),
             Self::Suspended => f.write_str("the session is being suspended; resume it first"),
         }
     }

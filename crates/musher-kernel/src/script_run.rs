@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use musher_protocol::{DELEGATE_TASK, MERGE_SUBAGENT, RUN_WORKFLOW, Seq, Step};
 
+/// This many tasks are a large fan-out.
+const LARGE_FAN_OUT: usize = 20;
+
 /// One run of a script in this process.
 #[derive(Debug, Default)]
 pub(crate) struct Run {
@@ -18,10 +21,35 @@ pub(crate) struct Run {
     /// Those that have not begun, by [`Lane`].
     pub(crate) lanes: [VecDeque<Step>; Lane::ALL.len()],
     pub(crate) notes: usize,
-    /// The size of the latest fan-out that the person was told of.
-    pub(crate) announced: usize,
+    /// The tasks that it has asked for, but for those of earlier runs, and how many they were when the
+    /// person was last told.
+    tasks: usize,
+    announced: usize,
     /// The JSON that it returned.
     pub(crate) value: Option<String>,
+}
+
+impl Run {
+    pub(crate) fn new(began: Seq) -> Self {
+        Self { began, ..Self::default() }
+    }
+
+    pub(crate) fn count_tasks(&mut self, added: usize) {
+        self.tasks += added;
+        if added >= LARGE_FAN_OUT {
+            self.announced = 0;
+        }
+    }
+
+    /// The tasks that have begun and those that wait, if it is time to tell the person: many have come
+    /// at once, or their number has doubled.
+    pub(crate) fn take_fan_out(&mut self) -> Option<(usize, usize)> {
+        let waiting = self.lanes[Lane::Tasks as usize].len();
+        (waiting > 0 && self.tasks >= LARGE_FAN_OUT.max(2 * self.announced)).then(|| {
+            self.announced = self.tasks;
+            (self.tasks - waiting, waiting)
+        })
+    }
 }
 
 /// Steps of one kind begin in the order in which the script asked for them.

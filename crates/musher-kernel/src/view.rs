@@ -245,6 +245,11 @@ impl Kernel {
         }
         // Between an input and the step that follows it, an agent may be between two waits.
         let what = self.waiting(id).map_or_else(|| "its next step".into(), |it| it.to_string());
+        let progress = self.state.flow(id).map(|flow| flow.progress.to_string());
+        let what = progress
+            .iter()
+            .filter(|it| !it.is_empty())
+            .fold(what, |what, it| format!("{what} [{it}]"));
         Some(match self.next_deadline_of(id) {
             Some(due) => {
                 format!("{what} (at most {} s)", due.saturating_sub(self.now).div_ceil(1000))

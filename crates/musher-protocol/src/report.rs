@@ -267,7 +267,13 @@ impl RunReport {
                 remarks.push(format!("a steer did not land in {id}: {text}"));
             }
             if let Some(worktree) = agent.worktree.as_ref().filter(|_| self.status.has_ended()) {
-                remarks.push(unmerged_work(id, worktree));
+                remarks.push(match (&self.failures, self.session_id) {
+                    (Some(_), Some(session)) => format!(
+                        "the work of {id} is not merged; it is at the git ref {}. To review and merge it, run `musher --resume {session}` and press Ctrl-T",
+                        worktree.branch
+                    ),
+                    _ => unmerged_work(id, worktree),
+                });
             }
         }
         remarks.extend(self.denied.iter().take(MAX_TOLD_DENIALS).map(AgentDenial::to_string));

@@ -180,4 +180,10 @@ pub struct WorkflowReport {
     pub cost: Cost,
     /// Oldest first.
     pub failures: Vec<StepFailure>,
+    /// Its children whose work had not been merged when it ended.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unmerged: Vec<AgentId>,
+    /// The finished steps of earlier runs that this one began with.
+    #[serde(default)]
+    pub kept_steps: usize,
 }

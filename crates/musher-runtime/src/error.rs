@@ -76,6 +76,7 @@ impl From<Error> for Failure {
                 | Refusal::Idle
                 | Refusal::Ended(_)
                 | Refusal::NoWorktree
+                | Refusal::IsWorkflow
                 | Refusal::NotPlanning => Reason::InvalidParams,
             },
             Error::Store(StoreError::NotFound(_)) => Reason::SessionNotFound,

@@ -57,8 +57,8 @@ pub struct NewSession {
 pub struct Reopening {
     /// Given to the root before anything else happens.
     pub prompt: Option<Prompt>,
-    /// Whether a root that is a workflow runs its script as that is now, even if it had ended.
-    pub reruns_script: bool,
+    /// Whether workflows go on with their files as those are now; a root does even if it had ended.
+    pub reruns_scripts: bool,
     /// An agent to interrupt before it or a descendant can start anything.
     pub stopped: Option<AgentId>,
     /// The root's terms. Unfinished work keeps those of its own that these leave unset.
@@ -104,7 +104,7 @@ impl Runtime {
         let mut kernel = Kernel::create(settings, wall_clock(), root, mode, cwd);
         kernel.configure(Configuration { terms: Some(terms), ..Configuration::default() })?;
         if let Some(workflow) = new.workflow {
-            kernel.run_as_root(services.masked_workflow(workflow))?;
+            kernel.run_script(AgentId::ROOT, services.masked_workflow(workflow))?;
         }
         if let Some(Prompt { text, workflow, .. }) = new.prompt {
             let (text, never) = (services.masked(text), CancellationToken::new());
@@ -181,12 +181,8 @@ impl Runtime {
         services.add_servers_of(&agents, names.chain([kernel.overview().agent]).collect());
         kernel.at(wall_clock()).reopen_stopping(change, reopening.stopped);
         kernel.limit_planning(services.catalog.settings.mode);
-        if let Some(stored) = kernel.root_workflow().filter(|_| reopening.reruns_script) {
-            if kernel.overview().terms.verify.is_some() {
-                return Err(Error::usage("a workflow takes no --verify; its script can call sh()"));
-            }
-            let workflow = services.reread(stored).await.map_err(Error::Usage)?;
-            kernel.run_as_root(workflow)?;
+        if reopening.reruns_scripts {
+            services.rerun_scripts(&mut kernel).await?;
         }
         if goes_on {
             let tell = services.survey_again().await;

@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use musher_host::task::blocking;
-use musher_kernel::{Cue, Origin, Outcome, Setup};
+use musher_kernel::{Cue, Kernel, Origin, Outcome, Setup};
 use musher_protocol::{
     AgentId, Backend, CachedTokens, DELEGATE_TASK, MERGE_SUBAGENT, Mode, Profile, RUN_WORKFLOW,
     Step, Terms, Tokens, Workflow,
@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Saved, Workflows, builtin_tools, lock, places, services::Services, setup::DEFAULT_AGENT,
+    Error, Saved, Workflows, builtin_tools, lock, places, services::Services, setup::DEFAULT_AGENT,
     workflows::args_in,
 };
 
@@ -46,8 +46,19 @@ impl Services {
         saved.with(args).map(|workflow| self.masked_workflow(workflow))
     }
 
-    /// A root's script as its file is now. If that is gone, the stored one goes on.
-    pub(crate) async fn reread(&self, stored: &Workflow) -> Result<Workflow, String> {
+    /// Has a resumed session's workflows go on with their files as those are now.
+    pub(crate) async fn rerun_scripts(&self, kernel: &mut Kernel) -> Result<(), Error> {
+        if kernel.is_workflow(AgentId::ROOT) && kernel.overview().terms.verify.is_some() {
+            return Err(Error::usage("a workflow takes no --verify; its script can call sh()"));
+        }
+        for (id, stored) in kernel.workflows() {
+            kernel.run_script(id, self.reread(&stored).await.map_err(Error::Usage)?)?;
+        }
+        Ok(())
+    }
+
+    /// If the file is gone, the stored script goes on.
+    async fn reread(&self, stored: &Workflow) -> Result<Workflow, String> {
         let Some(path) = stored.path.clone().filter(|path| path.exists()) else {
             return Ok(stored.clone());
         };

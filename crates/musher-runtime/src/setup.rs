@@ -239,6 +239,12 @@ impl Services {
             (Some(program), _) => return Ok(Backend::Program(Box::new(program.clone()))),
             (None, None) => self.model_of(definition, Some(&lineage.model)),
             (None, Some("inherit")) => None,
+            (None, Some(named @ ("haiku" | "sonnet" | "opus")))
+                if catalog.model(named, false).is_err() =>
+            {
+                self.warn(format!("no model is called {named}, so a task got its parent's; `aliases.{named}` names one"));
+                None
+            }
             (None, Some(named)) => {
                 let model = catalog.model(named, false)?;
                 if !(definition.may_choose_provider && definition.models.contains(&model)) {

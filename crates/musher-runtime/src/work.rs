@@ -34,7 +34,7 @@ impl Runtime {
             return self.create(NewSession { is_attended, keeps_jobs, ..new }).await;
         };
         let reopening = Reopening { prompt, terms, is_attended, keeps_jobs, ..Default::default() };
-        let session = self.open(id, Reopening { reruns_script: true, ..reopening }).await?;
+        let session = self.open(id, Reopening { reruns_scripts: true, ..reopening }).await?;
         if session.overview().await?.status == Status::Queued {
             return Err(Error::Usage(format!("session {id} has had no prompt yet; give it one")));
         }

@@ -217,8 +217,15 @@ impl Transcript {
 
     fn apply_to_calls(&mut self, event: &EventBody, now: Moment) {
         match event {
-            EventBody::ToolStart { tool_id, name, subject, call_index, .. } => {
+            EventBody::ToolStart { tool_id, name, subject, call_index, arguments, .. } => {
                 let place = self.push_call(now, tool_id, name, subject);
+                // A workflow's step comes from no reply.
+                if let Some(Body::Call(call)) = self.change(place)
+                    && call.arguments.is_empty()
+                    && arguments.is_object()
+                {
+                    call.arguments = arguments.to_string();
+                }
                 self.open_calls.push((tool_id.clone(), *call_index, place));
             }
             EventBody::ToolWaiting { call_index, subagent_ids, .. } => {

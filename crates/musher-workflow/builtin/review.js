@@ -7,8 +7,8 @@ const FILES_PER_REVIEWER = 8;
 
 /** @param {string} command */
 async function git(command) {
-  const { exit_code, output } = await sh(`git ${command}`);
-  if (exit_code !== 0) throw new Error(`git ${command}: ${output.trim()}`);
+  const { exit_code, output, error } = await sh(`git ${command}`, { repeatable: true });
+  if (exit_code !== 0) throw new Error(`git ${command}: ${error ?? output.trim()}`);
   return output;
 }
 

@@ -25,15 +25,15 @@ if (!files) {
   files = /** @type {string[]} */ (plan.output.files);
   verify ??= plan.output.tests || undefined;
 } else if (typeof files === "string") {
-  const listing = await sh(`git ls-files -z -- ${quote(files)}`);
-  if (listing.exit_code !== 0 || !listing.output) throw new Error(`no file matches ${files}\n${listing.output}`);
+  const listing = await sh(`git ls-files -z -- ${quote(files)}`, { repeatable: true });
+  if (listing.exit_code !== 0 || !listing.output) throw new Error(`no file matches ${files}\n${listing.error ?? listing.output}`);
   files = listing.output.split("\0").filter(Boolean);
 }
 
 // Otherwise every child would be blamed, and paid to mend it.
-const before = verify ? await sh(verify) : undefined;
+const before = verify ? await sh(verify, { repeatable: true }) : undefined;
 if (before && before.exit_code !== 0) {
-  throw new Error(`\`${verify}\` fails before any change\n${before.output.slice(-2000)}`);
+  throw new Error(`\`${verify}\` fails before any change\n${before.error ?? before.output.slice(-2000)}`);
 }
 
 phase("Change");
@@ -41,9 +41,11 @@ const results = await Promise.all(
   [...new Set(files)].map(async (file) => {
     const brief = `${goal}\n\nYour file is ${file}. Other agents have the rest, so change nothing else that you need not.`;
     const child = await task(brief, { agent: "worker", isolation: "worktree", label: file });
+    if (child.status === "completed" && !child.worktree) return { file, status: "unchanged" };
     const { status } = child.status === "completed" ? await merge(child, { verify, retries }) : child;
     return { file, status, subagent_id: child.subagent_id };
   }),
 );
-const notMerged = results.filter((result) => result.status !== "merged");
-return { merged: results.length - notMerged.length, checked_by: verify ?? null, not_merged: notMerged };
+const count = (/** @type {string} */ status) => results.filter((result) => result.status === status).length;
+const failed = results.filter((result) => !["merged", "unchanged"].includes(result.status));
+return { merged: count("merged"), unchanged: count("unchanged"), checked_by: verify ?? null, not_merged: failed };

@@ -9,6 +9,8 @@ const MAX_LINE_CHARS = 2000;
 const MAX_SWALLOWED = 10_000;
 /** Characters of what a script returns, and of one step's arguments, as JSON. */
 const MAX_JSON_CHARS = 8 << 20;
+/** How often a `repeatable` command is run again after it was cut off. */
+const MAX_REPEATS = 20;
 const MAX_SUBJECT_CHARS = 200;
 /** Characters from the end of a failed check's output that its child is shown. */
 const MAX_CHECK_CHARS = 16_000;
@@ -217,11 +219,18 @@ function ownNames(run) {
   }
 
   /** @type {typeof globalThis.sh} */
-  async function sh(command) {
-    needText(command, "sh(command)");
-    const { output, exitCode } = await run.step("bash", { command });
-    if (exitCode === undefined) run.fail("sh", command, { status: "failed" }, tail(output));
-    return { exit_code: exitCode ?? null, output };
+  async function sh(command, options) {
+    needText(command, "sh(command, options)");
+    const { repeatable } = needOptions(options, "sh(command, options)");
+    for (let repeats = repeatable ? MAX_REPEATS : 0; ; repeats--) {
+      const { output, exitCode } = await run.step("bash", { command });
+      if (exitCode !== undefined) return { exit_code: exitCode, output };
+      // After a command's own output, the cause is the last line in brackets.
+      const cause = output.match(/^\[.*\]$/gm)?.at(-1) ?? output;
+      if (repeats > 0 && cause.includes("cut off")) continue;
+      run.fail("sh", command, { status: "failed" }, cause);
+      return { exit_code: null, output: "", error: output };
+    }
   }
 
   /**
@@ -261,11 +270,12 @@ function ownNames(run) {
     if (!Number.isInteger(retries) || retries < 0) {
       throw new TypeError("`retries` must be a whole number, 0 or more");
     }
-    if (!id) {
-      // A task that was refused is among the failures already.
-      if (typeof result === "object" && result?.status) return { ...result, status: "failed" };
-      throw new TypeError("merge() takes the result of a task(); is an `await` missing?");
+    if (typeof result === "object" && result?.status && result.status !== "completed") {
+      // The task is among the failures already. Only a check can show that its work is sound.
+      const isSafe = options.verify || options.preview || options.discard;
+      if (!id || !isSafe) return { status: "failed", subagent_id: id, error: result.error };
     }
+    if (!id) throw new TypeError("merge() takes the result of a task(); is an `await` missing?");
     const tally = options.preview || options.discard ? newTally() : run.progress.merges;
     tally.total++;
     let merged = await mergeOnce(id, options);

@@ -44,7 +44,16 @@ pub fn check(source: &str) -> Result<Meta, String> {
         };
         read().map_err(|error| explain(&ctx, error, &guard))
     });
-    let json: Option<String> = json.and_then(|read| read)?;
+    let json: Option<String> = json.and_then(|read| read).map_err(|error| {
+        // The engine has met the end of the function around the script.
+        let last = source.trim_end().lines().count();
+        match error.starts_with(&format!("line {}: ", last + 1)) {
+            true => format!(
+                "line {last}: SyntaxError: the script ends with a bracket or a statement open"
+            ),
+            false => error,
+        }
+    })?;
     json.map_or(Ok(Meta::default()), |json| {
         serde_json::from_str(&json).map_err(|_| {
             "`meta` must be an object, whose `name` and `description` are text".to_owned()

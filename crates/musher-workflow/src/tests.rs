@@ -195,6 +195,28 @@ async fn children_that_conflict_in_one_file_mend_their_work_in_turn() {
     assert_eq!(played.end, Some(Ok(r#"["merged","merged"]"#.into())));
 }
 
+#[tokio::test]
+async fn a_command_that_is_cut_off_gives_its_cause_apart_and_may_be_repeated() {
+    let script = "return [await sh('a'), await sh('b', { repeatable: true })]";
+    let played = play_with(script, |step| match step.key.ends_with("-1") {
+        true => StepResult { exit_code: None, is_error: true, ..result("It was cut off.") },
+        false => usual(step),
+    })
+    .await;
+    let cut_off = json!({ "exit_code": null, "output": "", "error": "It was cut off." });
+    assert_eq!(failures(&played), [(StepKind::Sh, "It was cut off.")]);
+    assert_eq!(
+        played.end,
+        Some(Ok(json!([cut_off, { "exit_code": 0, "output": "b" }]).to_string()))
+    );
+}
+
+#[tokio::test]
+async fn a_failed_childs_work_is_merged_only_with_a_check() {
+    let played = play_with("return (await merge(await task('fail'))).status", usual).await;
+    assert_eq!((played.steps.len(), played.end), (1, Some(Ok(r#""failed""#.into()))));
+}
+
 #[test]
 fn a_check_reads_the_meta_and_runs_nothing_else() {
     let meta = check("// Hello\nexport const meta = { name: 'a', description: 'b' };\nfor (;;);");
@@ -203,6 +225,7 @@ fn a_check_reads_the_meta_and_runs_nothing_else() {
     assert!(check("export const meta = { name: 1 }").unwrap_err().contains("`name`"));
     assert!(check("\nexport const meta = { name: x }").unwrap_err().starts_with("line 2: "));
     assert!(check("sh('a')\nconst x: number = 1").unwrap_err().starts_with("line 2: SyntaxError"));
+    assert!(check("return (\n").unwrap_err().starts_with("line 1: SyntaxError: the script ends"));
     for (name, source) in BUILT_IN {
         assert_eq!(check(source).unwrap().name.as_deref(), Some(name));
     }

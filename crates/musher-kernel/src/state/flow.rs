@@ -1,10 +1,16 @@
 //! What the journal says of a workflow: its script, and the steps that have ended.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use musher_protocol::{
     AgentId, Details, Note, Progress, Seq, StepFailure, StepKind, StepResult, ToolOutput, Workflow,
 };
+
+use serde::Deserialize;
+use serde_json::Value;
 
 use super::{Call, Stage};
 
@@ -19,6 +25,10 @@ pub(crate) struct Flow {
     pub(crate) result_bytes: usize,
     /// The agents of the steps that were cut short, by key. They go on when those are asked for again.
     pub(crate) unfinished: BTreeMap<String, AgentId>,
+    /// The agents whose work it has merged.
+    pub(crate) merged: BTreeSet<AgentId>,
+    /// How many results the present run began with.
+    pub(crate) kept: usize,
     /// What it has been told, which is for its agents. By record.
     pub(crate) messages: BTreeMap<Seq, String>,
     /// How many notes of this run are stored.
@@ -46,15 +56,26 @@ impl Flow {
     pub(super) fn begin_run(&mut self, seq: Seq) {
         self.results.retain(|_, it| it.is_finished);
         self.result_bytes = self.results.values().map(|it| it.result.output.len()).sum();
-        self.began = seq;
+        (self.began, self.kept) = (seq, self.results.len());
         (self.notes, self.failures, self.progress) = Default::default();
+    }
+
+    /// The script has thrown. If a command had just failed, the next run tries that again: with the
+    /// same result it could only throw again, whatever the person has mended.
+    pub(super) fn blame_latest_command(&mut self) {
+        if let Some(latest) = self.results.values_mut().find(|it| it.order == self.steps_ended) {
+            latest.is_finished &= latest.result.exit_code.is_none_or(|code| code == 0);
+        }
     }
 
     pub(super) fn end_step(&mut self, call: &Call, output: &ToolOutput) {
         let exit_code = output.command.as_ref().and_then(|run| run.exit_code);
-        let is_finished = !output.is_error
-            || exit_code.is_some()
-            || matches!(output.details, Some(Details::Merge { .. }));
+        let is_merge = matches!(output.details, Some(Details::Merge { .. }));
+        if is_merge && !output.is_error {
+            let arguments: Value = call.call.arguments.parse().unwrap_or_default();
+            self.merged.extend(AgentId::deserialize(&arguments["subagent_id"]));
+        }
+        let is_finished = !output.is_error || exit_code.is_some() || is_merge;
         let key = call.call.id.clone();
         if is_finished {
             self.unfinished.remove(&key);

@@ -3,9 +3,9 @@
 use std::{collections::BTreeSet, fmt, mem, sync::Arc};
 
 use musher_protocol::{
-    AgentDenial, AgentId, AgentResult, AgentSpec, Assignment, Backend, Choice, Compaction, Denial,
-    Entry, Finish, Millis, Mode, Purpose, Record, Reply, RequestId, Seq, Source, Spend, Steer,
-    Terms, ToolCall, ToolOutput, Workflow,
+    AgentDenial, AgentId, AgentResult, AgentSpec, Assignment, Backend, Choice, Compaction,
+    DELEGATE_TASK, Denial, Entry, Finish, Millis, Mode, Purpose, Record, Reply, RequestId, Seq,
+    Source, Spend, Status, Steer, Terms, ToolCall, ToolOutput, Workflow,
 };
 use serde_json::Value;
 
@@ -95,6 +95,9 @@ impl State {
             }
             Record::Ending { status, error } => {
                 self.end_halt(id, at)?;
+                if let Some(flow) = self.flow_mut(id).filter(|_| *status == Status::Failed) {
+                    flow.blame_latest_command();
+                }
                 self.leave_queue(id)?.phase =
                     Phase::Ending { status: *status, error: error.clone(), since: seq };
             }
@@ -340,7 +343,9 @@ impl State {
     fn start_call(&mut self, seq: Seq, id: AgentId, index: usize, name: &str) -> Option<()> {
         let call = self.call(id, index)?;
         (call.stage, call.serial) = (Stage::Started, seq);
+        let may_act = name == DELEGATE_TASK || self.profile_of(id).changes(name);
         let task = self.task_mut(id)?;
+        task.acted_at = if may_act { seq } else { task.acted_at };
         task.tool_count += 1;
         task.last_tool = Some(name.to_owned());
         Some(())

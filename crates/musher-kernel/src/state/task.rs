@@ -76,6 +76,8 @@ pub(crate) struct Task {
 
     pub(crate) notes: Notes,
     pub(crate) tool_count: u64,
+    /// The record that started its latest call that may have led to a change.
+    pub(crate) acted_at: Seq,
     pub(crate) last_tool: Option<String>,
     pub(crate) files_written: Vec<String>,
     pub(crate) commands: Vec<CommandRun>,

@@ -8,7 +8,11 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::tool::{Handler, Tool, given};
-use crate::{Kernel, kernel::Duty, state::Phase};
+use crate::{
+    Kernel,
+    kernel::Duty,
+    state::{Flow, Phase},
+};
 
 /// Apply an ended sub-agent's worktree to your files, or `preview` or `discard` it. A conflict, or a
 /// `verify` command that fails on the merged files, applies nothing.
@@ -48,8 +52,13 @@ impl Kernel {
             (None, false, true) => (Merging::Discard, "discard"),
             _ => return Err("Give at most one of `paths`, `preview` and `discard`.".into()),
         };
-        // A script merges every child alike, whether or not it found something to change.
-        if self.is_workflow(id) && self.has_changed_nothing(child) {
+        // A script merges every child alike, even one that changed nothing, or that an earlier
+        // version of the script has merged.
+        let has_nothing_left = |flow: &Flow| {
+            self.has_changed_nothing(child)
+                || (flow.merged.contains(&child) && self.worktree(child).is_err())
+        };
+        if self.state.flow(id).is_some_and(has_nothing_left) {
             let report = match merging {
                 Merging::Preview => String::new(),
                 Merging::Discard => json!({ "status": "discarded" }).to_string(),

@@ -60,13 +60,23 @@ pub(super) fn path_of(result: &AgentResult) -> String {
 
 /// All that there is to read of a result.
 fn whole(result: &AgentResult) -> Value {
-    let Some(WorkflowReport { agents, cost, failures }) = &result.workflow else {
+    let Some(WorkflowReport { agents, cost, failures, unmerged, kept_steps }) = &result.workflow
+    else {
         return json!(result);
     };
     let mut whole = json!({
         "status": result.status, "output": result.output, "failures": failures, "agents": agents,
         "cost_usd": cost.usd.map(|usd| (usd * 1e6).round() / 1e6), "subagent_id": result.subagent_id,
     });
+    if !unmerged.is_empty() {
+        whole["unmerged"] = json!(unmerged);
+    }
+    if *kept_steps > 0 {
+        whole["reused"] = format!(
+            "up to {kept_steps} steps of its earlier runs, with the results that they had then"
+        )
+        .into();
+    }
     for (name, text) in [("error", &result.error), ("missed_steer", &result.missed_steer)] {
         text.as_ref().inspect(|text| whole[name] = shorten(text, MAX_ERROR_BYTES).into());
     }
@@ -95,6 +105,9 @@ pub(super) fn workflow_for_model(result: &AgentResult, report: &WorkflowReport) 
         shown["all_failures"] = format!("{count} in all. Read {path}/failures").into();
     }
     shown["failures"] = json!(failures);
+    if let count @ MAX_FAILURES.. = report.unmerged.len() {
+        shown["unmerged"] = format!("the work of {count} agents. Read {path}/unmerged").into();
+    }
     if result.status.has_ended() && result.status != Status::Completed {
         shown["hint"] = "If it should go on, call run_workflow with its subagent_id as `resume`, \
                          and a mended `script` if need be. Finished steps are not made again."

@@ -125,7 +125,12 @@ impl Kernel {
         };
         let result = self.result_of(child);
         let output = if self.is_workflow(id) {
-            let is_error = matches!(result.status, Status::Interrupted | Status::BudgetExhausted);
+            let is_error = match result.status {
+                Status::Completed => false,
+                // Its answer did not pass its checks.
+                Status::Failed => !self.state.task(child).has_answered(),
+                _ => true,
+            };
             ToolOutput { is_error, ..ToolOutput::text(json!(result).to_string()) }
         } else {
             ToolOutput::text(for_model(&result, &Share::among(1, 0)).to_string())

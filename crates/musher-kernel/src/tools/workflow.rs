@@ -1,5 +1,7 @@
 //! `run_workflow`: the driver loads the script, then an agent runs it.
 
+use std::collections::BTreeSet;
+
 use musher_protocol::{
     AgentId, BuiltinTool, DELEGATE_TASK, RUN_WORKFLOW, Slot, Status, ToolKind, ToolOutput, Until,
     Wait, Workflow, parse_arguments,
@@ -15,10 +17,11 @@ use crate::{Kernel, Origin, Work, kernel::Duty};
 const MAX_NESTING: usize = 3;
 
 /// For many sub-agents, or several rounds: JavaScript that may `await` and `return`. You get only its
-/// value and what failed. `task(goal, {fields of a delegate_task task})` gives a child's result,
-/// `sh(command)` gives {exit_code, output}, and `merge(result, {verify, retries})` queues a worktree's
-/// merge; `retries` sends a conflict or failed check back to the child. Also `phase(title)`,
-/// `log(text)`, `quote(word)`, `args`; no files, clock or randomness. Use Promise.all to fan out.
+/// value and what failed. `task(goal, {fields of a delegate_task task})` gives {status: "completed" or
+/// not, summary, output, error}; `sh(command)` gives {exit_code, output}; `merge(result, {verify,
+/// retries})` applies the work of a task with `isolation: "worktree"` and gives {status: "merged" or
+/// not}; `retries` sends a conflict or failed check back to the child. Also `phase(title)`,
+/// `log(text)`, `quote(word)`, `args`; no files, clock or randomness. Fan out with Promise.all.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct RunWorkflow {
@@ -29,7 +32,7 @@ pub(super) struct RunWorkflow {
     #[schemars(extend("type" = "object", "additionalProperties" = true))]
     args: Option<Value>,
     background: Option<bool>,
-    /// The id of a workflow whose finished steps to reuse, or `none`. Default: one that just failed
+    /// The id of a workflow whose finished steps to reuse, or `none`. Default: the one that you are mending
     resume: Option<String>,
 }
 
@@ -106,15 +109,27 @@ impl Kernel {
         Ok(Some(child))
     }
 
-    /// The caller's latest workflow, if this is another try at it. An older one's commands may have
-    /// other results by now.
+    /// The caller's latest workflow, if this is another try at it, and the caller has done nothing
+    /// since that could give its steps other results.
     fn failed_run(&self, id: AgentId, workflow: &Workflow) -> Option<AgentId> {
         let caller = Some(self.state.agent(id)).filter(|it| it.flow.is_none())?;
         let latest = *caller.children.iter().rfind(|&&child| self.is_workflow(child))?;
-        let is_retry = self.state.flow(latest)?.workflow.name == workflow.name
+        let flow = self.state.flow(latest)?;
+        let is_retry = is_edit(&flow.workflow.source, &workflow.source)
             && self.state.task(latest).assigned_at >= caller.task.assigned_at
+            && caller.task.acted_at < flow.began
             && self.check_ended(latest).is_ok()
             && self.status(latest) != Status::Completed;
         is_retry.then_some(latest)
     }
+}
+
+/// Whether at least half of the words of the script `old` are in `new`.
+fn is_edit(old: &str, new: &str) -> bool {
+    let words = |source| {
+        let all = str::split(source, |c: char| !c.is_alphanumeric());
+        BTreeSet::from_iter(all.filter(|word| !word.is_empty()))
+    };
+    let (old, new) = (words(old), words(new));
+    2 * old.intersection(&new).count() >= old.len()
 }

@@ -4,8 +4,6 @@ use musher_protocol::{AgentId, Approval, Purpose, RUN_WORKFLOW, Record};
 
 use crate::{Kernel, script_run::Lane, state::Need};
 
-/// This many tasks waiting to begin are a large fan-out.
-const LARGE_FAN_OUT: usize = 20;
 /// Once so many have ended, their cost says more than the price list does.
 const MIN_MEASURED_AGENTS: u32 = 5;
 
@@ -17,16 +15,20 @@ impl Kernel {
             matches!(open.kind, Need::Approval { purpose: Purpose::FanOut(_), .. })
         });
         let Some(run) = self.runs.get_mut(&id).filter(|_| !is_asking) else { return false };
-        let size = run.lanes[Lane::Tasks as usize].len();
-        if size < LARGE_FAN_OUT.max(2 * run.announced) {
-            return true;
-        }
-        run.announced = size;
-
+        let Some((begun, size)) = run.take_fan_out() else { return true };
         let likely_usd = self.likely_usd(id);
         let cost = likely_usd
             .map_or("an unknown cost".into(), |usd| format!("a likely cost of ~${usd:.2}"));
-        let news = format!("The workflow is about to start {size} agents, at {cost}.");
+        let news = match begun {
+            0 => format!("The workflow is about to start {size} agents, at {cost}."),
+            _ => {
+                let so_far = self.state.task(id).subtree_spend.cost().usd;
+                let so_far = so_far.map(|usd| format!(" for ${usd:.2}")).unwrap_or_default();
+                format!(
+                    "The workflow has started {begun} agents{so_far}, and is about to start {size} more, at {cost}."
+                )
+            }
+        };
         self.record(id, Record::FanningOut(news.clone()));
 
         let spent = self.state.task(AgentId::ROOT).subtree_spend.known_cost_usd();

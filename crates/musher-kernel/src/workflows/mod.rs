@@ -72,7 +72,7 @@ impl Kernel {
                 Cue::Result { result: flow.results[&key].result.clone(), key }
             }
             None => {
-                self.runs.insert(id, Run { began: flow.began, ..Run::default() });
+                self.runs.insert(id, Run::new(flow.began));
                 let bounds =
                     self.state.lineage(id).filter_map(|it| self.bounds(it).max_total_tokens);
                 Cue::Start { workflow: Arc::clone(&flow.workflow), max_tokens: bounds.min() }
@@ -98,6 +98,7 @@ impl Kernel {
         else {
             return;
         };
+        let tasks_before = run.lanes[Lane::Tasks as usize].len();
         for step in steps {
             run.awaited.insert(step.key.clone());
             if let Some(ended) = flow.results.get(&step.key) {
@@ -106,6 +107,7 @@ impl Kernel {
                 run.lanes[Lane::of(&step.tool) as usize].push_back(step);
             }
         }
+        run.count_tasks(run.lanes[Lane::Tasks as usize].len() - tasks_before);
         run.is_caught_up |= run.ready.is_empty();
         let has_moved = progress != flow.progress && (run.is_caught_up || end.is_some());
         let known = flow.notes.saturating_sub(run.notes);
@@ -180,10 +182,16 @@ impl Kernel {
     }
 
     pub(crate) fn workflow_report(&self, id: AgentId) -> Option<WorkflowReport> {
-        let failures = self.state.flow(id)?.failures.clone();
+        let (flow, children) = (self.state.flow(id)?, &self.state.agent(id).children);
         let agents = self.state.descendants(id).into_iter().filter(|&it| !self.is_workflow(it));
-        let cost = self.state.task(id).subtree_spend.cost();
-        Some(WorkflowReport { agents: agents.count(), cost, failures })
+        let has_work = |&it: &AgentId| !self.is_live(it) && self.worktree(it).is_ok();
+        Some(WorkflowReport {
+            agents: agents.count(),
+            cost: self.state.task(id).subtree_spend.cost(),
+            failures: flow.failures.clone(),
+            unmerged: children.iter().copied().filter(has_work).collect(),
+            kept_steps: flow.kept,
+        })
     }
 
     fn flow(&self, id: AgentId) -> &Flow {

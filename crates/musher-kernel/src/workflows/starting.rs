@@ -7,39 +7,42 @@ use musher_protocol::{
     api::Submitted, limits::MAX_PROMPT_BYTES, text::headline,
 };
 
-use crate::{Kernel, Refusal};
+use crate::{Kernel, Refusal, state::Flow};
 
 /// Characters of `args` that say what a run is about.
 const MAX_SHOWN_ARGS_CHARS: usize = 200;
 
 impl Kernel {
-    /// The root's script, if the root is a workflow.
-    pub fn root_workflow(&self) -> Option<&Workflow> {
-        Some(&self.state.flow(AgentId::ROOT)?.workflow)
+    /// The scripts that a resumed session goes on with: the root's, and those that were running.
+    pub fn workflows(&self) -> Vec<(AgentId, Arc<Workflow>)> {
+        let below = self.state.live_subtree(AgentId::ROOT).into_iter();
+        let ids = below.filter(|&it| !it.is_root() && self.is_running_script(it));
+        let with_script = |id| Some((id, Arc::clone(&self.state.flow(id)?.workflow)));
+        ids.chain([AgentId::ROOT]).filter_map(with_script).collect()
     }
 
-    /// Has the root run `workflow`, which may be an edited form of its own. That does nothing if it is
+    /// Has a new root, or one of [`Kernel::workflows`], run `workflow`. That does nothing if it is
     /// running just that, or has nothing of it left to do.
-    pub fn run_as_root(&mut self, workflow: Workflow) -> Result<(), Refusal> {
+    pub fn run_script(&mut self, id: AgentId, workflow: Workflow) -> Result<(), Refusal> {
         self.check_free()?;
-        let (root, flow) = (AgentId::ROOT, self.state.flow(AgentId::ROOT));
-        let same = flow.filter(|flow| *flow.workflow == workflow);
-        let task = self.state.task(root);
-        if task.is_ending() {
+        let same = self.state.flow(id).filter(|flow| *flow.workflow == workflow);
+        let is_done =
+            |flow: &Flow| self.status(id) == Status::Completed && !flow.has_unfinished_steps();
+        if self.state.task(id).is_ending()
+            || same.is_some_and(|flow| self.is_running_script(id) || is_done(flow))
+        {
             return Ok(());
         }
-        let is_needless = same.is_some_and(|flow| match task.is_live() {
-            true => task.batch().is_some(),
-            false => self.status(root) == Status::Completed && !flow.has_unfinished_steps(),
-        });
-        if is_needless {
-            return Ok(());
-        }
-        if !task.is_live() {
+        if !self.is_live(id) {
             self.begin_on(brief(&workflow).into());
         }
-        self.record(root, Record::Scripted(Arc::new(workflow)));
+        self.record(id, Record::Scripted(Arc::new(workflow)));
         Ok(())
+    }
+
+    pub(crate) fn is_running_script(&self, id: AgentId) -> bool {
+        let task = self.state.task(id);
+        self.is_workflow(id) && task.is_live() && !task.is_ending() && task.batch().is_some()
     }
 
     /// The person has called a workflow up by its name. It runs below the root, which hears its
@@ -52,13 +55,16 @@ impl Kernel {
         Refusal::check_text(&typed.text, MAX_PROMPT_BYTES)?;
         self.check_free()?;
         let (root, name) = (AgentId::ROOT, workflow.name.clone());
-        if self.is_workflow(root) || self.state.task(root).is_ending() {
+        if self.is_workflow(root) {
+            return Err(Refusal::IsWorkflow);
+        }
+        if self.state.task(root).is_ending() {
             return Err(Refusal::Busy);
         }
         if self.awaits_prompt() {
             self.begin_on(typed);
             let child = self.start_workflow(root, None, workflow);
-            self.say(root, format!("The workflow {name} is running as {child}."));
+            self.say(root, format!("Started the workflow {name} as {child}."));
             return Ok(Submitted::Streaming);
         }
         self.cancel_checks(root);

@@ -37,6 +37,8 @@ use crate::{
 pub(crate) const TOOL: &str = MERGE_SUBAGENT;
 /// How often the merge is worked out, while the parent's files keep changing under it.
 const MAX_ATTEMPTS: usize = 8;
+/// How often it is checked while other files keep changing. Those changes then count as later ones.
+const MAX_CHECKS: usize = 3;
 /// Bytes of a diff that the model is shown.
 const MAX_PREVIEW_BYTES: usize = 64 << 10;
 /// Files outside git of which both sides are shown.
@@ -123,10 +125,10 @@ async fn apply(
     let three_way = ThreeWay { parent: &parent, base, work };
     let job = Merge::choose(call, branch, three_way, only.as_deref()).await?;
     let turn = home.lock(note, Turn::Queue, &signals.cancel).await?;
-    let mut outcome = job.attempt(verify.as_deref()).await?;
-    for _ in 1..MAX_ATTEMPTS {
+    let mut outcome = job.attempt(1, verify.as_deref()).await?;
+    for number in 2..=MAX_ATTEMPTS {
         if matches!(outcome, Outcome::Stale(_)) {
-            outcome = job.attempt(verify.as_deref()).await?;
+            outcome = job.attempt(number, verify.as_deref()).await?;
         }
     }
     drop(turn);
@@ -236,7 +238,7 @@ impl<'a> Merge<'a> {
         Ok(Self { call, three_way, child: branch.agent, changes, outputs, unresolved })
     }
 
-    async fn attempt(&self, verify: Option<&str>) -> ToolResult<Outcome> {
+    async fn attempt(&self, number: usize, verify: Option<&str>) -> ToolResult<Outcome> {
         let (git, parent) = (self.three_way.git(), &self.three_way.parent.checkout);
         let extras = || self.outputs.iter().map(|output| output.path.clone());
         // Before the snapshot takes these files in, and a conflict says anything about them.
@@ -279,13 +281,17 @@ impl<'a> Merge<'a> {
 
         let scratch = parent.home.scratch()?;
         let plan = self.plan(&merged, changes, scratch.path()).await?;
-        // What others change meanwhile counts as coming after the merge, unless it is one of these
-        // files. Then the plan is stale, and the next attempt checks again.
-        if let Some(command) = verify.filter(|_| !plan.changes.is_empty())
-            && let Some(failure) =
-                trial::check(self.call, self.three_way.parent, self.child, &plan, command).await?
-        {
-            return Ok(Outcome::Failed(Box::new(failure)));
+        if let Some(command) = verify.filter(|_| !plan.changes.is_empty()) {
+            let checked =
+                trial::check(self.call, self.three_way.parent, self.child, &plan, command);
+            if let Some(failure) = checked.await? {
+                return Ok(Outcome::Failed(Box::new(failure)));
+            }
+            if number < MAX_CHECKS
+                && self.three_way.present(&self.changes).await?.tree != merged.present
+            {
+                return Ok(Outcome::Stale(paths));
+            }
         }
         let turn = parent.home.lock(&parent.note, Turn::Merge, &self.call.signals.cancel).await?;
         // Never abandoned midway, so the result tells what really happened.

@@ -11,7 +11,7 @@ use musher_host::open;
 use super::{
     Branch,
     branch::{self, Work},
-    checkout::Checkout,
+    checkout::{Checkout, Snapshot},
     conflicts::{MAX_MERGED_BYTES, SIDES},
     outputs::Output,
     parent::Parent,
@@ -45,12 +45,15 @@ impl ThreeWay<'_> {
         self.parent.checkout.git.at(&self.parent.checkout.root)
     }
 
+    /// The parent's files, with any ignored one that stands where `changes` add one.
+    pub(super) async fn present(&self, changes: &[Change]) -> Result<Snapshot, String> {
+        self.parent.snapshot(changes.iter().map(|it| it.path.clone()).collect()).await
+    }
+
     /// Merges `changes`, which are some or all of the agent's.
     pub(super) async fn merge(&self, changes: &[Change]) -> Result<Merged, String> {
         let (git, base) = (self.git(), Some(self.base));
-        // The parent may have an ignored file where the agent adds one.
-        let snapshot =
-            self.parent.snapshot(changes.iter().map(|it| it.path.clone()).collect()).await?;
+        let snapshot = self.present(changes).await?;
         let chosen = git.with_index(&snapshot.index()).tree_after(self.base, changes).await?;
 
         // With both sides put straight on the base, git takes that for their common ancestor.

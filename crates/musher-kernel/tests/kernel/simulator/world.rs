@@ -121,10 +121,17 @@ impl<'a> World<'a> {
         panic!("every agent ends once the faults stop: {:#?}", self.kernel.live_subagents());
     }
 
-    /// Runs the root's script, perhaps edited, or else a new one.
     fn run_as_root(&mut self) {
-        let workflow = script::workflow(&mut self.dice, self.kernel.root_workflow());
-        self.kernel.run_as_root(workflow).expect("the session has just been opened");
+        let workflow = script::workflow(&mut self.dice, None);
+        self.kernel.run_script(AgentId::ROOT, workflow).expect("the session has just been opened");
+    }
+
+    /// Has the workflows go on with their scripts, perhaps edited.
+    fn rerun_scripts(&mut self) {
+        for (id, stored) in self.kernel.workflows() {
+            let workflow = script::workflow(&mut self.dice, Some(&stored));
+            self.kernel.run_script(id, workflow).expect("the session has just been opened");
+        }
     }
 
     pub(super) fn suspend(&mut self) {
@@ -325,8 +332,8 @@ impl<'a> World<'a> {
         let change = if self.dice.one_in(4) { self.configuration() } else { Default::default() };
         self.kernel.at(self.now).reopen(change);
         assert!(!self.kernel.overview().is_paused, "a pause ends with the process that made it");
-        if self.is_stormy && self.kernel.is_workflow(AgentId::ROOT) {
-            self.run_as_root();
+        if self.is_stormy {
+            self.rerun_scripts();
         }
         if self.is_stormy && self.dice.one_in(4) {
             self.command();

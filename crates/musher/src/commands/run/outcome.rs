@@ -1,6 +1,6 @@
 //! What is said when a run has ended.
 
-use musher_protocol::{RunReport, SessionId, Status, text::shorten};
+use musher_protocol::{RunReport, SessionId, Status, StepFailure, StepKind, text::shorten};
 
 use super::Format;
 use crate::{
@@ -53,7 +53,13 @@ pub(super) async fn announce(
 /// Why the run did not complete, and how to go on.
 fn verdict(report: &RunReport, resumable: Option<SessionId>) -> Vec<String> {
     let advice = match report.status {
-        Status::Completed => return Vec::new(),
+        Status::Completed => {
+            let advice =
+                |id| format!("To try again what did not get to its end: musher run --resume {id}");
+            let is_cut_short = |it: &StepFailure| matches!(it.step, StepKind::Task | StepKind::Sh);
+            let is_due = report.failures.iter().flatten().any(is_cut_short);
+            return Vec::from_iter(resumable.filter(|_| is_due).map(advice));
+        }
         Status::Queued | Status::Running | Status::Asking | Status::Suspended => {
             let advice = |id| format!("Suspended. To carry on: musher run --resume {id}");
             let outage = report.error.iter().map(|cause| format!("error: {cause}"));

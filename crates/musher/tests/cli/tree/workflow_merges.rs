@@ -108,6 +108,30 @@ fn a_merge_that_a_crash_cuts_off_is_checked_and_made_after_the_resume() {
 }
 
 #[test]
+fn a_check_is_made_again_if_the_files_change_under_it_and_what_is_merged_stays_merged() {
+    let scene = in_repository(|request| match request.turn() {
+        0 => write(&format!("{}.n", who(request)), "4\n"),
+        _ => Response::text("done"),
+    });
+    let script = format!(
+        "const [a, b] = await Promise.all(['a', 'b'].map((it) => task(it, {{ isolation: 'worktree' }})))
+        const first = await merge(a, {{ verify: 'true' }})
+        const [second] = await Promise.all([
+            merge(b, {{ verify: 'test -e late.n || {{ echo > {fifo}; cat {fifo}; }}; {CHECK}' }}),
+            sh('cat {fifo}; echo 4 > late.n; echo > {fifo}'),
+        ])
+        return [first.status, second.status]",
+        fifo = scene.project.root().join("fifo").display(),
+    );
+    Running::spawn(scene.project.command("mkfifo").arg("../fifo")).finish().expect_code(0);
+    let report = scene.start_script(&script, &[]).finish().expect_code(0).json();
+    assert_eq!(returned(&report), json!(["merged", "verify_failed"]));
+
+    scene.project.write(scene.script_file(), script.replace("'true'", "':'"));
+    assert_eq!(returned(&scene.resume().finish().expect_code(0).json())[0], "merged");
+}
+
+#[test]
 fn sweep_changes_each_file_in_a_worktree_and_names_the_one_that_failed() {
     let scene = in_repository(|request| {
         match (request.task().split_once("Your file is "), request.turn()) {

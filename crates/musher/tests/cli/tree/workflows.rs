@@ -24,7 +24,7 @@ impl Scene {
         self.start(&["--resume", &self.session()])
     }
 
-    fn script_file(&self) -> std::path::PathBuf {
+    pub(super) fn script_file(&self) -> std::path::PathBuf {
         self.project.root().join("flow.js")
     }
 }
@@ -121,6 +121,32 @@ fn an_exception_names_its_line_and_the_mended_script_reuses_what_was_finished() 
 }
 
 #[test]
+fn a_resume_retries_an_agent_that_lost_its_model_and_the_command_that_made_the_script_throw() {
+    let scene = Scene::new(|request| match request.index {
+        0 => Response::status(400, r#"{"error": {"message": "no"}}"#),
+        _ => echo(request),
+    })
+    .with("mode = 'yolo'");
+    let script =
+        "const said = await agent('a'); await sh('echo ran >> log; false'); await sh('true')
+        if ((await sh('test -e mended')).exit_code) throw new Error('not yet')
+        return said";
+    scene.start_script(script, &[]).finish().expect_code(1);
+    scene.project.write("mended", "");
+    assert_eq!(returned(&scene.resume().finish().expect_code(0).json()), "did a");
+    assert_eq!(scene.project.read("log"), "ran\n");
+    let prompted = scene.musher(&["run", "--continue", "merge it"]).expect_code(1);
+    assert_mentions(&prompted.stderr, &["takes no prompt"]);
+}
+
+#[test]
+fn agents_that_start_a_few_at_a_time_are_announced_too() {
+    let scene = Scene::new(echo);
+    let run = scene.start_script("for (let at = 0; at < 21; at++) await task('a')", &[]);
+    assert_mentions(&run.finish().expect_code(0).stderr, &["has started 19 agents", "1 more"]);
+}
+
+#[test]
 fn a_spent_budget_ends_the_workflow_and_a_resume_goes_on_from_there() {
     let scene = Scene::new(|request| echo(request).usage(90, 10))
         .with("limits.max_concurrent_children = 1");
@@ -200,19 +226,21 @@ fn a_models_second_try_at_a_script_reuses_the_first_ones_steps() {
         let run = |script: &str| Response::call("run_workflow", json!({ "script": script }));
         match step(request) {
             ("root", 0) => run("await task('a'\nreturn 1"),
-            ("root", 1) => run("await task('a')\nreturn nothing"),
-            ("root", 2 | 3) => run("return agent('a')"),
+            ("root", 1 | 4) => run("const said = await agent('a')\nreturn sad"),
+            ("root", 2 | 3 | 6) => run("const said = await agent('a')\nreturn said"),
+            ("root", 5) => Response::call("write", json!({ "path": "new", "content": "" })),
             _ => echo(request),
         }
     })
     .with("limits.max_depth = 1");
     scene.run(0);
     let request = scene.last_request("root");
-    let reports = Value::from_iter(request.results().iter().map(|result| result.json()));
+    let reports = Value::from_iter(request.results()[..4].iter().map(|result| result.json()));
     assert_eq!(each(&reports, "output"), json!([null, null, "did a", "did a"]));
     assert_mentions(text(&reports[0]["error"]), &["line 2: SyntaxError"]);
     assert_mentions(text(&reports[1]["error"]), &["line 2: ReferenceError"]);
-    assert_eq!(scene.request_count("a"), 2, "only a workflow that failed is carried on");
+    assert_eq!(scene.request_count("a"), 4, "not after a success, nor after a change");
+    assert_mentions(text(&reports[2]["reused"]), &["1 steps"]);
 }
 
 #[test]

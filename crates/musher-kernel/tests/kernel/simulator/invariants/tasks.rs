@@ -144,6 +144,9 @@ impl Ledger {
             }
             _ => assert!(status.has_ended(), "a task ends with a final status"),
         }
+        if status == Status::Failed {
+            self.blame_command(id);
+        }
         self.task_mut(id).phase = Phase::Ending(status, self.seq);
         self.task_mut(id).halted_at = None;
     }

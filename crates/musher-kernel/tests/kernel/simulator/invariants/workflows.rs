@@ -19,6 +19,8 @@ pub(super) struct Flow {
     handed: Vec<String>,
     replayed: usize,
     lines: usize,
+    /// The latest step to end, if it is a command that failed.
+    failed_last: Option<String>,
 }
 
 impl Ledger {
@@ -79,11 +81,20 @@ impl Ledger {
 
     pub(super) fn end_step(&mut self, id: AgentId, key: &str, output: &ToolOutput) {
         let Some(flow) = &mut self.agent_mut(id).flow else { return };
-        let has_exited = output.command.as_ref().is_some_and(|run| run.exit_code.is_some());
+        let exit_code = output.command.as_ref().and_then(|run| run.exit_code);
+        flow.failed_last = exit_code.is_some_and(|code| code != 0).then(|| key.into());
+        let has_exited = exit_code.is_some();
         let result: Value = output.text.parse().unwrap_or_default();
         assert!(result["status"] != "completed" || !output.is_error, "finished work is kept");
         assert!(result["status"] != "running", "a task's step ends with its agent");
         flow.results.insert(key.into(), (output.text.clone(), has_exited || !output.is_error));
+    }
+
+    /// A command that failed just before the script threw may be run again.
+    pub(super) fn blame_command(&mut self, id: AgentId) {
+        if let Some(Flow { results, failed_last: Some(key), .. }) = &mut self.agent_mut(id).flow {
+            results.entry(key.clone()).and_modify(|(_, is_finished)| *is_finished = false);
+        }
     }
 
     pub(super) fn check_play(&mut self, id: AgentId, cue: &Cue, tally: &mut Tally) {
