@@ -110,9 +110,11 @@ impl Buffer {
             Self::Silent if call.signals.cancel.is_cancelled() => {
                 return Err(io::Error::other("the call was cut off"));
             }
-            Self::Unasked | Self::Silent => return claim.save(bytes),
+            Self::Unasked | Self::Silent => return claim.save(bytes, &settings.layers_dir),
         };
-        let Some(buffers) = &settings.buffers else { return claim.save(bytes) };
+        let Some(buffers) = &settings.buffers else {
+            return claim.save(bytes, &settings.layers_dir);
+        };
         claim.require_current()?;
         claim.path().parent().map(open::create_directory).transpose()?;
         match wait(call, buffers.write(settings.session, claim.path(), text.clone())) {
@@ -127,9 +129,9 @@ impl Buffer {
                 )))
             }
             // It has no buffer to keep in step.
-            Some(Err(_)) => claim.save(bytes),
+            Some(Err(_)) => claim.save(bytes, &settings.layers_dir),
             // If the file is no longer the one that was claimed, the editor has saved it.
-            Some(Ok(())) => match claim.save(bytes) {
+            Some(Ok(())) => match claim.save(bytes, &settings.layers_dir) {
                 Err(error) if claim.require_current().is_ok() => Err(error),
                 _ => {
                     call.shared.synced.remember(claim.path(), &text);

@@ -4,6 +4,7 @@ mod buffer;
 mod change;
 mod document;
 pub(crate) mod edit;
+mod journal;
 mod mismatch;
 mod notebook;
 pub(crate) mod patch;
@@ -13,4 +14,4 @@ mod save;
 mod tests;
 pub(crate) mod write;
 
-pub(crate) use save::{Claim, copy_attributes};
+pub(crate) use save::{Claim, copy_attributes, recover};

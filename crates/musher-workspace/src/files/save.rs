@@ -20,6 +20,8 @@ use rustix::{
     io::Errno,
 };
 
+use super::journal::Journal;
+
 /// The largest file that `edit` and `write` load or produce.
 pub(super) const MAX_FILE_BYTES: usize = 64 << 20;
 /// Linux's own limit on an extended attribute, and on the list of their names.
@@ -86,23 +88,22 @@ impl<'a> Claim<'a> {
         }
     }
 
-    /// Makes `bytes` the file's content.
-    pub(super) fn save(&self, bytes: &[u8]) -> io::Result<()> {
+    /// Makes `bytes` the file's content. What [`recover`] needs is noted in `home`.
+    pub(super) fn save(&self, bytes: &[u8], home: &Path) -> io::Result<()> {
         require_size(bytes.len() as u64)?;
         let Some(existing) = &self.existing else {
-            return self.create(bytes);
+            return self.create(bytes, home);
         };
         // Package managers link such a file from a store that every project shares.
         if existing.metadata.nlink() == 1 || self.path.iter().any(is_dependency_folder) {
-            match self.replace(existing, bytes) {
+            match self.replace(existing, bytes, home) {
                 // Only the file itself is writable, it is a mount point, or a copy cannot be given
                 // its owner or attributes.
                 Err(error) if is_refusal(&error) => {}
                 replaced => return replaced,
             }
         }
-        self.require_unchanged(&existing.metadata)?;
-        existing.overwrite(bytes)
+        self.overwrite(existing, bytes, home)
     }
 
     /// Removes the file.
@@ -142,9 +143,9 @@ impl<'a> Claim<'a> {
         if is_same { Ok(()) } else { Err(CONTENDED.into()) }
     }
 
-    fn create(&self, bytes: &[u8]) -> io::Result<()> {
+    fn create(&self, bytes: &[u8], home: &Path) -> io::Result<()> {
         let place = Place::make(self.path)?;
-        place.with_draft(|draft| {
+        self.with_draft(&place, home, |draft| {
             draft.create_file(0o666)?.write_all(bytes)?;
             let Place { folder, name } = &place;
             match renameat_with(folder, &draft.name, folder, name, RenameFlags::NOREPLACE) {
@@ -155,9 +156,9 @@ impl<'a> Claim<'a> {
         })
     }
 
-    fn replace(&self, existing: &Existing, bytes: &[u8]) -> io::Result<()> {
+    fn replace(&self, existing: &Existing, bytes: &[u8], home: &Path) -> io::Result<()> {
         let place = Place::find(self.path)?;
-        place.with_draft(|draft| {
+        self.with_draft(&place, home, |draft| {
             let mut file = draft.create_file(0o600)?;
             file.write_all(bytes)?;
             // In this order, because a new owner clears set-id bits and capabilities.
@@ -169,6 +170,42 @@ impl<'a> Claim<'a> {
             self.require_unchanged(&existing.metadata)?;
             draft.rename(&place)
         })
+    }
+
+    fn with_draft(
+        &self,
+        place: &Place,
+        home: &Path,
+        work: impl FnOnce(&Place) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut journal = None;
+        let outcome = place.with_draft(|draft| {
+            // A stray draft is no reason to refuse the change.
+            journal = Journal::of_draft(home, &self.path.with_file_name(&draft.name)).ok();
+            work(draft)
+        });
+        journal.into_iter().for_each(Journal::end);
+        outcome
+    }
+
+    /// Writes in place, which keeps hard links and every property but is not atomic.
+    fn overwrite(&self, existing: &Existing, bytes: &[u8], home: &Path) -> io::Result<()> {
+        let journal =
+            Journal::of_overwrite(home, self.path, &existing.bytes, bytes).map_err(|error| {
+                io::Error::other(format!("the change cannot be noted first: {error}"))
+            })?;
+        let mut outcome = self.require_unchanged(&existing.metadata);
+        if outcome.is_ok() {
+            outcome = existing.write(bytes);
+            if let Err(error) = &outcome
+                && existing.write(&existing.bytes).is_err()
+            {
+                let rest = "and it may be partly written until Musher next starts";
+                return Err(io::Error::other(format!("{error}, {rest}")));
+            }
+        }
+        journal.end();
+        outcome
     }
 }
 
@@ -192,26 +229,49 @@ impl Existing {
         _ = file.set_permissions(self.metadata.permissions());
     }
 
-    /// Writes in place, which keeps hard links and every property but is not atomic.
-    fn overwrite(&self, bytes: &[u8]) -> io::Result<()> {
+    fn write(&self, bytes: &[u8]) -> io::Result<()> {
         let Self { file, metadata, bytes: old } = self;
         let (overlap, growth) = bytes.split_at(bytes.len().min(old.len()));
         // The growth goes first, so that a full disk strikes while the old content is whole.
-        let written = file
-            .write_all_at(growth, overlap.len() as u64)
-            .and_then(|()| file.write_all_at(overlap, 0))
-            .and_then(|()| file.set_len(bytes.len() as u64));
-        if let Err(error) = written {
-            let restored = file.set_len(old.len() as u64).and_then(|()| file.write_all_at(old, 0));
-            return Err(match restored {
-                Ok(()) => error,
-                Err(_) => io::Error::other(format!("{error}, and it may be partly written")),
-            });
-        }
+        file.write_all_at(growth, overlap.len() as u64)?;
+        file.write_all_at(overlap, 0)?;
+        file.set_len(bytes.len() as u64)?;
         // Writing clears set-id bits. Only the owner can put them back.
         let _ = file.set_permissions(metadata.permissions());
-        Ok(())
+        file.sync_data()
     }
+}
+
+/// Takes back the saves that a crash cut off, and says so. It blocks.
+pub(crate) fn recover(home: &Path) -> Vec<String> {
+    let settle = |journal: Journal| match take_back(&journal, home) {
+        Ok(news) => {
+            journal.end();
+            news
+        }
+        // The next process tries again.
+        Err(error) => Some(format!("an edit was cut off, and could not be taken back: {error}")),
+    };
+    Journal::abandoned_in(home).filter_map(settle).collect()
+}
+
+fn take_back(journal: &Journal, home: &Path) -> io::Result<Option<String>> {
+    let Some(write) = journal.clear_up()? else { return Ok(None) };
+    let name = write.path.display();
+    let named = |error: io::Error| io::Error::other(format!("{name}: {error}"));
+    let claim = Claim::take(&write.path).map_err(named)?;
+    let fate = match claim.existing() {
+        Some(found) if found.bytes == write.old || found.bytes == write.new => return Ok(None),
+        Some(found) if write.could_leave(&found.bytes) => {
+            found.write(&write.old).map_err(named)?;
+            "has been taken back".into()
+        }
+        _ => {
+            let kept = journal.set_aside(home).map_err(named)?;
+            format!("the file has changed since. What it held before is in {}", kept.display())
+        }
+    };
+    Ok(Some(format!("an edit of {name} was cut off, and {fate}")))
 }
 
 fn require_size(size_bytes: u64) -> io::Result<()> {

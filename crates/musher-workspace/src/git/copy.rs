@@ -25,7 +25,7 @@ use crate::tree::{self, about};
 
 const PREFIX: &str = "copy-";
 /// What a command left in a git directory goes here, in case it was the person's doing.
-const SET_ASIDE: &str = "set-aside";
+pub(crate) const SET_ASIDE: &str = "set-aside";
 /// Larger objects and packs get a second name instead of a copy, which saves them from removal
 /// but not from being overwritten in place.
 const MAX_COPIED_BYTES: u64 = 64 << 20;

@@ -15,6 +15,7 @@ mod run;
 mod settings;
 mod tips;
 
+pub(crate) use copy::SET_ASIDE;
 pub(crate) use guard::{Guard, Guards};
 pub(crate) use index::IndexWriter;
 pub(crate) use objects::adopt_objects;

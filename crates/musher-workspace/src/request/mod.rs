@@ -81,7 +81,7 @@ impl Request for Recover {
         workspace.shared.shell.guards.recover().await;
         workspace.shared.undo.guards.recover().await;
         let work = workspace.shared.settings.layers_dir.clone();
-        blocking(move || worktree::recover(&work)).await
+        blocking(move || [crate::files::recover(&work), worktree::recover(&work)].concat()).await
     }
 }
 

@@ -303,7 +303,7 @@ fn save_one(call: &Call, draft: &Draft, origin: &Draft) -> io::Result<()> {
         Content::Text(document) => buffer.save(call, claim, document).map(|()| document.bytes()),
         Content::Binary => {
             let bytes = origin.held.claim.bytes().unwrap_or_default();
-            claim.save(bytes).map(|()| bytes)
+            claim.save(bytes, &call.shared.settings.layers_dir).map(|()| bytes)
         }
     }?;
     if let Some(moved) = origin.held.claim.existing().filter(|_| !std::ptr::eq(draft, origin)) {
@@ -327,7 +327,7 @@ fn put_back(call: &Call, Held { claim, present, .. }: Held) -> io::Result<()> {
                 call.shared.seen.saw(call.agent, path, content, 1..u64::MAX);
             }
         }
-        None => claim.save(earlier.bytes())?,
+        None => claim.save(earlier.bytes(), &call.shared.settings.layers_dir)?,
     }
     earlier.lend_properties(path);
     Ok(())

@@ -1,6 +1,7 @@
 mod attaching;
 mod buffers;
 mod concurrency;
+mod crashes;
 mod editing;
 mod encodings;
 mod fidelity;

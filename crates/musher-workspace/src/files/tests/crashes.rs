@@ -1,0 +1,85 @@
+use std::{fs, path::PathBuf};
+
+use super::edit;
+use crate::{Signals, files::journal::Journal, request::Recover, testing::Project};
+
+fn home(project: &Project) -> PathBuf {
+    project.outside("").with_file_name("layers")
+}
+
+async fn recover(project: &Project) -> Vec<String> {
+    project.toolbox.run(Recover, Signals::default()).await
+}
+
+/// A project whose file `a`, also named `link`, holds `left` after a write that was cut off.
+fn cut_off(old: &str, new: &str, left: &str) -> Project {
+    let project = Project::new();
+    let path = project.put("a", left);
+    fs::hard_link(&path, project.path("link")).unwrap();
+    drop(Journal::of_overwrite(&home(&project), &path, old.as_bytes(), new.as_bytes()).unwrap());
+    project
+}
+
+#[tokio::test]
+async fn a_write_in_place_that_was_cut_off_is_taken_back() {
+    let (short, long) = ("s".repeat(5000), "l".repeat(9000));
+    for (old, new, left) in [
+        (&short, &long, format!("{short}{}", &long[5000..8192])),
+        (&short, &long, format!("{short}{}", "\0".repeat(4000))),
+        (&short, &long, format!("{}{}{}", &long[..4096], &short[4096..], &long[5000..])),
+        (&long, &short, format!("{}{}", &short[..4096], &long[4096..])),
+        (&long, &short, format!("{short}{}", &long[5000..])),
+    ] {
+        let project = cut_off(old, new, &left);
+        assert!(recover(&project).await[0].ends_with("has been taken back"));
+        assert_eq!([&project.text("a"), &project.text("link")], [old, old]);
+        assert_eq!(Journal::abandoned_in(&home(&project)).count(), 0);
+    }
+}
+
+#[tokio::test]
+async fn a_whole_file_and_later_work_outlast_the_recovery() {
+    let (old, new) = ("a = 1, b = 1", "a = 2, b = 2");
+    for whole in [old, new] {
+        let project = cut_off(old, new, whole);
+        assert!(recover(&project).await.is_empty());
+        assert_eq!(project.text("a"), whole);
+    }
+    for later in ["a = 2, b = 1", "a = 2, b = 2, c = 3", ""] {
+        let project = cut_off(old, new, later);
+        let news = recover(&project).await;
+        assert_eq!(project.text("a"), later);
+        assert_eq!(fs::read_to_string(news[0].split_once(" is in ").unwrap().1).unwrap(), old);
+        assert!(recover(&project).await.is_empty());
+    }
+}
+
+#[tokio::test]
+async fn a_draft_is_removed_once_its_process_has_gone() {
+    let project = Project::new();
+    let draft = project.put(".musher-1.tmp", "half");
+    let journal = Journal::of_draft(&home(&project), &draft).unwrap();
+    recover(&project).await;
+    assert!(draft.exists());
+    drop(journal);
+    assert!(recover(&project).await.is_empty());
+    assert!(!draft.exists());
+}
+
+#[tokio::test]
+async fn nothing_is_written_in_place_without_a_note_and_no_note_outlasts_its_save() {
+    let project = Project::new();
+    let (agent, home) = (project.agent(), home(&project));
+    fs::hard_link(project.put("a", "one"), project.path("link")).unwrap();
+    project.put("b", "one");
+    for name in ["a", "b"] {
+        agent.ok("edit", edit(name, "one", "two")).await;
+    }
+    assert_eq!(Journal::abandoned_in(&home).count(), 0);
+
+    fs::remove_dir_all(&home).unwrap();
+    fs::write(&home, "in the way").unwrap();
+    assert!(agent.error("edit", edit("a", "two", "six")).await.contains("cannot be noted"));
+    agent.ok("edit", edit("b", "two", "six")).await;
+    assert_eq!([project.text("link"), project.text("b")], ["two", "six"]);
+}
