@@ -52,8 +52,7 @@ pub(super) fn of(
     let frozen = settings.guarded.paths.iter().filter_map(|path| path.parent().map(From::from));
     let frozen = frozen.collect();
     let scratches = shell.scratches.folders();
-    let spares_stores = !writable.is_empty() && shell.packages.are_in(&rights.workspace);
-    let rest = Access { spares_stores, ..Access::default() };
+    let rest = Access { spares_stores: !writable.is_empty(), ..Access::default() };
     Ok(Access { writable, visible, protected, hidden, frozen, scratches, ..rest })
 }
 

@@ -15,7 +15,6 @@ pub(crate) mod jobs;
 mod keepsakes;
 pub(crate) mod keyboard;
 pub(crate) mod launch;
-mod packages;
 mod paths;
 mod pnpm;
 mod setting;
@@ -67,7 +66,6 @@ pub(crate) struct Shell {
     shown: Mutex<Vec<PathBuf>>,
     sandbox: Sandbox,
     caches: OnceCell<Caches>,
-    packages: packages::Packages,
     scratches: home::Scratches,
     mounts: OnceCell<site::Mounts>,
     /// The rooms of worktrees, by the agent that owns each.
@@ -96,7 +94,6 @@ impl Shell {
             shown: Mutex::default(),
             sandbox: Sandbox::default(),
             caches: OnceCell::new(),
-            packages: packages::Packages::default(),
             scratches: home::Scratches::default(),
             mounts: OnceCell::new(),
             annexes: Mutex::default(),

@@ -14,13 +14,16 @@ use std::{
 };
 
 use musher_host::{Place, open};
+use musher_policy::is_dependency_folder;
 use musher_protocol::lock;
-
-use super::packages;
+use walkdir::{DirEntry, WalkDir};
 
 pub(super) const HOME_VARIABLE: &str = "PNPM_HOME";
 const NOTE: &str = "node_modules/.modules.yaml";
 const MAX_NOTE_BYTES: u64 = 64 << 20;
+/// How far below the top, and in how many directories, notes are looked for.
+const MAX_DEPTH: usize = 3;
+const MAX_FOLDERS: usize = 2000;
 
 /// The folders that hold the two stores.
 pub(super) struct Homes {
@@ -74,10 +77,21 @@ impl Drop for Loan {
 
 fn move_stores(workspace: &Path, from: &Path, to: &Path) {
     let [from, to] = [from, to].map(|home| format!("{}/store/", home.display()));
-    for folder in packages::folders_in(workspace) {
+    for folder in folders_in(workspace) {
         // If this fails, pnpm says that it must install afresh.
         _ = move_store(&folder.join(NOTE), &from, &to);
     }
+}
+
+/// The directories of `workspace` in which packages are looked for.
+fn folders_in(workspace: &Path) -> impl Iterator<Item = PathBuf> {
+    let is_source = |entry: &DirEntry| {
+        let name = entry.file_name();
+        entry.depth() == 0
+            || entry.file_type().is_dir() && name != ".git" && !is_dependency_folder(name)
+    };
+    let folders = WalkDir::new(workspace).max_depth(MAX_DEPTH).into_iter().filter_entry(is_source);
+    folders.flatten().take(MAX_FOLDERS).map(DirEntry::into_path)
 }
 
 fn move_store(note: &Path, from: &str, to: &str) -> io::Result<()> {

@@ -203,9 +203,11 @@ async fn patching_a_dependency_leaves_the_store_that_it_is_linked_to() {
 }
 
 #[tokio::test]
-async fn a_project_whose_only_packages_are_those_of_tox_spares_their_store_too() {
+async fn a_store_is_spared_at_any_depth_and_with_no_manifest() {
     let project = Project::new();
-    let installed = "api/.tox/py/lib/site-packages";
+    // The user installs in the middle of the session.
+    project.agent().ok("bash", command("true")).await;
+    let installed = "a/b/c/d/e/env/lib/site-packages";
     let install =
         format!("mkdir -p {installed}; echo old >../outside/a; ln ../outside/a {installed}");
     as_user(&project.path(""), &install).await;
