@@ -325,6 +325,36 @@ async fn a_socket_of_the_host_is_covered_even_in_the_workspace() {
     scene.refuses(&[&connect_to_socket("socket")]).await;
 }
 
+#[needs(namespaces, landlock_9)]
+#[tokio::test]
+async fn a_running_command_reaches_its_neighbours_sockets_and_none_that_the_host_binds() {
+    let mut scene = Scene::at(Level::Namespaces).await;
+    stdout(scene.unconfined("cd $OUTSIDE; mkdir -p open/sub; mkfifo gate; ln -s host open/link"))
+        .await;
+    let open = scene.outside.path().join("open");
+    scene.access.writable.push(open.clone());
+    let serve = r#"exec 3>alive; cd $OUTSIDE/open; perl -MIO::Socket::UNIX -e '
+        @all = map { IO::Socket::UNIX->new(Local => $_, Listen => 9) or die } qw(near taken /tmp/near);
+        syswrite STDOUT, "x"; sleep' >&3"#;
+    let _server = scene.program(serve).await.spawn().await.unwrap();
+    let _serving = Lifeline::wait_in(scene.workspace.path()).await;
+
+    let visit = r#"printf x >alive; cd $OUTSIDE/open; cat ../gate; exec 4<.; perl -MIO::Socket::UNIX -e '
+        $own = IO::Socket::UNIX->new(Local => "draft", Listen => 9); rename "draft", "sub/own" or die;
+        print map { IO::Socket::UNIX->new(Peer => $_) ? "+" : "-" } @ARGV' \
+        sub/own near $PWD/near /proc/self/fd/4/near /tmp/near host link taken ../host"#;
+    let bind = async {
+        let _started = Lifeline::wait_in(scene.workspace.path()).await;
+        fs::remove_file(open.join("taken")).unwrap();
+        let servers =
+            ["host", "taken", "../host"].map(|it| UnixListener::bind(open.join(it)).unwrap());
+        stdout(scene.unconfined(": >$OUTSIDE/gate")).await;
+        servers
+    };
+    let (reached, _servers) = tokio::join!(scene.allows(visit), bind);
+    assert_eq!(reached, "+++++----");
+}
+
 async fn a_command_has_no_capabilities_and_cannot_look_into_musher(scene: Scene) {
     let status =
         scene.allows("grep -E '^(Cap(Eff|Prm)|NoNewPrivs|Seccomp):' /proc/self/status").await;

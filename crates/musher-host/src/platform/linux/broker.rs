@@ -1,7 +1,8 @@
 //! The keeper's thread that sees a program's system calls before the kernel does. It passes those
-//! on files to [`stores`], and gives a loopback to a program that has no network namespace.
+//! on files to [`stores`], connects a program to its [`neighbours`], and gives a loopback to one
+//! that has no network namespace.
 //!
-//! Each socket is TCP and tied to the loopback device. It connects only to the ports that the
+//! There, each socket is TCP and tied to the loopback device. It connects only to the ports that the
 //! program was given, and to servers of the same sandbox. The keeper makes the connection itself,
 //! from its own copy of the address, so that the program cannot change what was judged.
 
@@ -16,8 +17,10 @@ use std::{
         fd::{AsFd, AsRawFd, FromRawFd, OwnedFd},
         unix::{ffi::OsStrExt, fs::FileExt, net::UnixStream},
     },
+    sync::Arc,
 };
 
+use ::landlock::RulesetCreated;
 use libc::{c_int, seccomp_notif};
 use rustix::{
     cmsg_space,
@@ -25,14 +28,14 @@ use rustix::{
     io::Errno,
     net::{
         AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-        SendAncillaryMessage, SendFlags, SocketFlags, SocketType, connect, recvmsg, sendmsg,
-        socket_with,
+        SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType, connect, recvmsg,
+        sendmsg, socket_with,
     },
     process::{Pid, PidfdFlags, PidfdGetfdFlags, getppid, pidfd_getfd, pidfd_open},
 };
 use seccompiler::BpfProgram;
 
-use super::{landlock, listeners, seccomp, stores, tree::Tree};
+use super::{landlock, listeners, neighbours, seccomp, stores, tree::Tree};
 use crate::{Level, task, walls::Walls};
 
 /// The program's side of the broker, for use between `fork` and `exec`.
@@ -41,35 +44,41 @@ pub(super) struct Handover {
     brokered: BpfProgram,
     /// What holds instead, if the broker cannot start and was to guard the network.
     refused: Option<BpfProgram>,
+    /// What holds as well, if the broker starts and connects the program to its neighbours.
+    own_sockets: Option<RulesetCreated>,
 }
 
 /// Starts the keeper's side, if a program inside `walls` needs one.
 pub(super) fn start(walls: &Walls) -> io::Result<Option<Handover>> {
     let on_sockets = walls.level == Level::Landlock && !walls.access.has_network;
-    if !on_sockets && !walls.access.spares_stores {
+    let own_sockets = neighbours::can_be_told(walls).then(|| landlock::own_sockets(walls));
+    let own_sockets = own_sockets.transpose().map_err(io::Error::other)?;
+    let on_connect = on_sockets || own_sockets.is_some();
+    if !on_connect && !walls.access.spares_stores {
         return Ok(None);
     }
-    let (brokered, refused) = seccomp::broker_filters(on_sockets, walls.access.spares_stores)
-        .map_err(io::Error::other)?;
+    let (brokered, refused) =
+        seccomp::broker_filters(on_sockets, on_connect, walls.access.spares_stores)
+            .map_err(io::Error::other)?;
     let (to_keeper, from_program) = UnixStream::pair()?;
     let (walls, guards_unix_sockets) = (walls.clone(), landlock::guards_unix_sockets());
     // It ends with the keeper.
     task::thread("broker", move || {
         let Some(calls) = receive_file(&from_program) else { return };
-        Broker { calls, walls, guards_unix_sockets }.serve();
+        Arc::new(Broker { calls, walls, guards_unix_sockets }).serve();
     })?;
-    Ok(Some(Handover { to_keeper, brokered, refused }))
+    Ok(Some(Handover { to_keeper, brokered, refused, own_sockets }))
 }
 
 impl Handover {
     /// Has this process's calls go to the keeper from now on.
-    pub(super) fn apply(&self) -> io::Result<()> {
+    pub(super) fn apply(&mut self) -> io::Result<()> {
         let filter = libc::sock_fprog {
             len: self.brokered.len() as u16,
             filter: self.brokered.as_ptr().cast_mut().cast(),
         };
         let mut flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
-        if self.refused.is_some() {
+        if self.refused.is_some() || self.own_sockets.is_some() {
             // Otherwise a signal would have a connection made twice. It needs Linux 5.19.
             flags |= libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
         }
@@ -94,6 +103,11 @@ impl Handover {
         let mut attached = SendAncillaryBuffer::new(&mut space);
         attached.push(SendAncillaryMessage::ScmRights(&files));
         sendmsg(&self.to_keeper, &[IoSlice::new(&[0])], &mut attached, SendFlags::empty())?;
+        self.own_sockets
+            .take()
+            .map(RulesetCreated::restrict_self)
+            .transpose()
+            .map_err(io::Error::other)?;
         Ok(())
     }
 }
@@ -120,10 +134,12 @@ enum Answer {
     Returns(c_int),
     /// The kernel carries it out, and Landlock judges it.
     Proceeds,
+    /// Another thread replies.
+    Pending,
 }
 
 impl Broker {
-    fn serve(&self) {
+    fn serve(self: &Arc<Self>) {
         loop {
             // SAFETY: all zeroes is a valid request, and the kernel insists on them.
             let mut call: seccomp_notif = unsafe { mem::zeroed() };
@@ -136,18 +152,47 @@ impl Broker {
             }
             let answer = match call.data.nr.into() {
                 libc::SYS_socket => self.make_socket(&call),
+                libc::SYS_connect if self.walls.level == Level::Namespaces => self.introduce(&call),
                 libc::SYS_connect => self.connect(&call),
                 _ => stores::spare(&call, &self.walls).map(|()| Answer::Proceeds),
             };
-            let mut reply = libc::seccomp_notif_resp { id: call.id, val: 0, error: 0, flags: 0 };
-            match answer {
-                Ok(Answer::Returns(value)) => reply.val = value.into(),
-                Ok(Answer::Proceeds) => reply.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
-                Err(error) => reply.error = -error.raw_os_error(),
-            }
-            // SAFETY: this request reads a `seccomp_notif_resp`. It fails if the caller has gone.
-            let _ = unsafe { self.control(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut reply) };
+            self.reply(call.id, answer);
         }
+    }
+
+    fn reply(&self, id: u64, answer: Result<Answer, Errno>) {
+        let mut reply = libc::seccomp_notif_resp { id, val: 0, error: 0, flags: 0 };
+        match answer {
+            Ok(Answer::Returns(value)) => reply.val = value.into(),
+            Ok(Answer::Proceeds) => reply.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
+            Ok(Answer::Pending) => return,
+            Err(error) => reply.error = -error.raw_os_error(),
+        }
+        // SAFETY: this request reads a `seccomp_notif_resp`. It fails if the caller has gone.
+        let _ = unsafe { self.control(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut reply) };
+    }
+
+    /// Connects the caller to a neighbour's socket, by the very file that was judged.
+    fn introduce(self: &Arc<Self>, call: &seccomp_notif) -> Result<Answer, Errno> {
+        let Some(file) = neighbours::named_in(call, &self.walls) else {
+            return Ok(Answer::Proceeds);
+        };
+        let socket = self.socket_in(call)?.ok_or(Errno::BADF)?;
+        let (broker, id) = (Arc::clone(self), call.id);
+        // A busy server keeps its callers waiting.
+        let waiter = task::thread("connect", move || {
+            let address = SocketAddrUnix::new(stores::path_of(&file));
+            let outcome = address.and_then(|address| connect(socket, &address));
+            broker.reply(id, outcome.map(|()| Answer::Returns(0)));
+        });
+        waiter.map(|_| Answer::Pending).map_err(|_| Errno::AGAIN)
+    }
+
+    /// A copy of the socket that a call of `connect` names, where the system gives one.
+    fn socket_in(&self, call: &seccomp_notif) -> Result<Option<OwnedFd>, Errno> {
+        let (socket, mut id) = (copy_of_file(call.pid, call.data.args[0] as c_int), call.id);
+        // SAFETY: this request reads an id. It shows that the pid was still the caller's.
+        unsafe { self.control(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut id) }.map(|_| socket)
     }
 
     fn make_socket(&self, call: &seccomp_notif) -> Result<Answer, Errno> {
@@ -175,10 +220,7 @@ impl Broker {
             return Err(Errno::CONNREFUSED);
         }
         let number = call.data.args[0] as c_int;
-        let (own, mut id) = (copy_of_file(call.pid, number), call.id);
-        // SAFETY: this request reads an id. It shows that the pid was still the caller's.
-        unsafe { self.control(libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut id) }?;
-        if let Some(socket) = own {
+        if let Some(socket) = self.socket_in(call)? {
             return connect(socket, &address).map(|()| Answer::Returns(0));
         }
         // Containers forbid the copy. A new socket takes the place of the old, without its options.

@@ -29,6 +29,16 @@ pub(super) fn guards_unix_sockets() -> bool {
     is_supported(AccessFs::ResolveUnix)
 }
 
+/// A further layer, under which a program reaches only its own named sockets and those in the
+/// session's temporary folder. See [`neighbours`](super::neighbours).
+pub(super) fn own_sockets(walls: &Walls) -> Result<RulesetCreated, RulesetError> {
+    // A layer refuses renames between folders unless it grants them.
+    let rules =
+        Ruleset::default().handle_access(AccessFs::ResolveUnix | AccessFs::Refer)?.create()?;
+    let rules = rules.add_rules(path_beneath_rules(["/"], AccessFs::Refer))?;
+    rules.add_rules(path_beneath_rules([walls.temporary_inside()], AccessFs::ResolveUnix))
+}
+
 fn is_supported(right: AccessFs) -> bool {
     Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(right).is_ok()
 }

@@ -7,6 +7,7 @@ mod landlock;
 mod listeners;
 mod mounts;
 mod namespaces;
+mod neighbours;
 mod seccomp;
 mod sockets;
 mod stores;
@@ -48,7 +49,7 @@ pub(crate) fn own_executable() -> io::Result<PathBuf> {
 pub(crate) fn restricted_command(program: &OsStr, walls: &Walls) -> io::Result<Command> {
     let mut rules = landlock::rules(walls)?;
     let filter = seccomp::filter(walls).map_err(io::Error::other)?;
-    let broker = broker::start(walls)?;
+    let mut broker = broker::start(walls)?;
     #[expect(clippy::disallowed_methods, reason = "only a keeper calls this")]
     let mut command = Command::new(program);
     super::before_exec(&mut command, move || {
@@ -60,7 +61,7 @@ pub(crate) fn restricted_command(program: &OsStr, walls: &Walls) -> io::Result<C
             CapabilitySets { effective: none, permitted: none, inheritable: none },
         )?;
         rules.take().map(|rules| rules.restrict_self()).transpose().map_err(io::Error::other)?;
-        broker.as_ref().map(broker::Handover::apply).transpose()?;
+        broker.as_mut().map(broker::Handover::apply).transpose()?;
         seccompiler::apply_filter(&filter).map_err(io::Error::other)
     });
     Ok(command)

@@ -81,18 +81,19 @@ pub(super) fn filter(walls: &Walls) -> Result<BpfProgram, BackendError> {
     compile(rules, REFUSE)
 }
 
-/// Two filters. The first hands to a [broker](super::broker) the calls on internet sockets and
-/// those that write an existing file, as far as it is asked to. The second refuses such sockets.
+/// Two filters. The first hands to a [broker](super::broker) the calls on internet sockets, those
+/// that connect and those that write an existing file, as far as it is asked to. The second refuses
+/// internet sockets.
 pub(super) fn broker_filters(
     on_sockets: bool,
+    on_connect: bool,
     on_files: bool,
 ) -> Result<(BpfProgram, Option<BpfProgram>), BackendError> {
     let is_of = |family| SeccompRule::new(vec![argument(0, SeccompCmpOp::Eq, family)?]);
     let sockets = (libc::SYS_socket, vec![is_of(libc::AF_INET)?, is_of(libc::AF_INET6)?]);
     let mut calls = BTreeMap::new();
-    if on_sockets {
-        calls.extend([sockets.clone(), (libc::SYS_connect, Vec::new())]);
-    }
+    calls.extend(on_sockets.then(|| sockets.clone()));
+    calls.extend(on_connect.then_some((libc::SYS_connect, Vec::new())));
     for &(call, _, flags) in stores::CALLS.iter().filter(|_| on_files) {
         let mask = SeccompCmpOp::MaskedEq((libc::O_ACCMODE | libc::O_EXCL).cast_unsigned().into());
         let modes = flags.into_iter().flat_map(|at| [(at, libc::O_WRONLY), (at, libc::O_RDWR)]);

@@ -83,6 +83,7 @@ fn replace_with_copy(folder: &OwnedFd, name: &OsStr) -> io::Result<()> {
     Ok(copy.into_temp_path().persist(path_of(folder).join(name))?)
 }
 
-fn path_of(file: &OwnedFd) -> PathBuf {
+/// A path that leads to the open `file`.
+pub(super) fn path_of(file: &OwnedFd) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
