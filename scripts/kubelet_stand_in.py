@@ -61,6 +61,13 @@ def register() -> None:
     api("PATCH", "nodes/node", {"spec": {"taints": None}})
 
 
+def remove(name: str) -> None:
+    if container := containers.pop(name, None):
+        container.kill()
+        container.wait()
+        rmtree(Path("work", name), ignore_errors=True)
+
+
 def tend(pod: Json) -> None:
     name, spec = pod["metadata"]["name"], pod["spec"]["containers"][0]
     path = f"namespaces/{pod['metadata']['namespace']}/pods/{name}"
@@ -72,10 +79,7 @@ def tend(pod: Json) -> None:
         api("PATCH", f"{path}/status", {"status": status})
 
     if "deletionTimestamp" in pod["metadata"]:
-        if container:
-            container.kill()
-            containers.pop(name).wait()
-        rmtree(files, ignore_errors=True)
+        remove(name)
         report("Failed", {"terminated": {"exitCode": 137}})
         api("DELETE", path, {"gracePeriodSeconds": 0})
     elif spec["image"] == "missing":
@@ -154,7 +158,11 @@ def main() -> None:
     threading.Thread(target=server.serve_forever, daemon=True).start()
     register()
     while True:
-        for pod in api("GET", "pods?fieldSelector=spec.nodeName=node")["items"]:
+        pods = api("GET", "pods?fieldSelector=spec.nodeName=node")["items"]
+        # One that has ended is deleted without waiting for its node.
+        for name in containers.keys() - {pod["metadata"]["name"] for pod in pods}:
+            remove(name)
+        for pod in pods:
             # The pod may have gone since.
             with suppress(urllib.error.HTTPError):
                 tend(pod)
