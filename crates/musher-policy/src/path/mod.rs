@@ -37,6 +37,24 @@ pub struct JudgedPath {
 #[derive(Debug, Clone)]
 pub struct WalkFilter(Scope);
 
+/// Judges many changes quickly, by the links and settings that were last found.
+#[derive(Debug, Clone)]
+pub struct ChangeFilter(Scope);
+
+impl ChangeFilter {
+    /// The verdict on a change to the absolute `path`.
+    pub fn judge(&self, path: &Path) -> Verdict {
+        let scope = &self.0;
+        let route = match Route::follow(path, &scope.workspace) {
+            Ok(route) => route,
+            Err(problem) => return Verdict::Deny(format!("The path {problem}.")),
+        };
+        let verdict = scope.by_rules(&route, Access::Write).and(scope.by_mode(&route.end));
+        let is_protected = route.names().any(|name| scope.policy.is_protected(name));
+        if is_protected { verdict.and(scope.by_protection(&route)) } else { verdict }
+    }
+}
+
 impl Policy {
     /// Judges reading or searching `path`: absolute, relative to the agent's workspace, or `~/…`.
     pub fn read(&self, path: &Path, rights: &Rights) -> JudgedPath {
@@ -48,13 +66,9 @@ impl Policy {
         self.judge_path(path, rights, Scope::on_writing)
     }
 
-    /// Judges a change to `path` that any tool or command may have made.
-    pub fn change(&self, path: &Path, rights: &Rights) -> Verdict {
-        let judge = |scope: &Scope, route: &Route| {
-            let by_rules = scope.by_rules(route, Access::Write);
-            by_rules.and(scope.by_mode(&route.end)).and(scope.by_protection(route))
-        };
-        self.judge_path(path, rights, judge).verdict
+    /// The judge of changes that any tool or command may have made.
+    pub fn change_filter(&self, rights: &Rights) -> ChangeFilter {
+        ChangeFilter(Scope::new(self, rights))
     }
 
     /// The filter for one directory walk.

@@ -14,7 +14,7 @@ use std::{
 use ignore::gitignore::gitconfig_excludes_path;
 use memchr::memmem;
 use musher_policy::{
-    Policy, Verdict, read_settings,
+    ChangeFilter, Policy, Verdict, read_settings,
     secret::{is_secret_name, password_in},
 };
 use musher_protocol::{AgentId, Machine, Mode, Rights, lock, path};
@@ -61,6 +61,8 @@ pub(crate) struct Mirror {
 struct State {
     /// The widest of those under which it has been used, with the latest grants.
     rights: Rights,
+    /// For those rights, once a change has come.
+    filter: Option<Arc<ChangeFilter>>,
     withheld: BTreeSet<PathBuf>,
     growth_bytes: i64,
     notes: Vec<String>,
@@ -123,7 +125,7 @@ impl Mirror {
             policy: policy.clone(),
             is_touched: AtomicBool::new(false),
             has_doubts: AtomicBool::new(false),
-            state: Mutex::new(State { rights, withheld, growth_bytes, notes }),
+            state: Mutex::new(State { rights, filter: None, withheld, growth_bytes, notes }),
         })
     }
 
@@ -168,9 +170,20 @@ impl Mirror {
 
     /// Call it before each call, whose changes are judged by its `rights`.
     pub(super) fn expect(&self, rights: &Rights) {
-        let own = &mut lock(&self.state).rights;
-        own.mode = own.mode.max(rights.mode);
-        own.grants.clone_from(&rights.grants);
+        let State { rights: own, filter, .. } = &mut *lock(&self.state);
+        if rights.mode > own.mode || rights.grants != own.grants {
+            (own.mode, own.grants) = (own.mode.max(rights.mode), rights.grants.clone());
+            *filter = None;
+        }
+    }
+
+    /// It blocks.
+    fn filter(&self) -> Arc<ChangeFilter> {
+        let State { rights, filter, .. } = &mut *lock(&self.state);
+        // What `ask` asks about has been asked there.
+        let mode = if rights.mode == Mode::Ask { Mode::Auto } else { rights.mode };
+        let make = || Arc::new(self.policy.change_filter(&Rights { mode, ..rights.clone() }));
+        Arc::clone(filter.get_or_insert_with(make))
     }
 
     pub(super) fn take_notes(&self) -> Vec<String> {
@@ -209,12 +222,9 @@ impl Mirror {
         change: &Change,
         approved: &[String],
     ) -> Result<(), String> {
-        let (target, mut rights) = (self.root.join(path), lock(&self.state).rights.clone());
-        if rights.mode == Mode::Ask {
-            rights.mode = Mode::Auto;
-        }
+        let target = self.root.join(path);
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        match self.policy.change(&target, &rights) {
+        match self.filter().judge(&target) {
             Verdict::Allow => {}
             Verdict::Ask(_) if approved.iter().any(|approval| approval.contains(&*name)) => {}
             Verdict::Ask(_) => return Err("changing it needs the user's approval".into()),
