@@ -25,6 +25,8 @@ pub(crate) struct Ports {
     announce: Announce,
     /// How the person knows the job.
     name: String,
+    /// Whether the person is on another machine.
+    is_far: bool,
 }
 
 struct Server {
@@ -44,8 +46,14 @@ impl Server {
 }
 
 impl Ports {
-    pub(crate) fn new(side: Side, processes: Family, name: String, announce: Announce) -> Self {
-        Self { side, processes, servers: watch::Sender::default(), announce, name }
+    pub(crate) fn new(
+        side: Side,
+        processes: Family,
+        name: String,
+        announce: Announce,
+        is_far: bool,
+    ) -> Self {
+        Self { side, processes, servers: watch::Sender::default(), announce, name, is_far }
     }
 
     /// Tells the person `news` of the job.
@@ -120,11 +128,11 @@ impl Ports {
         self.servers.send_modify(|servers| {
             for server in servers.iter_mut().filter(|it| it.is_news && it.is_listening) {
                 server.is_news = false;
+                let port = server.inside.port();
+                let browser = format!(" The user's browser reaches it at http://{}.", server.outside());
                 lines.push(format!(
-                    "[Listening on port {0}: use http://localhost:{0} in commands and `fetch`. The \
-                     user's browser reaches it at http://{1}.]",
-                    server.inside.port(),
-                    server.outside(),
+                    "[Listening on port {port}: use http://localhost:{port} in commands and `fetch`.{}]",
+                    if self.is_far { "" } else { &browser },
                 ));
             }
         });

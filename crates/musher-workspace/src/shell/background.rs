@@ -22,6 +22,8 @@ pub(crate) struct Link {
     /// Agents that work there share the job's loopback.
     pub(crate) workspace: PathBuf,
     pub(crate) announce: Announce,
+    /// Whether the person is on another machine.
+    pub(crate) is_far: bool,
 }
 
 pub(crate) struct Background {
@@ -40,8 +42,9 @@ impl Background {
         link: &Link,
         ended: impl Future<Output = ()> + Send + 'static,
     ) -> Self {
-        let Link { side, processes, announce, .. } = link;
-        let ports = Arc::new(Ports::new(side.clone(), *processes, name, Arc::clone(announce)));
+        let Link { side, processes, announce, is_far, .. } = link;
+        let ports =
+            Arc::new(Ports::new(side.clone(), *processes, name, Arc::clone(announce), *is_far));
         let followed = Arc::clone(&ports);
         let following = Task::spawn(async move {
             tokio::select! {

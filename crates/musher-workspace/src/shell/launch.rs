@@ -116,7 +116,8 @@ impl Launch {
         gate.watch(process.family());
         let (workspace, announce) =
             (self.rights.workspace, shell.settings.network.announce.clone());
-        let link = Link { gate, side, processes: process.family(), workspace, announce };
+        let is_far = shell.settings.worker.is_some();
+        let link = Link { gate, side, processes: process.family(), workspace, announce, is_far };
         let mut job = Job::new(terms, self.command, surroundings, aftermath, link);
         (job.trail, job.keyboard) = (trail, keyboard);
         let job = Arc::new(job);
