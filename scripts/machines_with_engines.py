@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from glob import glob
 from pathlib import Path
 
 from machine_beds import Bed, bed_of, wait_until
@@ -68,9 +69,13 @@ class Script(Model):
 def workers(bed: Bed) -> dict[Path, int]:
     """The folder of each of this bed's workers, which holds it open, and its process id."""
     found: dict[Path, int] = {}
-    folders = {it.name: it for it in bed.work.glob("*/musher-workspace-*")}
-    folders |= {it.name: it for it in bed.work.glob("musher-workspace-*")}
-    for process in Path("/proc").glob("[0-9]*"):
+    # Unlike `Path.glob`, this one passes over a folder that goes meanwhile.
+    paths = [
+        *glob(f"{bed.work}/musher-workspace-*"),
+        *glob(f"{bed.work}/*/musher-workspace-*"),
+    ]
+    folders = {Path(it).name: Path(it) for it in paths}
+    for process in map(Path, glob("/proc/[0-9]*")):
         with suppress(OSError):
             if (process / "cmdline").read_bytes().endswith(b"workspace\0--stdio\0"):
                 held = {it.readlink().name for it in (process / "fd").iterdir()}
