@@ -16,9 +16,8 @@ use proc_macro::TokenStream;
 
 /// When set, tests run without a probe, so a missing need fails them. `.ci/run` sets it.
 const RUN_ALL: &str = "MUSHER_TEST_ALL";
-/// The needs that [`RUN_ALL`] leaves optional, since tests must also pass as an ordinary user, and
-/// on an older kernel.
-const OPTIONAL: [&str; 2] = ["root", "landlock_9"];
+/// The one need that [`RUN_ALL`] leaves optional, since tests must also pass as an ordinary user.
+const ROOT: &str = "root";
 
 /// Each need, and a shell command that succeeds where it is met.
 const PROBES: [(&str, &str); 8] = [
@@ -32,9 +31,9 @@ const PROBES: [(&str, &str); 8] = [
         r#"[ "${MUSHER_SANDBOX:-landlock}" = landlock ] && [ "$(uname)" = Linux ] &&
         perl -e 'exit(syscall(444, 0, 0, 1) < 1)'"#,
     ),
-    ("landlock_9", r#"[ "$(uname)" = Linux ] && perl -e 'exit(syscall(444, 0, 0, 1) < 9)'"#),
+    ("linux_5_19", r"printf '5.19\n%s\n' $(uname -r) | sort -CV"),
     // The root of a user namespace cannot become another user.
-    ("root", r#"[ "$(id -u)" = 0 ] && grep 4294967295 /proc/self/uid_map"#),
+    (ROOT, r#"[ "$(id -u)" = 0 ] && grep 4294967295 /proc/self/uid_map"#),
     ("npm", "npm --version"),
     ("python_3_10", "python3 -c 'import sys; sys.exit(sys.version_info < (3, 10))'"),
     ("pytest", "python3 -c 'import pytest'"),
@@ -64,7 +63,7 @@ fn attribute(needs: &str, runs_all: bool, mut is_met: impl FnMut(&'static str) -
             let known = PROBES.map(|(name, _)| name).join(", ");
             return format!("compile_error!({:?});", format!("unknown need `{need}`; use {known}"));
         };
-        let is_optional = !runs_all || OPTIONAL.contains(&need);
+        let is_optional = !runs_all || need == ROOT;
         if is_optional && !is_met(probe) {
             missing.push(need);
         }
@@ -101,7 +100,7 @@ mod tests {
     }
 
     #[test]
-    fn continuous_integration_ignores_only_what_is_optional() {
+    fn continuous_integration_ignores_only_what_needs_root() {
         let script = include_str!("../../../.ci/run");
         assert!(script.lines().any(|line| line == format!("export {RUN_ALL}=1")));
         assert_eq!(attribute("namespaces, npm", true, |_| false), "");

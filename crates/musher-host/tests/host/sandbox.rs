@@ -325,7 +325,7 @@ async fn a_socket_of_the_host_is_covered_even_in_the_workspace() {
     scene.refuses(&[&connect_to_socket("socket")]).await;
 }
 
-#[needs(namespaces, landlock_9)]
+#[needs(namespaces, linux_5_19)]
 #[tokio::test]
 async fn a_running_command_reaches_its_neighbours_sockets_and_none_that_the_host_binds() {
     let mut scene = Scene::at(Level::Namespaces).await;
@@ -341,8 +341,9 @@ async fn a_running_command_reaches_its_neighbours_sockets_and_none_that_the_host
 
     let visit = r#"printf x >alive; cd $OUTSIDE/open; cat ../gate; exec 4<.; perl -MIO::Socket::UNIX -e '
         $own = IO::Socket::UNIX->new(Local => "draft", Listen => 9); rename "draft", "sub/own" or die;
-        print map { IO::Socket::UNIX->new(Peer => $_) ? "+" : "-" } @ARGV' \
-        sub/own near $PWD/near /proc/self/fd/4/near /tmp/near host link taken ../host"#;
+        @more = map { IO::Socket::UNIX->new(Local => $_, Listen => 9) } "/dev/shm/own", "\0own";
+        print map { IO::Socket::UNIX->new(Peer => $_) ? "+" : "-" } "\0own", @ARGV' \
+        /dev/shm/own sub/own near $PWD/near /proc/self/fd/4/near /tmp/near host link taken ../host"#;
     let bind = async {
         let _started = Lifeline::wait_in(scene.workspace.path()).await;
         fs::remove_file(open.join("taken")).unwrap();
@@ -352,7 +353,7 @@ async fn a_running_command_reaches_its_neighbours_sockets_and_none_that_the_host
         servers
     };
     let (reached, _servers) = tokio::join!(scene.allows(visit), bind);
-    assert_eq!(reached, "+++++----");
+    assert_eq!(reached, "+++++++----");
 }
 
 async fn a_command_has_no_capabilities_and_cannot_look_into_musher(scene: Scene) {

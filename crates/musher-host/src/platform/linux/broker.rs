@@ -1,5 +1,5 @@
 //! The keeper's thread that sees a program's system calls before the kernel does. It passes those
-//! on files to [`stores`], connects a program to its [`neighbours`], and gives a loopback to one
+//! on files to [`stores`], connects a program only to its [`neighbours`], and gives a loopback to one
 //! that has no network namespace.
 //!
 //! There, each socket is TCP and tied to the loopback device. It connects only to the ports that the
@@ -17,26 +17,35 @@ use std::{
         fd::{AsFd, AsRawFd, FromRawFd, OwnedFd},
         unix::{ffi::OsStrExt, fs::FileExt, net::UnixStream},
     },
+    process, ptr,
     sync::Arc,
 };
 
 use ::landlock::RulesetCreated;
-use libc::{c_int, seccomp_notif};
+use libc::{c_int, c_ulong, seccomp_notif};
 use rustix::{
     cmsg_space,
     fs::{OFlags, fcntl_setfl},
     io::Errno,
     net::{
         AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-        SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType, connect, recvmsg,
-        sendmsg, socket_with,
+        SendAncillaryMessage, SendFlags, SocketFlags, SocketType, connect, recvmsg, sendmsg,
+        socket_with,
     },
     process::{Pid, PidfdFlags, PidfdGetfdFlags, getppid, pidfd_getfd, pidfd_open},
 };
 use seccompiler::BpfProgram;
 
-use super::{landlock, listeners, neighbours, seccomp, stores, tree::Tree};
+use super::{
+    checked, landlock, listeners,
+    neighbours::{self, Peer},
+    seccomp, stores,
+    tree::Tree,
+};
 use crate::{Level, task, walls::Walls};
+
+/// Keeps a signal from having a connection made twice. It needs Linux 5.19.
+const UNINTERRUPTED: c_ulong = libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
 
 /// The program's side of the broker, for use between `fork` and `exec`.
 pub(super) struct Handover {
@@ -46,14 +55,17 @@ pub(super) struct Handover {
     refused: Option<BpfProgram>,
     /// What holds as well, if the broker starts and connects the program to its neighbours.
     own_sockets: Option<RulesetCreated>,
+    flags: c_ulong,
 }
 
 /// Starts the keeper's side, if a program inside `walls` needs one.
 pub(super) fn start(walls: &Walls) -> io::Result<Option<Handover>> {
     let on_sockets = walls.level == Level::Landlock && !walls.access.has_network;
-    let own_sockets = neighbours::can_be_told(walls).then(|| landlock::own_sockets(walls));
+    let guards_unix_sockets = landlock::guards_unix_sockets();
+    let introduces = neighbours::can_be_told(walls) && can_connect_for_others();
+    let own_sockets = (introduces && guards_unix_sockets).then(|| landlock::own_sockets(walls));
     let own_sockets = own_sockets.transpose().map_err(io::Error::other)?;
-    let on_connect = on_sockets || own_sockets.is_some();
+    let on_connect = on_sockets || introduces;
     if !on_connect && !walls.access.spares_stores {
         return Ok(None);
     }
@@ -61,13 +73,30 @@ pub(super) fn start(walls: &Walls) -> io::Result<Option<Handover>> {
         seccomp::broker_filters(on_sockets, on_connect, walls.access.spares_stores)
             .map_err(io::Error::other)?;
     let (to_keeper, from_program) = UnixStream::pair()?;
-    let (walls, guards_unix_sockets) = (walls.clone(), landlock::guards_unix_sockets());
+    let walls = walls.clone();
     // It ends with the keeper.
     task::thread("broker", move || {
         let Some(calls) = receive_file(&from_program) else { return };
         Arc::new(Broker { calls, walls, guards_unix_sockets }).serve();
     })?;
-    Ok(Some(Handover { to_keeper, brokered, refused, own_sockets }))
+    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | if on_connect { UNINTERRUPTED } else { 0 };
+    Ok(Some(Handover { to_keeper, brokered, refused, own_sockets, flags }))
+}
+
+/// Whether the system lets the keeper take a program's socket, and finish a call that it has begun.
+fn can_connect_for_others() -> bool {
+    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | UNINTERRUPTED;
+    let ptrace_scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope");
+    // The flags are checked before the filter is missed.
+    set_filter(flags, None).is_err_and(|error| error == Errno::FAULT)
+        && !ptrace_scope.is_ok_and(|scope| scope.trim() == "3")
+        && copy_of_file(process::id(), libc::STDERR_FILENO).is_some()
+}
+
+fn set_filter(flags: c_ulong, filter: Option<&libc::sock_fprog>) -> Result<c_int, Errno> {
+    let (mode, filter) = (libc::SECCOMP_SET_MODE_FILTER, filter.map_or(ptr::null(), ptr::from_ref));
+    // SAFETY: the kernel copies the instructions, which have the layout that it expects.
+    checked(unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, filter) } as c_int)
 }
 
 impl Handover {
@@ -77,27 +106,13 @@ impl Handover {
             len: self.brokered.len() as u16,
             filter: self.brokered.as_ptr().cast_mut().cast(),
         };
-        let mut flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
-        if self.refused.is_some() || self.own_sockets.is_some() {
-            // Otherwise a signal would have a connection made twice. It needs Linux 5.19.
-            flags |= libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
-        }
-        // SAFETY: the kernel copies the instructions, which have the layout that it expects.
-        let calls = unsafe {
-            libc::syscall(
-                libc::SYS_seccomp,
-                libc::SECCOMP_SET_MODE_FILTER,
-                flags,
-                &raw const filter,
-            )
-        };
-        if calls < 0 {
+        let Ok(calls) = set_filter(self.flags, Some(&filter)) else {
             // A process has at most one broker, and Musher itself may be under one.
             let refuse = |filter: &BpfProgram| seccompiler::apply_filter(filter);
             return self.refused.iter().try_for_each(refuse).map_err(io::Error::other);
-        }
+        };
         // SAFETY: the call has just opened it.
-        let calls = unsafe { OwnedFd::from_raw_fd(calls as c_int) };
+        let calls = unsafe { OwnedFd::from_raw_fd(calls) };
         let files = [calls.as_fd()];
         let mut space = [MaybeUninit::uninit(); cmsg_space!(ScmRights(1))];
         let mut attached = SendAncillaryBuffer::new(&mut space);
@@ -172,18 +187,19 @@ impl Broker {
         let _ = unsafe { self.control(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut reply) };
     }
 
-    /// Connects the caller to a neighbour's socket, by the very file that was judged.
+    /// Connects the caller by the very address or file that was judged. Were the call to proceed,
+    /// another thread could first turn it to a socket of the host.
     fn introduce(self: &Arc<Self>, call: &seccomp_notif) -> Result<Answer, Errno> {
-        let Some(file) = neighbours::named_in(call, &self.walls) else {
+        let peer = Peer::at(raw_address_in(call)?, call.pid, &self.walls)?;
+        // Where Landlock has the last word, a program's own servers can learn who is calling.
+        if self.guards_unix_sockets && matches!(peer, Peer::Own(_)) {
             return Ok(Answer::Proceeds);
-        };
+        }
         let socket = self.socket_in(call)?.ok_or(Errno::BADF)?;
         let (broker, id) = (Arc::clone(self), call.id);
         // A busy server keeps its callers waiting.
         let waiter = task::thread("connect", move || {
-            let address = SocketAddrUnix::new(stores::path_of(&file));
-            let outcome = address.and_then(|address| connect(socket, &address));
-            broker.reply(id, outcome.map(|()| Answer::Returns(0)));
+            broker.reply(id, peer.connect(&socket).map(|()| Answer::Returns(0)));
         });
         waiter.map(|_| Answer::Pending).map_err(|_| Errno::AGAIN)
     }
@@ -256,9 +272,7 @@ impl Broker {
     /// `T` is the type that `request` takes.
     unsafe fn control<T>(&self, request: libc::Ioctl, argument: &mut T) -> Result<c_int, Errno> {
         // SAFETY: the caller vouches for the type, and the value outlives the call.
-        checked(unsafe {
-            libc::ioctl(self.calls.as_raw_fd(), request, std::ptr::from_mut(argument))
-        })
+        checked(unsafe { libc::ioctl(self.calls.as_raw_fd(), request, ptr::from_mut(argument)) })
     }
 }
 
@@ -276,18 +290,21 @@ fn loopback_socket(is_ipv6: bool, flags: c_int) -> Result<OwnedFd, Errno> {
     Ok(socket)
 }
 
-fn checked(result: c_int) -> Result<c_int, Errno> {
-    let error = || Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO);
-    if result < 0 { Err(error()) } else { Ok(result) }
+/// The `sockaddr` that a call of `connect` names.
+fn raw_address_in(call: &seccomp_notif) -> Result<Vec<u8>, Errno> {
+    let [_, pointer, length, ..] = call.data.args;
+    let length = length as u32 as usize;
+    if length > size_of::<libc::sockaddr_storage>() {
+        return Err(Errno::INVAL);
+    }
+    let (memory, mut bytes) = (File::open(format!("/proc/{}/mem", call.pid)), vec![0; length]);
+    memory.and_then(|it| it.read_exact_at(&mut bytes, pointer)).map_err(|_| Errno::FAULT)?;
+    Ok(bytes)
 }
 
 /// The internet address that a call of `connect` names.
 fn address_in(call: &seccomp_notif) -> Option<SocketAddr> {
-    let [_, pointer, length, ..] = call.data.args;
-    let mut bytes = [0; size_of::<libc::sockaddr_in6>()];
-    let length = bytes.len().min(length as u32 as usize);
-    let bytes = &mut bytes[..length];
-    File::open(format!("/proc/{}/mem", call.pid)).ok()?.read_exact_at(bytes, pointer).ok()?;
+    let bytes = raw_address_in(call).ok()?;
     let (family, rest) = bytes.split_first_chunk()?;
     let (port, rest) = rest.split_first_chunk()?;
     let host = match u16::from_ne_bytes(*family).into() {

@@ -30,7 +30,7 @@ pub(super) fn guards_unix_sockets() -> bool {
 }
 
 /// A further layer, under which a program reaches only its own named sockets and those in the
-/// session's temporary folder. See [`neighbours`](super::neighbours).
+/// session's temporary folder. It covers datagrams, which pass the [broker](super::broker) by.
 pub(super) fn own_sockets(walls: &Walls) -> Result<RulesetCreated, RulesetError> {
     // A layer refuses renames between folders unless it grants them.
     let rules =

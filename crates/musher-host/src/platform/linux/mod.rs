@@ -14,13 +14,21 @@ mod stores;
 mod tree;
 mod view;
 
-use std::{ffi::OsStr, io, path::PathBuf, process::Command};
+use std::{
+    ffi::{OsStr, c_int},
+    io,
+    path::PathBuf,
+    process::Command,
+};
 
 pub(crate) use callers::is_from_agent;
 pub(crate) use environment::{conceal_variables, relocate_environment};
 pub(crate) use listeners::listeners_under;
 pub(crate) use namespaces::{enter_sandbox, enter_view, make_namespaces, open_namespaces};
-use rustix::thread::{CapabilitySet, CapabilitySets, set_capabilities, set_no_new_privs};
+use rustix::{
+    io::Errno,
+    thread::{CapabilitySet, CapabilitySets, set_capabilities, set_no_new_privs},
+};
 pub(crate) use tree::{
     adopt_orphans, command_lines_under, has_command_line, has_strays, parent_of, signal_descendants,
 };
@@ -65,4 +73,10 @@ pub(crate) fn restricted_command(program: &OsStr, walls: &Walls) -> io::Result<C
         seccompiler::apply_filter(&filter).map_err(io::Error::other)
     });
     Ok(command)
+}
+
+/// What a C function returned, or else the error that it left.
+fn checked(result: c_int) -> Result<c_int, Errno> {
+    let error = || Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO);
+    if result < 0 { Err(error()) } else { Ok(result) }
 }

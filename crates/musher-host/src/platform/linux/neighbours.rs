@@ -1,29 +1,28 @@
-//! Tells the Unix sockets of a room's other programs from the host's, where both lie in a writable
-//! folder.
+//! Tells the Unix sockets of a room's programs from the host's, which no mount can hide for good.
 //!
-//! Landlock lets a program reach its own sockets and no others there. For a neighbour's, the
-//! [broker](super::broker) connects on its behalf. The kernel lists the sockets of the room's network
-//! with the identity of each one's file, so it does not matter when or by what path one was bound.
+//! The [broker](super::broker) makes each of a program's connections. The kernel lists the sockets of
+//! the room's network with the identity of each one's file, so it does not matter when or by what
+//! path one was bound.
 
 use std::{
     ffi::OsStr,
     fs::{self, File},
     io::{self, Read, Write},
     os::{
-        fd::OwnedFd,
-        unix::{ffi::OsStrExt, fs::FileExt},
+        fd::{AsRawFd, OwnedFd},
+        unix::ffi::OsStrExt,
     },
-    path::Path,
+    path::{Path, PathBuf},
     process,
 };
 
-use libc::seccomp_notif;
 use rustix::{
-    fs::{AtFlags, Mode, OFlags, StatxFlags, open, statx},
-    net::{AddressFamily, SocketFlags, SocketType, netlink, socket_with},
+    fs::{AtFlags, CWD, Mode, OFlags, StatxFlags, open, statx},
+    io::Errno,
+    net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType, connect, netlink, socket_with},
 };
 
-use super::{landlock, listeners, stores::path_of, tree::Tree};
+use super::{checked, listeners, stores::path_of, tree::Tree};
 use crate::{Level, walls::Walls};
 
 // From the kernel's `sock_diag.h`, `unix_diag.h` and `tcp_states.h`.
@@ -46,41 +45,68 @@ type Identity = (u32, u32);
 
 /// Whether this can be done for a program inside `walls`. Call it in the room's network.
 pub(super) fn can_be_told(walls: &Walls) -> bool {
-    walls.level == Level::Namespaces
-        && !walls.access.has_network
-        && landlock::guards_unix_sockets()
-        && bound_in_room(0).is_ok()
+    walls.level == Level::Namespaces && !walls.access.has_network && bound_in_room(0).is_ok()
 }
 
-/// The file that a call of `connect` names, if it is a neighbour's socket in a writable folder.
-pub(super) fn named_in(call: &seccomp_notif, walls: &Walls) -> Option<OwnedFd> {
-    let file = file_in(call)?;
-    let real = fs::read_link(path_of(&file)).ok()?;
-    let tops = walls.writable().filter(|top| *top != walls.temporary_inside());
-    let mut tops =
-        tops.flat_map(|top| walls.access.view.mirrored(top).into_iter().chain([top.into()]));
-    tops.find(|top| real.starts_with(top))?;
-    let identity = identity_of(&file)?;
-    let socket = bound_in_room(ALL_STATES).ok()?.into_iter().find(|it| it.file == identity)?;
-    // The program reaches its own by itself, and its servers then learn who is calling.
-    let own = listeners::sockets_of(&Tree::read().descendants_of(process::id()));
-    (!own.contains(&socket.inode.into())).then_some(file)
+/// What a program may connect to.
+pub(super) enum Peer {
+    /// A `sockaddr` that names no file, and so stays in the room's network.
+    Address(Vec<u8>),
+    /// The file of one of the program's own sockets.
+    Own(OwnedFd),
+    /// That of another program of the session.
+    Neighbour(OwnedFd),
 }
 
-fn file_in(call: &seccomp_notif) -> Option<OwnedFd> {
-    let [_, pointer, length, ..] = call.data.args;
-    let (process, mut bytes) = (format!("/proc/{}", call.pid), [0; size_of::<libc::sockaddr_un>()]);
-    let bytes = bytes.get_mut(..length as u32 as usize)?;
-    File::open(format!("{process}/mem")).ok()?.read_exact_at(bytes, pointer).ok()?;
-    let name = bytes.strip_prefix(&(libc::AF_UNIX as u16).to_ne_bytes())?;
+impl Peer {
+    /// Judges the `sockaddr` that `thread` gave. To it, nothing listens on a socket of the host.
+    pub(super) fn at(address: Vec<u8>, thread: u32, walls: &Walls) -> Result<Self, Errno> {
+        let Some(path) = path_in(&address, thread) else { return Ok(Self::Address(address)) };
+        let file = open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        let mount_of = |path: &Path| statx(CWD, path, AtFlags::empty(), StatxFlags::MNT_ID);
+        let is_temporary =
+            mount_of(&path_of(&file))?.stx_mnt_id == mount_of(walls.temporary_inside())?.stx_mnt_id;
+        let (identity, bound) = (identity_of(&file), bound_in_room(ALL_STATES).unwrap_or_default());
+        let socket = bound.into_iter().find(|it| Some(it.file) == identity);
+        let own = || listeners::sockets_of(&Tree::read().descendants_of(process::id()));
+        match socket {
+            Some(socket) if own().contains(&socket.inode.into()) => Ok(Self::Own(file)),
+            Some(_) if is_writable(&file, walls) => Ok(Self::Neighbour(file)),
+            _ if is_temporary => Ok(Self::Neighbour(file)),
+            _ => Err(Errno::CONNREFUSED),
+        }
+    }
+
+    pub(super) fn connect(&self, socket: &OwnedFd) -> Result<(), Errno> {
+        match self {
+            Self::Own(file) | Self::Neighbour(file) => {
+                connect(socket, &SocketAddrUnix::new(path_of(file))?)
+            }
+            Self::Address(bytes) => {
+                let (address, length) = (bytes.as_ptr().cast(), bytes.len() as libc::socklen_t);
+                // SAFETY: the kernel copies that many bytes, and needs no alignment.
+                checked(unsafe { libc::connect(socket.as_raw_fd(), address, length) }).map(drop)
+            }
+        }
+    }
+}
+
+/// The file that a `sockaddr` names, by a path that means the same here as in `thread`.
+fn path_in(address: &[u8], thread: u32) -> Option<PathBuf> {
+    let name = address.strip_prefix(&(libc::AF_UNIX as u16).to_ne_bytes())?;
     let name = name.split(|&byte| byte == 0).next().filter(|name| !name.is_empty())?;
-    let (name, process) = (Path::new(OsStr::from_bytes(name)), Path::new(&process));
+    let (name, process) = (Path::new(OsStr::from_bytes(name)), format!("/proc/{thread}"));
     // Programs go through `/proc/self/fd` when a path is too long for an address.
-    let path = match name.strip_prefix("/proc/self") {
-        Ok(rest) => process.join(rest),
-        Err(_) => process.join("cwd").join(name),
-    };
-    open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).ok()
+    Some(match name.strip_prefix("/proc/self") {
+        Ok(rest) => Path::new(&process).join(rest),
+        Err(_) => Path::new(&process).join("cwd").join(name),
+    })
+}
+
+fn is_writable(file: &OwnedFd, walls: &Walls) -> bool {
+    let mirrored = |top| walls.access.view.mirrored(top).into_iter().chain([top.into()]);
+    let mut tops = walls.writable().flat_map(mirrored);
+    fs::read_link(path_of(file)).is_ok_and(|real| tops.any(|top| real.starts_with(top)))
 }
 
 /// The device is taken from the mount, since Btrfs and overlays give their files other ones.
