@@ -96,6 +96,7 @@ at_each_level!(
     a_hidden_file_in_a_frozen_folder_stays_hidden_when_it_is_replaced_or_created,
     the_hosts_network_is_out_of_reach_unless_allowed,
     the_hosts_unix_sockets_are_out_of_reach_even_with_the_network,
+    a_socket_of_the_host_is_out_of_reach_even_in_the_workspace,
     a_command_has_no_capabilities_and_cannot_look_into_musher,
     nothing_in_a_sandbox_survives_a_stop_or_a_drop,
 );
@@ -316,10 +317,7 @@ async fn the_hosts_unix_sockets_are_out_of_reach_even_with_the_network(mut scene
     }
 }
 
-#[needs(namespaces)]
-#[tokio::test]
-async fn a_socket_of_the_host_is_covered_even_in_the_workspace() {
-    let scene = Scene::at(Level::Namespaces).await;
+async fn a_socket_of_the_host_is_out_of_reach_even_in_the_workspace(scene: Scene) {
     let _server = UnixListener::bind(scene.path("socket")).unwrap();
     stdout(scene.unconfined(&connect_to_socket("socket"))).await;
     scene.refuses(&[&connect_to_socket("socket")]).await;

@@ -9,13 +9,13 @@
 use std::{
     env,
     ffi::OsStr,
-    fs::{self, File},
+    fs,
     io::{self, IoSlice, IoSliceMut},
     mem::{self, MaybeUninit},
     net::{IpAddr, SocketAddr},
     os::{
         fd::{AsFd, AsRawFd, FromRawFd, OwnedFd},
-        unix::{ffi::OsStrExt, fs::FileExt, net::UnixStream},
+        unix::{ffi::OsStrExt, net::UnixStream},
     },
     process, ptr,
     sync::Arc,
@@ -39,10 +39,14 @@ use seccompiler::BpfProgram;
 use super::{
     checked, landlock, listeners,
     neighbours::{self, Peer},
-    seccomp, stores,
+    read_memory, seccomp, stores,
     tree::Tree,
 };
 use crate::{Level, task, walls::Walls};
+
+// From the kernel's `seccomp.h`.
+const NOTIF_SET_FLAGS: libc::Ioctl = 0x4008_2104;
+const SYNC_WAKE_UP: c_ulong = 1;
 
 /// Keeps a signal from having a connection made twice. It needs Linux 5.19.
 const UNINTERRUPTED: c_ulong = libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
@@ -63,7 +67,8 @@ pub(super) fn start(walls: &Walls) -> io::Result<Option<Handover>> {
     let on_sockets = walls.level == Level::Landlock && !walls.access.has_network;
     let guards_unix_sockets = landlock::guards_unix_sockets();
     let introduces = neighbours::can_be_told(walls) && can_connect_for_others();
-    let own_sockets = (introduces && guards_unix_sockets).then(|| landlock::own_sockets(walls));
+    let own_sockets =
+        ((introduces || on_sockets) && guards_unix_sockets).then(|| landlock::own_sockets(walls));
     let own_sockets = own_sockets.transpose().map_err(io::Error::other)?;
     let on_connect = on_sockets || introduces;
     if !on_connect && !walls.access.spares_stores {
@@ -155,6 +160,10 @@ enum Answer {
 
 impl Broker {
     fn serve(self: &Arc<Self>) {
+        // Until a call has been received, a signal makes it fail. This has the caller hand over its
+        // processor, which shortens that time. It needs Linux 6.6.
+        // SAFETY: this request takes a number.
+        unsafe { libc::ioctl(self.calls.as_raw_fd(), NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
         loop {
             // SAFETY: all zeroes is a valid request, and the kernel insists on them.
             let mut call: seccomp_notif = unsafe { mem::zeroed() };
@@ -297,9 +306,9 @@ fn raw_address_in(call: &seccomp_notif) -> Result<Vec<u8>, Errno> {
     if length > size_of::<libc::sockaddr_storage>() {
         return Err(Errno::INVAL);
     }
-    let (memory, mut bytes) = (File::open(format!("/proc/{}/mem", call.pid)), vec![0; length]);
-    memory.and_then(|it| it.read_exact_at(&mut bytes, pointer)).map_err(|_| Errno::FAULT)?;
-    Ok(bytes)
+    let mut bytes = vec![0; length];
+    let read = read_memory(call.pid, pointer, &mut bytes)?;
+    if read == length { Ok(bytes) } else { Err(Errno::FAULT) }
 }
 
 /// The internet address that a call of `connect` names.

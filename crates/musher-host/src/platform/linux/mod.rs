@@ -80,3 +80,13 @@ fn checked(result: c_int) -> Result<c_int, Errno> {
     let error = || Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO);
     if result < 0 { Err(error()) } else { Ok(result) }
 }
+
+/// Fills `bytes` from the memory of `thread`, as far as there is any. Gives their number. Unlike its
+/// file in `/proc`, this serves for a program that forbids core dumps.
+fn read_memory(thread: u32, address: u64, bytes: &mut [u8]) -> Result<usize, Errno> {
+    let here = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
+    let there = libc::iovec { iov_base: address as *mut _, ..here };
+    // SAFETY: only `bytes` is written, and the kernel checks the other address.
+    let read = unsafe { libc::process_vm_readv(thread.cast_signed(), &here, 1, &there, 1, 0) };
+    checked(read as c_int).map(|count| count as usize)
+}

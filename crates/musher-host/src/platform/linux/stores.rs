@@ -9,10 +9,7 @@ use std::{
     io,
     os::{
         fd::{AsRawFd, OwnedFd},
-        unix::{
-            ffi::OsStrExt,
-            fs::{FileExt, MetadataExt},
-        },
+        unix::{ffi::OsStrExt, fs::MetadataExt},
     },
     path::{Path, PathBuf},
 };
@@ -62,7 +59,7 @@ pub(super) fn spare(call: &seccomp_notif, walls: &Walls) -> Result<(), Errno> {
 fn path_in(call: &seccomp_notif) -> Option<PathBuf> {
     let &(_, at, _) = CALLS.iter().find(|(number, ..)| *number == c_long::from(call.data.nr))?;
     let (process, mut bytes) = (format!("/proc/{}", call.pid), [0; libc::PATH_MAX as usize]);
-    File::open(format!("{process}/mem")).ok()?.read_at(&mut bytes, call.data.args[at]).ok()?;
+    super::read_memory(call.pid, call.data.args[at], &mut bytes).ok()?;
     let start = match call.data.args[..at].first().map(|&number| number as c_int) {
         None | Some(libc::AT_FDCWD) => format!("{process}/cwd"),
         Some(number) => format!("{process}/fd/{number}"),
