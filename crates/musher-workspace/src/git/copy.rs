@@ -93,8 +93,17 @@ impl Copy {
         let Repository { common, own, .. } = &self.repository;
         for git_dir in settings {
             let earlier = fs::read(self.folder().join(&git_dir).join("config")).ok();
-            disarm(git, &common.join(git_dir), earlier.as_deref(), notes).await?;
+            let (git_dir, refused_before) = (common.join(git_dir), notes.refused.len());
+            let found = open::read(&git_dir.join("config"), MAX_COPIED_BYTES);
+            disarm(git, &git_dir, earlier.as_deref(), notes).await?;
+            if let Some(found) = found.ok().filter(|_| notes.refused.len() > refused_before) {
+                let aside = self.place_aside(&git_dir.join("config"));
+                let keep =
+                    tree::make_parent(&aside).and_then(|()| disk::write_whole(&aside, &found));
+                keep.map_err(about(&aside))?;
+            }
         }
+        notes.set_aside = Some(self.place_aside(common));
         if have_refs_moved {
             let own_copy = self.folder().join(own.strip_prefix(common).unwrap_or(Path::new("")));
             let git_of_copy = git.on(&own_copy).with_objects(&common.join("objects"));
@@ -171,10 +180,13 @@ impl Copy {
     }
 
     fn set_aside(&self, path: &Path) -> io::Result<()> {
-        let home = self.scratch.path().parent().unwrap_or(self.scratch.path());
-        let aside = home.join(SET_ASIDE).join(path.strip_prefix("/").unwrap_or(path));
-        tree::copy_all(path, &aside)?;
+        tree::copy_all(path, &self.place_aside(path))?;
         remove_all(path)
+    }
+
+    fn place_aside(&self, path: &Path) -> PathBuf {
+        let home = self.scratch.path().parent().unwrap_or(self.scratch.path());
+        home.join(SET_ASIDE).join(path.strip_prefix("/").unwrap_or(path))
     }
 
     fn files(&self, top: &Path) -> Files {

@@ -15,6 +15,8 @@ mod run;
 mod settings;
 mod tips;
 
+use std::path::PathBuf;
+
 pub(crate) use copy::SET_ASIDE;
 pub(crate) use guard::{Guard, Guards};
 pub(crate) use index::IndexWriter;
@@ -35,6 +37,8 @@ pub(crate) const NOT_KEPT: &str = "Not kept";
 struct Notes {
     /// Files and settings that do not last.
     refused: Vec<String>,
+    /// Where those went, if the person could have made them.
+    set_aside: Option<PathBuf>,
     identity: Identity,
     lines: Vec<String>,
 }
@@ -52,10 +56,14 @@ impl Notes {
             self.lines.push("The author is set for this session only, not in git's config.".into());
         }
         if !self.refused.is_empty() {
+            let aside = self.set_aside.map(|folder| {
+                format!(" If the user made these meanwhile, they are in {}.", folder.display())
+            });
             self.lines.push(format!(
                 "{NOT_KEPT} in .git: {}. A sandboxed command cannot change git's hooks or settings; \
-                 `unsandboxed: true` asks the user.",
-                crate::tree::list(&self.refused)
+                 `unsandboxed: true` asks the user.{}",
+                crate::tree::list(&self.refused),
+                aside.unwrap_or_default()
             ));
         }
         self.lines.iter().map(|line| format!("[{line}]")).collect()

@@ -49,6 +49,12 @@ impl Tips {
         Ok((!self.0.is_empty()).then(|| revisions(self)))
     }
 
+    /// Gives a ref to the commit that `HEAD` was at before its last move, if it has none. Returns that.
+    pub(crate) async fn keep_previous(git: &Git) -> Option<String> {
+        let previous = Self([(git.resolve("HEAD@{1}").await.ok()??, String::new())].into());
+        Some(previous.keep_unreachable(git).await.ok()?.pop()?.1)
+    }
+
     /// Gives a ref to each of these that is no longer within reach of the refs `now`.
     pub(super) async fn keep_lost(
         mut self,

@@ -313,6 +313,7 @@ impl Job {
         let own_notes = std::mem::take(&mut *lock(&self.notes));
         let dropped = own_notes.iter().map(|note| note.trim_matches(['[', ']']));
         let dropped = dropped.filter(|note| note.starts_with(NOT_KEPT));
+        let dropped = dropped.chain(super::subfolder_git::refusals(shown).take(1));
         let mut denied = Vec::from_iter(dropped.map(|note| Denial::new("bash", note)));
         lines.extend(own_notes);
         lines.extend(self.background().into_iter().flat_map(|it| it.ports.take_news()));

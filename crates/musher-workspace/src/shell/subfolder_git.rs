@@ -42,3 +42,20 @@ pub(super) fn install(
         ("MUSHER_GIT_PREFIX", workspace.strip_prefix(top).unwrap_or(workspace).into()),
     ])
 }
+
+/// The lines of a command's `output` in which the script refused.
+pub(super) fn refusals(output: &str) -> impl Iterator<Item = &str> {
+    output
+        .lines()
+        .filter(|line| line.starts_with("git ") && line.contains(" was not run, because "))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_scripts_refusal_is_recognised() {
+        let message = super::SCRIPT.lines().find_map(|line| line.trim().strip_prefix("echo \"git"));
+        let output = format!("git is fine\ngit{}\n", message.unwrap());
+        assert_eq!(super::refusals(&output).count(), 1);
+    }
+}

@@ -302,6 +302,23 @@ async fn from_a_subfolder_git_changes_the_whole_work_tree_and_nothing_else_does(
 
 #[needs(namespaces)]
 #[tokio::test]
+async fn from_a_subfolder_the_persons_edits_outlast_a_commit_that_is_made_and_dropped_at_once() {
+    for leave in ["git reset -q --hard HEAD~", "git checkout -q main; git branch -qD try"] {
+        let project = Project::with_settings(|settings| settings.workspace.push("app"));
+        let start =
+            "git init -qb main; mkdir app; touch app/a top; git add -A; git commit -qm first";
+        person(&project, &format!("{start}; echo mine | tee top > notes"));
+        let mut agent = project.agent();
+        agent.rights.workspace.push("app");
+        let work = format!("git checkout -qb try; git add -A; git commit -qm try; {leave}");
+        assert!(run(&agent, &work).await.contains(" is kept as refs/musher/kept/"), "{leave}");
+        let show = "it=$(git rev-parse --glob=refs/musher/kept); git show $it:top $it:notes";
+        assert_eq!(person(&project, show), "mine\nmine\n");
+    }
+}
+
+#[needs(namespaces)]
+#[tokio::test]
 async fn from_a_subfolder_git_can_take_files_without_moving_head_and_end_the_users_merge() {
     let project = Project::with_settings(|settings| settings.workspace.push("app"));
     person(

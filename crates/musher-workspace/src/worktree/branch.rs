@@ -43,7 +43,7 @@ pub(super) struct Work {
     pub(super) tip: String,
     pub(super) outputs: Vec<Output>,
     /// A line about each commit or stash that is kept apart.
-    history: Vec<String>,
+    pub(super) history: Vec<String>,
 }
 
 impl Work {

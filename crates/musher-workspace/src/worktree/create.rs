@@ -70,8 +70,13 @@ pub(crate) async fn create(
         true => {
             let work = branch.commit_work(&base, &[]).await?;
             let three_way = ThreeWay { parent: &parent, base: &base, work: &work };
-            let (base, briefing) = three_way.catch_up(&mut branch).await?;
+            let (base, mut briefing) = three_way.catch_up(&mut branch).await?;
             parent.renew_ignored(&mut branch).await?;
+            briefing.extend(branch.own_packages().map(|folders| {
+                format!(
+                    " You keep your own {folders}, so install any package that others have added."
+                )
+            }));
             (base, Some(briefing))
         }
         false => (base, None),

@@ -101,7 +101,7 @@ async fn run(call: &Call, worktree: &Worktree, merging: Merging, landing: &Landi
         }
         Merging::Discard => {
             branch.remove().await?;
-            Ok(ToolOutput::text(json!({"status": "discarded", "commit": work.tip}).to_string()))
+            Ok(report::discarded(work))
         }
         Merging::All => apply(call, &mut branch, &base, &work, None, landing).await,
         Merging::Paths(paths) => apply(call, &mut branch, &base, &work, Some(paths), landing).await,

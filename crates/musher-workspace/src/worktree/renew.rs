@@ -7,7 +7,8 @@ use musher_protocol::AgentId;
 
 use super::{
     Branch,
-    extras::{Brought, Reason},
+    checkout::Checkout,
+    extras::{Brought, INSTALLED, Reason, is_named},
     parent::Parent,
 };
 use crate::{
@@ -44,6 +45,17 @@ impl Parent<'_> {
         let brought = self.bring_extras(branch, tops, Reason::Ignored, brought).await?;
         self.checkout.home.write_manifest(agent, &brought.manifest)?;
         branch.save_note()
+    }
+}
+
+impl Branch {
+    /// The folders in which the agent has installed packages, if any, as a list.
+    pub(super) fn own_packages(&self) -> Option<String> {
+        let Checkout { home, note, .. } = &self.checkout;
+        let is_own =
+            |it: &&Layer| is_named(&it.path, &INSTALLED) && is_changed(home, self.agent, it);
+        let names = note.layers.iter().filter(is_own).map(|it| it.path.display().to_string());
+        Some(tree::list(&Vec::from_iter(names))).filter(|list| !list.is_empty())
     }
 }
 

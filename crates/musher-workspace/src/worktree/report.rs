@@ -3,7 +3,7 @@
 use musher_protocol::{CommandRun, Details, ToolOutput, text::shorten};
 use serde_json::{Value, json};
 
-use super::{Branch, name};
+use super::{Branch, branch::Work, name};
 
 /// Bytes of the conflicts' two sides that are shown.
 const MAX_SIDES_BYTES: usize = 16 << 10;
@@ -16,6 +16,14 @@ pub(super) fn merged(applied: Vec<String>, warning: Option<String>) -> ToolOutpu
         details: Some(Details::Merge { applied, conflicts: vec![], warning, failed_verify: None }),
         ..ToolOutput::text(report.to_string())
     }
+}
+
+pub(super) fn discarded(work: Work) -> ToolOutput {
+    let mut report = json!({"status": "discarded", "commit": work.tip});
+    if !work.history.is_empty() {
+        report["warning"] = work.history.join("; ").into();
+    }
+    ToolOutput::text(report.to_string())
 }
 
 pub(super) fn conflict(branch: &Branch, conflicts: Vec<String>, sides: &str) -> ToolOutput {
@@ -36,8 +44,14 @@ pub(super) fn verify_failed(branch: &Branch, output: ToolOutput) -> ToolOutput {
         warning: None,
         failed_verify: command,
     };
-    let remedy = "under its work, and mends the failure that you tell it of";
-    ToolOutput { denied: output.denied, ..refused(branch, report, details, remedy) }
+    let mut remedy = "under its work, and mends the failure that you tell it of".to_owned();
+    remedy.extend(branch.own_packages().map(|folders| {
+        format!(
+            ". But what it installed in {folders} is not merged: if the check lacks a package, \
+             install that yourself, or begin `verify` with the command that does"
+        )
+    }));
+    ToolOutput { denied: output.denied, ..refused(branch, report, details, &remedy) }
 }
 
 fn refused(branch: &Branch, mut report: Value, details: Details, remedy: &str) -> ToolOutput {

@@ -88,6 +88,9 @@ impl Draft {
                 }
             );
             let index = index?;
+            let needs_base = index.is_some() && self.own_index(git_dir).is_none();
+            let base = OptionFuture::from(needs_base.then(|| share.git.resolve("HEAD"))).await;
+            let base = base.and_then(Result::ok).flatten();
             if let Some(before) = before
                 && !self.carry_refs(&share, before, notes).await?
             {
@@ -96,7 +99,7 @@ impl Draft {
             }
             self.carry_state(&share, notes).await?;
             if let Some(index) = index {
-                self.carry_index(&share, index, notes).await?;
+                self.carry_index(&share, index, base, notes).await?;
             }
         }
         Ok(left)
@@ -262,10 +265,12 @@ impl Draft {
         Ok(Some(Index { change, content, entries }))
     }
 
+    /// `base` is the commit that `HEAD` named before, where the index of that time is not known.
     async fn carry_index(
         &mut self,
         share: &Share<'_>,
         Index { change, content, entries }: Index<'_>,
+        base: Option<String>,
         notes: &mut Notes,
     ) -> Result<(), String> {
         let Some(entries) = entries.filter(|it| !it.has_stray_path()) else {
@@ -276,13 +281,9 @@ impl Draft {
             (change.place.git_dir.as_os_str().is_empty(), self.common().join(&change.path));
         if !self.swap(change, Some(&content)).await? {
             // An editor's `git status` is enough to rewrite the index, so both changes are kept.
-            match self.earlier_index().filter(|_| is_own) {
-                Some(earlier) => {
-                    let earlier = self.entries(&share.git, &earlier).await?;
-                    entries.replay(&earlier, &share.git, &real).await?;
-                }
-                None => notes.lines.push(contested("git's index")),
-            }
+            let earlier = self.earlier_entries(share, &change.place.git_dir, base).await?;
+            let replay = async |copy: &Path| entries.replay(&earlier, &share.git, copy).await;
+            self.amend_index(&real, replay).await?;
         }
         if is_own {
             self.index = open::for_reading(&self.own().join(&change.path)).ok();
@@ -290,9 +291,25 @@ impl Draft {
         Ok(())
     }
 
-    fn earlier_index(&self) -> Option<Content> {
-        let mut file = self.index.as_ref()?;
-        file.rewind().and_then(|()| Content::of(file)).ok()
+    fn own_index(&self, git_dir: &Path) -> Option<&File> {
+        self.index.as_ref().filter(|_| git_dir.as_os_str().is_empty())
+    }
+
+    /// Those of the index that the command started from, or else those of the commit `base`.
+    async fn earlier_entries(
+        &self,
+        share: &Share<'_>,
+        git_dir: &Path,
+        base: Option<String>,
+    ) -> Result<Entries, String> {
+        if let Some(mut file) = self.own_index(git_dir) {
+            let index = file.rewind().and_then(|()| Content::of(file)).map_err(about(git_dir))?;
+            return self.entries(&share.git, &index).await;
+        }
+        let index = self.scratch.path().join("base-index");
+        let read = share.git.with_index(&index).args(["read-tree"]);
+        read.args([base.as_deref().unwrap_or("--empty")]).run().await?;
+        Entries::read(&share.git, &index).await
     }
 
     /// Lists a copy of an index, which no job can change meanwhile.

@@ -72,6 +72,20 @@ impl Draft {
         Ok(true)
     }
 
+    /// Has `change` work on a copy of the `real` index, which then replaces it. No other git can
+    /// write it meanwhile.
+    pub(super) async fn amend_index(
+        &self,
+        real: &Path,
+        change: impl AsyncFnOnce(&Path) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let lock = Lock::take(real).await.map_err(about(real))?;
+        let lock = lock.ok_or("another git keeps the index locked")?;
+        let copy = self.copy_of(&Content::at(real).ok_or("git's index cannot be read")?)?;
+        change(&copy).await?;
+        lock.commit(Some(&Content::at(&copy).ok_or("git left no index")?)).map_err(about(real))
+    }
+
     /// Whether somebody else has written the real file since the command last saw it.
     pub(super) fn is_contested(&self, path: &Path) -> bool {
         self.common().join(path).symlink_metadata().is_ok_and(|found| {

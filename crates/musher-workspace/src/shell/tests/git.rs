@@ -90,6 +90,19 @@ async fn nothing_that_git_would_run_lasts_but_remotes_and_upstreams_do() {
     assert_eq!(look(&project, "git rev-parse --abbrev-ref @{u}").await, "fork/main");
 }
 
+#[needs(landlock)]
+#[tokio::test]
+async fn without_overlays_a_setting_that_is_taken_back_is_set_aside() {
+    if !is_rerun_with(&[("MUSHER_SANDBOX", "landlock")]).await {
+        return;
+    }
+    let project = repository().await;
+    project.put("set.sh", "git config core.pager mine");
+    let said = project.agent().ok("bash", command("sh set.sh")).await;
+    let folder = said.split_once(" they are in ").unwrap().1.trim_end_matches(".]");
+    assert_eq!(look(&project, &format!("git config -f {folder}/config core.pager")).await, "mine");
+}
+
 #[tokio::test]
 async fn erasing_the_repository_does_not_last() {
     let project = repository().await;
@@ -140,25 +153,59 @@ async fn what_the_person_commits_and_stages_during_a_command_stays() {
 
 #[needs(namespaces)]
 #[tokio::test]
+async fn commits_keep_their_index_while_an_editor_keeps_refreshing_it() {
+    let project = Project::new();
+    look(&project, FIRST_COMMIT).await;
+    let agent = project.agent();
+    let work = async {
+        for name in 0..15 {
+            let commit = command(&format!("touch {name}; git add {name}; git commit -qm {name}"));
+            assert_eq!(agent.ok("bash", commit).await, "[No output]");
+        }
+        project.put(".git/done", "");
+    };
+    let editor = look(&project, "until [ -e .git/done ]; do touch a; git status -s; done");
+    tokio::join!(work, editor);
+    assert_eq!(look(&project, "git status -s; git ls-tree HEAD | wc -l").await, "16");
+}
+
+#[needs(namespaces)]
+#[tokio::test]
 async fn a_stash_outlives_a_session_that_is_dropped_in_the_middle_of_its_command() {
     let project = gated(Project::new()).await;
     look(&project, &format!("{FIRST_COMMIT}; echo unsaved >a")).await;
+    drop_session_after(&project, "git stash -q");
+    assert_eq!(look(&project, "git stash list").await, "");
+    assert_eq!(project.agent().ok("bash", command("git stash pop -q; cat a")).await, "unsaved");
+}
+
+#[needs(namespaces)]
+#[tokio::test]
+async fn a_recovered_commit_brings_its_index_though_the_person_has_staged_more() {
+    let project = gated(Project::new()).await;
+    look(&project, FIRST_COMMIT).await;
+    drop_session_after(&project, "echo new | tee a >b; git add a b; git commit -qm second");
+    look(&project, "touch c; git add c").await;
+    let state = command("git log --format=%s; git status -s");
+    assert_eq!(project.agent().ok("bash", state).await, "second\nfirst\nA  c");
+}
+
+/// Runs `script` in a session that ends before anything has been carried back.
+fn drop_session_after(project: &Project, script: &str) {
     let other = Agent::with_own_toolbox(project.path("").canonicalize().unwrap());
     let cut_off = std::thread::scope(|scope| {
         let run = || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
             runtime.unwrap().block_on(async {
                 tokio::select! {
-                    _ = other.call("bash", command(&format!("{BUSY}; git stash -q; cat gate; sleep 999"))) => false,
-                    () = open_gate(&project) => true,
+                    _ = other.call("bash", command(&format!("{BUSY}; {script}; cat gate; sleep 999"))) => false,
+                    () = open_gate(project) => true,
                 }
             })
         };
         scope.spawn(run).join().unwrap()
     });
-    drop(other);
-    assert!(cut_off && look(&project, "git stash list").await.is_empty());
-    assert_eq!(project.agent().ok("bash", command("git stash pop -q; cat a")).await, "unsaved");
+    assert!(cut_off);
 }
 
 #[needs(namespaces)]

@@ -260,3 +260,16 @@ async fn after_a_conflict_a_child_gets_its_parents_ignored_files_and_keeps_its_o
     assert!(worktree.diffstat.ends_with("not in git: b.local, own.local"), "{worktree:?}");
     assert_eq!(repo.merge(&worktree).await["applied"], json!(["both"]));
 }
+
+#[needs(namespaces)]
+#[tokio::test]
+async fn a_child_that_keeps_its_own_packages_is_told_that_it_lacks_the_parents() {
+    let repo =
+        Repo::new("echo node_modules > .gitignore; mkdir node_modules; touch both node_modules/a");
+    let worktree = repo.create(1).await;
+    repo.bash(&worktree, "echo child | tee both node_modules/b").await;
+    let worktree = repo.commit(&worktree).await.unwrap();
+    repo.sh("echo parent | tee both node_modules/c");
+    assert_eq!(repo.merge(&worktree).await["status"], "conflict");
+    assert!(repo.resume(&worktree).await.briefing.unwrap().contains("your own node_modules"));
+}

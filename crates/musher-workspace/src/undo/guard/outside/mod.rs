@@ -24,7 +24,7 @@ use trees::{Before, Trees};
 
 use super::{Guards, Means, history::History};
 use crate::{
-    git::NOT_KEPT,
+    git::{NOT_KEPT, Tips},
     overlay::{self, Handled},
     tree::list,
 };
@@ -91,6 +91,10 @@ impl Outside {
         let (this, git) = (Arc::clone(self), self.means.context.git_in(&self.top));
         let (before, git) = blocking(move || (Before::read(&git), git)).await;
         let mut notes = carry.await;
+        // It may be all that holds the person's edits, which are about to be replaced.
+        notes.extend(Tips::keep_previous(&git).await.map(|kept| {
+            format!("[The commit that HEAD has left, with files outside the working directory, is kept as {kept}.]")
+        }));
         let apply = move || {
             let trusted = History::stored(&this.means.context.snapshots).above();
             this.apply(changes, &Trees::read(git, &trusted, before))
