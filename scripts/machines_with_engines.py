@@ -206,6 +206,9 @@ def check(musher: Path, kind: str) -> None:
         expect(found.startswith("ok: lab"), True)
         print(found := doctor(place, mistake))
         expect(found.startswith("error: lab") and cause in found, True)
+        if kind.startswith("slurm"):
+            print(found := doctor(place, "srun_args=--cpus-per-task=99"))
+            expect("can never start" in found, True)
         expect_nothing_left(bed, [])
 
 

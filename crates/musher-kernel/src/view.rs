@@ -250,7 +250,9 @@ impl Kernel {
             .iter()
             .filter(|it| !it.is_empty())
             .fold(what, |what, it| format!("{what} [{it}]"));
-        Some(match self.next_deadline_of(id) {
+        // A machine's queue has its own limit, which the kernel does not know.
+        let is_timed = |_: &_| self.state.task(id).queueing.is_none();
+        Some(match self.next_deadline_of(id).filter(is_timed) {
             Some(due) => {
                 format!("{what} (at most {} s)", due.saturating_sub(self.now).div_ceil(1000))
             }

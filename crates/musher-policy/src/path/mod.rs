@@ -15,6 +15,7 @@ use std::{
 pub use git::read_settings;
 pub use masks::Masks;
 use musher_protocol::{Mode, Rights, text};
+pub use places::is_named_like_credentials;
 pub use protected::{PROTECTED_PATHS, has_protected_name, is_dependency_folder, is_tool_made};
 pub(crate) use scope::Scope;
 use scope::{Effect, Hit, List};

@@ -108,3 +108,11 @@ fn holds_credential(line: &str) -> bool {
     pair.is_some_and(|(name, value)| is_secret_name(name) && is_given(value) && !is_flag(value))
         || password_in(line).or(element).is_some_and(is_given)
 }
+
+/// Whether `path` is named as credentials in a home directory are, as `deploy/.aws/credentials` is.
+pub fn is_named_like_credentials(path: &Path) -> bool {
+    let names = CREDENTIALS.iter().filter_map(|place| place.strip_prefix("~/"));
+    let names = names.filter(|name| name.starts_with('.'));
+    path.iter().any(|part| part.as_encoded_bytes().starts_with(b"."))
+        && path.ancestors().any(|step| names.clone().any(|name| step.ends_with(name)))
+}

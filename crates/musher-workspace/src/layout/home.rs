@@ -42,8 +42,8 @@ pub(crate) enum Turn {
     Removal,
     /// Making or removing frozen folders, of any repository.
     Frozen,
-    /// Working out a merge, checking it and applying it.
-    Queue,
+    /// Working out a merge, checking it and applying it, in this agent's worktree or in the project.
+    Queue(Option<AgentId>),
     /// Applying a merge, of which nobody must see half.
     Merge,
     /// Taking a parent's files, which waits only for a merge.
@@ -67,6 +67,8 @@ pub(crate) struct Note {
     pub(crate) repository: PathBuf,
     /// The agent's working directory.
     pub(crate) prefix: PathBuf,
+    /// The other machine on which its agent works, and its work is checked.
+    pub(crate) machine: Option<String>,
     /// Unset until the worktree has been handed to its agent.
     pub(crate) base: Option<String>,
     /// Whether its files are all there. Those of half a checkout must not be taken for work.
@@ -197,12 +199,15 @@ impl Home {
         let (name, try_lock): (_, fn(&File) -> _) = match turn {
             Turn::Removal => ("removal", File::try_lock),
             Turn::Frozen => ("frozen", File::try_lock),
-            Turn::Queue => ("queue", File::try_lock),
+            Turn::Queue(_) => ("queue", File::try_lock),
             Turn::Merge => ("merge", File::try_lock),
             Turn::Snapshot => ("merge", File::try_lock_shared),
         };
         let subject = if let Turn::Frozen = turn { &self.folder } else { &note.repository };
-        let path = self.folder.join(format!(".{name}-{}.lock", tree::name_for(subject)));
+        let path = match turn {
+            Turn::Queue(Some(owner)) => self.side(owner).join("queue.lock"),
+            _ => self.folder.join(format!(".{name}-{}.lock", tree::name_for(subject))),
+        };
         // Over NFS a shared lock needs the right to read, and a sole one the right to write.
         let file = File::options().read(true).append(true).create(true).open(&path);
         let file = file.map_err(about(&path))?;
@@ -214,7 +219,7 @@ impl Home {
                 pause = MAX_LOCK_PAUSE.min(pause * 2);
             }
         };
-        let limit = if let Turn::Queue = turn { QUEUE_LIMIT } else { LOCK_LIMIT };
+        let limit = if let Turn::Queue(_) = turn { QUEUE_LIMIT } else { LOCK_LIMIT };
         match cancel.run_until_cancelled(timeout(limit, wait)).await {
             Some(Ok(())) => Ok(file),
             Some(Err(_)) => Err(format!("{} stayed locked for {limit:?}", path.display())),

@@ -13,7 +13,7 @@ use musher_protocol::{
     Engine,
     bytes::{digest, output_text},
     limits::duration,
-    text::headline,
+    text::{headline, printable},
 };
 use tokio::time::timeout;
 
@@ -99,7 +99,7 @@ async fn greet(
         let Some(line) = line.find("musher-").map(|start| line[start..].trim()) else { continue };
         if let Some(version) = line.strip_prefix(GREETING) {
             job.has_begun = true;
-            let version = headline(version, 40);
+            let version = printable(&headline(version, 40)).into_owned();
             let other = format!("it has Musher {version} and this is {VERSION}; upgrade, or {fix}");
             return if version == VERSION { Ok(connection) } else { Err(Failure::Fatal(other)) };
         }
@@ -113,7 +113,7 @@ async fn greet(
             }
             (("musher-missing", system), _) => {
                 if host.machine.binary.is_none() && !is_like_this(system) {
-                    let system = headline(system, 40);
+                    let system = printable(&headline(system, 40)).into_owned();
                     return Err(Failure::Fatal(format!("it has no Musher; {fix} for {system}")));
                 }
                 _turn = host.upload().await;

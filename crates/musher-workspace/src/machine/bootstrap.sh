@@ -26,18 +26,20 @@ for folder in "${XDG_CACHE_HOME:-$HOME/.cache}/musher" "${TMPDIR:-/tmp}/musher-$
 done
 program=${folder:?neither the home nor the temporary directory is writable}/$name
 
-if [ ! -x "$program" ]; then
+is_whole() { [ -x "$1" ] && [ $(($(wc -c <"$1"))) = "$bytes" ]; }
+
+if ! is_whole "$program"; then
     echo "musher-missing $(uname -sm)"
     [ "$(receive -n 1)" = go ] || exit 1
 fi
 # Another workspace may have brought it meanwhile.
-if [ ! -x "$program" ]; then
+if ! is_whole "$program"; then
     draft=$(mktemp "$program.XXXXXX") || exit 1
     trap 'rm -f "$draft"' EXIT
     trap 'exit 1' HUP INT PIPE TERM
     echo musher-send
-    receive -c "$bytes" >"$draft" && [ $(($(wc -c <"$draft"))) = "$bytes" ] || exit 1
-    chmod 700 "$draft" && mv -f "$draft" "$program" || exit 1
+    receive -c "$bytes" >"$draft" && chmod 700 "$draft" || exit 1
+    is_whole "$draft" && mv -f "$draft" "$program" || exit 1
     find "$folder" -name 'musher-*' -type f -mtime +30 -exec rm -f {} +
 fi
 echo musher-copied

@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::atomic::AtomicBool, time::Duration};
 
 use musher_host::Program;
 use musher_protocol::{Engine, Machine, limits::duration};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{Semaphore, SemaphorePermit, watch};
 
 use crate::{WorkspaceSettings, secrets::variables};
 
@@ -33,6 +33,8 @@ pub(super) struct Host {
     uploads: Semaphore,
     /// Whether its `command` has failed to start a Musher by name.
     pub(super) lacks_musher: AtomicBool,
+    /// Why the last connection that was never answered failed.
+    pub(super) silence: watch::Sender<String>,
     withheld: Vec<String>,
     folder: PathBuf,
 }
@@ -50,6 +52,7 @@ impl Host {
             handshakes: Semaphore::new(MAX_HANDSHAKES),
             uploads: Semaphore::new(1),
             lacks_musher: AtomicBool::new(false),
+            silence: watch::Sender::default(),
             machine: machine.clone(),
             withheld,
             folder: settings.project.clone(),
@@ -70,6 +73,9 @@ impl Host {
     /// What a workspace waits for, with the engine's `account` of that.
     pub(super) fn place(&self, account: &str) -> String {
         match account {
+            "" if matches!(self.machine.engine, Engine::Ssh(_)) => {
+                format!("a connection to {}", self.machine.name)
+            }
             "" => format!("a place on {}", self.machine.name),
             _ => format!("a place on {} ({account})", self.machine.name),
         }
@@ -77,6 +83,16 @@ impl Host {
 
     pub(super) async fn handshake(&self) -> Option<SemaphorePermit<'_>> {
         self.handshakes.acquire().await.ok()
+    }
+
+    /// As [`Host::handshake`], unless one of those that it waits for is never answered.
+    pub(super) async fn first_handshake(&self) -> Result<Option<SemaphorePermit<'_>>, Failure> {
+        let mut silence = self.silence.subscribe();
+        tokio::select! {
+            biased;
+            Ok(()) = silence.changed() => Err(Failure::Fatal(silence.borrow().clone())),
+            permit = self.handshake() => Ok(permit),
+        }
     }
 
     pub(super) async fn upload(&self) -> Option<SemaphorePermit<'_>> {

@@ -11,8 +11,9 @@ use musher_protocol::{
 use tokio::{
     net::unix::pipe::{Receiver, Sender},
     sync::watch,
-    time::timeout,
+    time::{sleep, timeout},
 };
+use tokio_util::sync::CancellationToken;
 
 use super::{
     host::{Failure, Host, Report},
@@ -51,11 +52,25 @@ const SSH_OPTIONS: [&str; 10] = [
 const SRUN_OPTIONS: [&str; 4] =
     ["--nodes=1", "--ntasks=1", "--chdir=/", "--export=HOME,LANG,LOGNAME,PATH,USER"];
 
+/// The reasons for which a Slurm job waits until somebody changes it or the cluster.
+const HOPELESS: [&str; 6] = [
+    "BadConstraints",
+    "InvalidAccount",
+    "InvalidQOS",
+    "PartitionConfig",
+    "PartitionNodeLimit",
+    "PartitionTimeLimit",
+];
+const FIRST_QUERY_PAUSE: Duration = Duration::from_secs(2);
+const MAX_QUERY_PAUSE: Duration = Duration::from_secs(300);
+
 /// What has been started for one workspace. Dropping it ends that too, but does not wait.
 #[derive(Default)]
 pub(super) struct Job {
     launcher: Option<Launcher>,
     janitor: Option<Janitor>,
+    /// The command that prints a Slurm job's id and why it waits.
+    query: Option<Vec<String>>,
     /// Whether the machine has begun to run what it was given.
     pub(super) has_begun: bool,
     /// Whether the engine has accepted it, so that a later failure need not come again.
@@ -82,7 +97,7 @@ impl Job {
         report: Report<'_>,
     ) -> Result<Connection, Failure> {
         let words = self.order(host, program, report).await.map_err(Failure::Fatal)?;
-        let handshake = host.handshake().await;
+        let handshake = host.first_handshake().await?;
         let (launcher, pipes) = Launcher::start(host, words).await.map_err(Failure::Fatal)?;
         let mut said = self.launcher.insert(launcher).said.subscribe();
         let (mut inlet, mut outlet) = pipes;
@@ -106,17 +121,19 @@ impl Job {
             })?,
         }
         drop(handshake);
-        loop {
-            tokio::select! {
-                () = inlet.stirs() => return Ok((inlet, outlet)),
-                Ok(()) = said.changed() => {
-                    let said = output_text(&said.borrow_and_update());
-                    if let Some(line) = said.lines().find(|line| line.contains("queued and waiting")) {
-                        self.is_accepted = true;
-                        report(host.place(&headline(line, 100)));
-                    }
-                }
-            }
+        let follow = async {
+            let line =
+                said.wait_for(|said| queue_line(said).is_some()).await.map(|it| queue_line(&it));
+            let Ok(Some(line)) = line else { return pending().await };
+            self.is_accepted = true;
+            report(host.place(&line));
+            let Some(query) = self.query.take() else { return pending().await };
+            follow_slurm_job(host, query, report).await
+        };
+        tokio::select! {
+            biased;
+            () = inlet.stirs() => Ok((inlet, outlet)),
+            cause = follow => Err(Failure::Fatal(cause)),
         }
     }
 
@@ -138,16 +155,14 @@ impl Job {
                 let named = format!("--job-name={name}");
                 let srun = [own(&["srun"]), own(&SRUN_OPTIONS), args.clone(), own(&[&named])];
                 let srun = [srun.concat(), own(program)].concat();
-                let cancel = own(&["scancel", "--quiet", &format!("--name={name}")]);
-                let (srun, cancel) = match login {
-                    Some(login) => (
-                        ssh(login, &format!("echo {SIGNED_IN}; exec {}", line(&srun))),
-                        ssh(login, &line(&cancel)),
-                    ),
-                    None => (srun, cancel),
+                let about_job = |words: &[&str]| {
+                    let words = [own(words), vec![format!("--name={name}")]].concat();
+                    login.as_ref().map(|login| ssh(login, &line(&words))).unwrap_or(words)
                 };
-                self.janitor = Some(hire(cancel).await?);
-                Ok(srun)
+                self.query = Some(about_job(&["squeue", "--noheader", "--format=%i %r"]));
+                self.janitor = Some(hire(about_job(&["scancel", "--quiet"])).await?);
+                let from = |login| ssh(login, &format!("echo {SIGNED_IN}; exec {}", line(&srun)));
+                Ok(login.as_ref().map(from).unwrap_or(srun))
             }
             Engine::Kubernetes(pod) => {
                 let cluster = Cluster { host, pod, name };
@@ -207,6 +222,34 @@ impl Launcher {
         let listen = async move { pipe.read_during(pending(), |it| keep_end(&kept, it)).await };
         let connection = (Inlet::new(stdout, host.patience()), Outlet::new(stdin, host.patience()));
         Ok((Self { name, process, stderr, said, _listening: Task::spawn(listen) }, connection))
+    }
+}
+
+/// The line in which `srun` says that it waits.
+fn queue_line(said: &[u8]) -> Option<String> {
+    let said = output_text(said);
+    said.lines().find(|line| line.contains("queued and waiting")).map(|line| headline(line, 100))
+}
+
+/// Reports why a job waits, less and less often. Returns if it could never start, with the cause.
+async fn follow_slurm_job(host: &Host, query: Vec<String>, report: Report<'_>) -> String {
+    let (mut pause, never) = (FIRST_QUERY_PAUSE, CancellationToken::new());
+    loop {
+        sleep(pause).await;
+        pause = MAX_QUERY_PAUSE.min(pause * 2);
+        let _handshake = host.handshake().await;
+        let output = host.program(query.clone()).output(host.patience(), 1 << 16, &never).await;
+        let answer = output.map(|it| output_text(&it.stdout)).unwrap_or_default();
+        let answer = headline(answer.lines().next_back().unwrap_or_default(), 100);
+        match answer.split_once(' ') {
+            Some((_, reason)) if HOPELESS.contains(&reason) => {
+                return format!("Slurm can never start the job ({reason}); check srun_args");
+            }
+            Some((id, reason)) if reason != "None" => {
+                report(host.place(&format!("job {id} is queued: {reason}")));
+            }
+            _ => {}
+        }
     }
 }
 

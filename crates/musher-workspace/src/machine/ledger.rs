@@ -11,7 +11,7 @@ use std::{
     os::unix::{ffi::OsStrExt, fs::MetadataExt},
     path::{Path, PathBuf},
     sync::{Arc, Mutex},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -85,6 +85,7 @@ struct Entry {
     blob: Option<Blob>,
     /// That of the file here, when it last had that content.
     stamp: Option<Stamp>,
+    modified: Option<SystemTime>,
 }
 
 /// Says of a file and its content whether it may be sent.
@@ -174,6 +175,14 @@ impl Ledger {
         changes
     }
 
+    /// The files that the other end is known to have.
+    pub(crate) fn known(&self) -> BTreeMap<PathBuf, Blob> {
+        self.entries
+            .iter()
+            .filter_map(|(path, it)| Some((path.clone(), it.blob.clone()?)))
+            .collect()
+    }
+
     /// Counts all changes so far as sent, and gives them without their content.
     pub(crate) fn pass_over(&mut self) -> Vec<Change> {
         self.scan();
@@ -232,7 +241,8 @@ impl Ledger {
             draft.rename(&place)
         })?;
         self.received.insert(path.into(), blob.clone());
-        self.entries.insert(path.into(), Entry { blob: Some(blob.clone()), stamp: None });
+        let modified = target.symlink_metadata()?.modified().ok();
+        self.entries.insert(path.into(), Entry { blob: Some(blob.clone()), stamp: None, modified });
         Ok(())
     }
 
@@ -240,10 +250,13 @@ impl Ledger {
     fn add_change(&mut self, batch: &mut Batch, path: PathBuf, has_object: bool) -> usize {
         let name = Name::of(&path);
         let (blob, object) = match read(&self.root.join(&path)) {
-            Ok((kind, content, stamp)) => {
-                let blob = Blob::of(kind, &content);
+            Ok((kind, content, found)) => {
+                let (blob, stamp) = (Blob::of(kind, &content), settled(&found));
+                let modified = found.modified().ok();
                 if let Some(entry) = self.entries.get_mut(&path)
                     && entry.blob.as_ref() == Some(&blob)
+                    // An agent resolves some conflicts with `touch`.
+                    && (self.watcher.is_none() || entry.modified == modified)
                 {
                     entry.stamp = stamp;
                     return 0;
@@ -257,7 +270,7 @@ impl Ledger {
                 let Ok(object) = object else { return 0 };
                 self.withheld.remove(&path);
                 self.too_large.remove(&path);
-                self.entries.insert(path, Entry { blob: Some(blob.clone()), stamp });
+                self.entries.insert(path, Entry { blob: Some(blob.clone()), stamp, modified });
                 (Some(blob), BASE64_STANDARD.encode(object))
             }
             Err(error) if error.kind() == ErrorKind::FileTooLarge => {
@@ -377,7 +390,7 @@ fn is_folder(path: &Path) -> bool {
 }
 
 /// Anything but a file or a link that is reached through no link counts as absent.
-fn read(path: &Path) -> io::Result<(Kind, Vec<u8>, Option<Stamp>)> {
+fn read(path: &Path) -> io::Result<(Kind, Vec<u8>, Metadata)> {
     let absent = |error: io::Error| match error.kind() {
         ErrorKind::PermissionDenied => error,
         _ => ErrorKind::NotFound.into(),
@@ -391,7 +404,7 @@ fn read(path: &Path) -> io::Result<(Kind, Vec<u8>, Option<Stamp>)> {
     } else {
         return Err(ErrorKind::NotFound.into());
     };
-    Ok((kind, content, settled(&found)))
+    Ok((kind, content, found))
 }
 
 fn settled(found: &Metadata) -> Option<Stamp> {

@@ -3,7 +3,7 @@
 
 use std::{
     collections::BTreeSet,
-    env, mem,
+    mem,
     path::{Path, PathBuf},
     sync::{
         Arc, Mutex,
@@ -12,23 +12,19 @@ use std::{
 };
 
 use ignore::gitignore::gitconfig_excludes_path;
-use memchr::memmem;
-use musher_policy::{
-    ChangeFilter, Policy, Verdict, read_settings,
-    secret::{is_secret_name, password_in},
-};
+use musher_policy::{ChangeFilter, Policy, Verdict, read_settings};
 use musher_protocol::{AgentId, Machine, Mode, Rights, lock, path};
 use tokio_util::sync::CancellationToken;
 
 use super::{
     ledger::{Batch, Change, Ledger, Screen, SharedLedger},
     object::MAX_FILE_BYTES,
+    secrets::{is_secret, keys},
 };
 use crate::{
     WorkspaceSettings,
     git::{self, Git},
     layout::home::Home,
-    secrets::is_wanted,
     tree,
 };
 
@@ -37,10 +33,6 @@ const MAX_GROWTH_BYTES: i64 = 4 << 30;
 const MAX_FILES: usize = 1_000_000;
 /// Notes that wait for the agent's next result.
 const MAX_NOTES: usize = 20;
-/// A shorter value is a stand-in, and could be any word of the project's.
-const MIN_KEY_BYTES: usize = 12;
-/// These hold settings that a build needs, and only sometimes a token.
-const MIXED_FILES: [&str; 2] = [".npmrc", ".yarnrc.yml"];
 
 pub(crate) struct Mirror {
     pub(super) owner: AgentId,
@@ -252,33 +244,4 @@ impl Mirror {
             notes.push(note);
         }
     }
-}
-
-/// The values of the provider keys that `machine` is not to have.
-fn keys(settings: &WorkspaceSettings, machine: &Machine) -> Vec<String> {
-    let names = settings.guarded.variables.iter().filter(|it| !machine.pass_env.contains(it));
-    let headers = settings.guarded.headers.iter();
-    let headers = headers.filter_map(|it| it.value.expose().rsplit(' ').next().map(String::from));
-    let keys = names.filter_map(|name| env::var(name).ok()).chain(headers);
-    keys.filter(|key| key.len() >= MIN_KEY_BYTES).collect()
-}
-
-fn is_secret(path: &Path, content: &[u8], keys: &[String]) -> bool {
-    let first_line = content.split(|&byte| byte == b'\n').next().unwrap_or_default();
-    let is_private_key = first_line.starts_with(b"-----BEGIN ")
-        && memmem::find(first_line, b"PRIVATE KEY").is_some();
-    let sets_secret = |line: &str| {
-        let is_reference = line.trim_end().trim_end_matches(['"', '\'']).ends_with('}');
-        let mut words = line.split(|it: char| !it.is_alphanumeric());
-        let is_sensitive =
-            |word: &str| is_secret_name(word) || word.to_lowercase().contains("auth");
-        (words.any(is_sensitive) && !is_reference) || password_in(line).is_some()
-    };
-    let is_by_name = match MIXED_FILES.iter().any(|name| path.ends_with(name)) {
-        true => String::from_utf8_lossy(content).lines().any(sets_secret),
-        false => is_wanted(path),
-    };
-    is_by_name
-        || is_private_key
-        || keys.iter().any(|it| memmem::find(content, it.as_bytes()).is_some())
 }

@@ -15,6 +15,7 @@ pub(crate) mod ledger;
 mod link;
 mod mirror;
 pub(crate) mod object;
+mod secrets;
 mod site;
 mod terms;
 #[cfg(test)]

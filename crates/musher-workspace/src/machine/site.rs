@@ -12,7 +12,7 @@ use musher_protocol::{AgentId, Mode, Rights, limits::duration, lock};
 use tokio::{
     sync::{Semaphore, watch},
     task::JoinSet,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -29,6 +29,8 @@ use crate::WorkspaceSettings;
 
 /// Connections that one visit may lose before the workspace is ready.
 const MAX_ATTEMPTS: usize = 3;
+/// A machine that takes longer to refuse is taken to be down, so that others need not wait for it too.
+const SILENCE: Duration = Duration::from_secs(15);
 /// How long past `stop_grace_s` a worker has to end its jobs and send their last changes.
 const FAREWELL: Duration = Duration::from_secs(10);
 /// How long a workspace waits for a slot, and in the engine's queue, before an idle ancestor makes
@@ -207,6 +209,7 @@ impl Site {
         };
         let mut job = Job::default();
         for attempt in 1.. {
+            let began = Instant::now();
             let ended = Box::pin(self.attempt(&mut job, &stage, &stop)).await;
             let link = if let Stage::Ready(link) = &*stage.borrow() {
                 Some(Arc::clone(link))
@@ -225,7 +228,12 @@ impl Site {
                     mem::take(&mut job).end(&self.host, false).await;
                     continue;
                 }
-                None => Stage::Failed(cause.clone()),
+                None => {
+                    if is_lost && !job.has_begun && !job.is_accepted && began.elapsed() > SILENCE {
+                        self.host.silence.send_replace(cause.clone());
+                    }
+                    Stage::Failed(cause.clone())
+                }
             };
             stage.send_replace(last);
             if let Some(link) = link {

@@ -39,9 +39,9 @@ fn only_changes_are_sent_and_ignored_files_only_once_they_are_followed() {
     write("a/.gitignore", "!keep.log\n");
     assert_eq!(sent(&mut ledger), [".gitignore", "a/.gitignore", "a/b/c", "a/keep.log"]);
 
-    write("a/keep.log", "1");
+    fs::File::open(root.join("a/keep.log")).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
     ledger.follow("out/x".into());
-    assert_eq!(sent(&mut ledger), ["out/x"]);
+    assert_eq!(sent(&mut ledger), ["a/keep.log", "out/x"]);
 
     write("out/x", "2");
     write("out/y", "2");

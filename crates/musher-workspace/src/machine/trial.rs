@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use musher_protocol::text::headline;
+use musher_protocol::text::{headline, printable};
 use tokio::{
     sync::watch,
     time::{Instant, timeout},
@@ -63,7 +63,7 @@ async fn ask(link: &Link, start: Request) -> Result<MachineTrial, Failure> {
         return Err(Failure::Fatal("it gave an answer of another kind".into()));
     };
     for fact in facts.sandbox.iter_mut().chain([&mut facts.host]) {
-        *fact = headline(fact, MAX_FACT_CHARS);
+        *fact = printable(&headline(fact, MAX_FACT_CHARS)).into();
     }
     let mut round_trip = Duration::MAX;
     for _ in 0..ROUND_TRIPS {

@@ -1,6 +1,7 @@
 //! A worker's folder, and the ordinary [`Workspace`] in it.
 
 use std::{
+    collections::BTreeMap,
     env, fs, io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -134,11 +135,12 @@ impl Station {
             Request::Offer(offer) => return Ok(blocking(move || self.borrow(&offer)).await),
             Request::Prepare { agent, rights, setup, keeps_changes } => {
                 self.check_out(&signals.cancel).await?;
+                let sent = self.ledger.with(|ledger| ledger.known()).await;
                 if let Some(command) = setup {
                     Box::pin(self.set_up(agent, &command, *rights, &signals.cancel)).await?;
                 }
                 if !keeps_changes {
-                    self.ledger.with(Ledger::pass_over).await;
+                    self.put_back(sent).await?;
                 }
             }
             Request::Tool(request) => return Ok(Box::pin(self.use_tool(*request, signals)).await),
@@ -179,22 +181,35 @@ impl Station {
 
     /// Writes the borrowed files, and makes all the files the one commit of a repository.
     async fn check_out(self: &Arc<Self>, cancel: &CancellationToken) -> Result<(), String> {
-        let (borrowed, objects) = (lock(&self.borrowed).take(), self.root.join(OBJECTS));
-        let write = move |ledger: &mut Ledger| {
-            borrowed.into_iter().flatten().try_for_each(|(path, blob)| {
-                let object = fs::read(blob.place_in(&objects).unwrap_or_default());
-                let content = object.and_then(|object| blob.unpack(&object));
-                let written = content.and_then(|it| ledger.put(&path, Some((&blob, &it))));
-                written.map_err(tree::about(&path))
-            })
-        };
-        self.ledger.with(write).await?;
+        let borrowed = lock(&self.borrowed).take();
+        self.write(borrowed.unwrap_or_default()).await?;
         if find_program("git").is_some() {
             commit(&self.root, &self.excludes, cancel).await?;
         }
         let station = Arc::clone(self);
         blocking(move || station.workspace.secrets().look(Effort::Thorough)).await;
         Ok(())
+    }
+
+    /// Undoes what a repeated setup did to the files that were `sent`, which hold the agent's work.
+    async fn put_back(&self, mut sent: BTreeMap<PathBuf, Blob>) -> Result<(), String> {
+        let changes = self.ledger.with(Ledger::pass_over).await;
+        let earlier = |change: &Change| sent.remove_entry(&change.name.path()?);
+        self.write(changes.iter().filter_map(earlier).collect()).await
+    }
+
+    /// Makes `files` from the objects that are here.
+    async fn write(&self, files: Vec<(PathBuf, Blob)>) -> Result<(), String> {
+        let objects = self.root.join(OBJECTS);
+        let write = move |ledger: &mut Ledger| {
+            files.into_iter().try_for_each(|(path, blob)| {
+                let object = fs::read(blob.place_in(&objects).unwrap_or_default());
+                let content = object.and_then(|object| blob.unpack(&object));
+                let written = content.and_then(|it| ledger.put(&path, Some((&blob, &it))));
+                written.map_err(tree::about(&path))
+            })
+        };
+        self.ledger.with(write).await
     }
 
     async fn set_up(

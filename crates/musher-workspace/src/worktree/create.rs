@@ -97,7 +97,8 @@ impl Parent<'_> {
             }
         }
         let (repository, prefix) = (note.repository.clone(), note.prefix.clone());
-        let note = Note { repository, prefix, has_own_git: true, ..Note::default() };
+        let machine = self.rights.machine.clone();
+        let note = Note { repository, prefix, machine, has_own_git: true, ..Note::default() };
         let checkout = Checkout::of_agent(agent, note, home, self.cancel).await?;
         let branch = Branch { shared: Arc::clone(self.shared), agent, checkout };
         if branch.tip().await?.is_some() || branch.checkout.root.symlink_metadata().is_ok() {
@@ -144,7 +145,10 @@ impl Parent<'_> {
         self.fill(branch).await?;
         branch.switch_files(tip).await?;
         branch.make_own_git(tip).await?;
-        self.run_setup(branch).await?;
+        if self.run_setup(branch).await? {
+            // It may have written over the agent's work.
+            branch.switch_files(tip).await?;
+        }
         branch.mark_filled(true)
     }
 

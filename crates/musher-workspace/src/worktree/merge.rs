@@ -1,6 +1,6 @@
 //! What a parent can do with an agent's work: see it, drop it, or merge it into its present files.
 //!
-//! Merges into one repository take turns. Nothing on disk changes until the result is free of
+//! Merges into one checkout take turns. Nothing on disk changes until the result is free of
 //! conflicts, the policy has passed every path, and any `verify` command has passed on it.
 
 use std::{
@@ -124,7 +124,7 @@ async fn apply(
     }
     let three_way = ThreeWay { parent: &parent, base, work };
     let job = Merge::choose(call, branch, three_way, only.as_deref()).await?;
-    let turn = home.lock(note, Turn::Queue, &signals.cancel).await?;
+    let turn = home.lock(note, Turn::Queue(home.owner(root)), &signals.cancel).await?;
     let mut outcome = job.attempt(1, verify.as_deref()).await?;
     for number in 2..=MAX_ATTEMPTS {
         if matches!(outcome, Outcome::Stale(_)) {
@@ -187,6 +187,8 @@ struct Merge<'a> {
     call: &'a Call,
     three_way: ThreeWay<'a>,
     child: AgentId,
+    /// Where the child worked, if on another machine.
+    machine: Option<String>,
     /// What is to be merged.
     changes: Vec<Change>,
     outputs: Vec<&'a Output>,
@@ -235,7 +237,8 @@ impl<'a> Merge<'a> {
                 unresolved.retain(|path| is_chosen(path));
             }
         }
-        Ok(Self { call, three_way, child: branch.agent, changes, outputs, unresolved })
+        let machine = note.machine.clone();
+        Ok(Self { call, three_way, child: branch.agent, machine, changes, outputs, unresolved })
     }
 
     async fn attempt(&self, number: usize, verify: Option<&str>) -> ToolResult<Outcome> {
@@ -282,8 +285,7 @@ impl<'a> Merge<'a> {
         let scratch = parent.home.scratch()?;
         let plan = self.plan(&merged, changes, scratch.path()).await?;
         if let Some(command) = verify.filter(|_| !plan.changes.is_empty()) {
-            let checked =
-                trial::check(self.call, self.three_way.parent, self.child, &plan, command);
+            let checked = trial::check(self.call, self.machine.clone(), self.child, &plan, command);
             if let Some(failure) = checked.await? {
                 return Ok(Outcome::Failed(Box::new(failure)));
             }

@@ -166,12 +166,15 @@ impl ThreeWay<'_> {
             );
         }
         if !branch.checkout.note.unmarked.is_empty() {
-            briefing += &format!(
-                " A file without markers stays in conflict until you change it, remove it, or \
-                 `touch` it to keep it as it is. If git holds it, your earlier version is \
-                 `git show {}:PATH`.",
-                self.work.tip
-            );
+            briefing += " A file without markers stays in conflict until you change it, remove it, \
+                         or `touch` it to keep it as it is.";
+            // Another machine has no history.
+            briefing.extend(self.parent.rights.machine.is_none().then(|| {
+                format!(
+                    " If git holds it, your earlier version is `git show {}:PATH`.",
+                    self.work.tip
+                )
+            }));
         }
         Ok((base, briefing + &by_hand))
     }

@@ -17,22 +17,29 @@ use crate::{
     tree::{self, about},
 };
 
-/// Runs `command` on the files as `plan` would leave them. Gives its output, if it fails.
+/// Runs `command` on the files as `plan` would leave them, on `machine` or else where the caller
+/// works. Gives its output, if it fails.
 pub(super) async fn check(
     call: &Call,
-    parent: &Parent<'_>,
+    machine: Option<String>,
     child: AgentId,
     plan: &Plan,
     command: &str,
 ) -> ToolResult<Option<ToolOutput>> {
+    let rights = Rights { machine: machine.or(call.rights.machine.clone()), ..call.rights.clone() };
+    let parent = Parent::open(&call.shared, &rights, &call.signals.cancel).await?;
     let mut trial = parent.new_branch(stand_in_for(child)).await?;
     let checked = async {
         parent.furnish(&mut trial).await?;
         let paths = Vec::from_iter(plan.changes.iter().map(|change| change.path.clone()));
         let (new, root) = (plan.new.clone(), trial.checkout.root.clone());
-        task::blocking(move || lay_over(&paths, &new, &root)).await?;
-        parent.run_setup(&trial).await?;
-        let rights = Rights { workspace: trial.checkout.workspace(), ..call.rights.clone() };
+        let apply = move || lay_over(&paths, &new, &root);
+        task::blocking(apply.clone()).await?;
+        if parent.run_setup(&trial).await? {
+            // The setup needs the change, and may have written over it.
+            task::blocking(apply).await?;
+        }
+        let rights = Rights { workspace: trial.checkout.workspace(), ..rights.clone() };
         if rights.machine.is_some() {
             call.shared.machines.add(&rights, &call.rights.workspace, false).await?;
         }

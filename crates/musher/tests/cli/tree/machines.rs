@@ -149,6 +149,39 @@ fn a_killed_or_silent_worker_costs_only_the_call_in_flight() {
 }
 
 #[test]
+fn a_setup_that_runs_again_leaves_the_childs_work_as_it_is() {
+    let calls = vec![
+        bash("echo first >>made.txt"),
+        bash("kill -9 $WORKER; sleep 999"),
+        bash("echo second >>made.txt"),
+    ];
+    let scene = one_child(json!({}), calls)
+        .with("mode = 'yolo'\nworktree.setup = 'echo base >made.txt'")
+        .with_lab("");
+    scene.project.write("made.txt", "base\n");
+    scene.run(0);
+    assert_eq!(scene.project.read("made.txt"), "base\nfirst\nsecond\n");
+}
+
+#[test]
+fn the_check_of_a_merge_runs_where_the_child_worked() {
+    let scene = Scene::new(|request| match step(request) {
+        ("root", 0) => delegate(json!({ "goal": "child", "machine": "lab" })),
+        ("root", 1) => {
+            let verify = r#"test "$(cat b.txt)" = "$HOME""#;
+            let order = json!({ "subagent_id": child(request, 0), "verify": verify });
+            Response::call("merge_subagent", order)
+        }
+        ("child", 0) => bash("echo $HOME >b.txt"),
+        _ => Response::text("done"),
+    })
+    .with_lab("slots = 1");
+    scene.run(0);
+    assert_mentions(&scene.outputs("root")[1], &["\"merged\""]);
+    assert_eq!(scene.files_left_there(), [] as [PathBuf; 0]);
+}
+
+#[test]
 fn verify_runs_again_if_the_worker_is_lost_under_it() {
     let verify =
         "test -e $HOME/once || { touch $HOME/once; kill -9 $WORKER; sleep 999; }; test -f b.txt";
