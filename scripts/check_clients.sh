@@ -66,7 +66,7 @@ install_chromium() {
 
 # The scripts whose names end in .$1, or whose first lines name an interpreter that matches $2.
 scripts_in() {
-    find scripts .ci docs/examples \( -name __pycache__ -o -name harbor_check \) -prune -o -type f \
+    find scripts .ci docs/examples integrations/github \( -name __pycache__ -o -name harbor_check \) -prune -o -type f \
         \( -name "*.$1" -o -exec awk "{ exit !/^#!.*$2/ } END { if (!NR) exit 1 }" {} \; \) -print
 }
 
@@ -99,6 +99,8 @@ mypy --strict --scripts-are-modules --cache-dir "$tools/mypy" "${python[@]}"
 MYPYPATH=scripts mypy --strict --python-executable "$tools/harbor/bin/python" --python-version 3.12 \
     --follow-untyped-imports --untyped-calls-exclude=toml --cache-dir "$tools/mypy" "${harbor[@]}"
 shellcheck "${shell[@]}" evals/*/check.sh crates/musher-workspace/src/*/*.sh
+rustfmt --edition 2024 --check scripts/release/launcher.rs
+clippy-driver --edition 2024 --emit metadata --out-dir "$tools" -D warnings scripts/release/launcher.rs
 check_javascript crates/musher-web/assets/page.js
 # A workflow is the body of a function, which these tools take only as one.
 rm -rf "$tools/workflows" && mkdir "$tools/workflows"
@@ -110,6 +112,7 @@ check_javascript crates/musher-workflow/src/prelude.js docs/workflow.d.ts "$tool
 wait "$chromium"
 [ -n "$musher" ] || exit 0
 
+python3 scripts/check_action.py "$musher"
 python3 scripts/steer_over_websocket.py "$musher"
 python3 scripts/web_with_chromium.py "$musher"
 python3 scripts/acp_with_python_sdk.py "$musher"
