@@ -25,6 +25,7 @@ use ::landlock::RulesetCreated;
 use libc::{c_int, c_ulong, seccomp_notif};
 use rustix::{
     cmsg_space,
+    event::{PollFd, PollFlags, Timespec, poll},
     fs::{OFlags, fcntl_setfl},
     io::Errno,
     net::{
@@ -159,6 +160,12 @@ enum Answer {
 }
 
 impl Broker {
+    fn has_callers(&self) -> bool {
+        let mut calls = [PollFd::new(&self.calls, PollFlags::IN)];
+        _ = poll(&mut calls, Some(&Timespec::default()));
+        !calls[0].revents().contains(PollFlags::HUP)
+    }
+
     fn serve(self: &Arc<Self>) {
         // Until a call has been received, a signal makes it fail. This has the caller hand over its
         // processor, which shortens that time. It needs Linux 6.6.
@@ -170,8 +177,8 @@ impl Broker {
             // SAFETY: this request fills a `seccomp_notif`.
             match unsafe { self.control(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call) } {
                 Ok(_) => {}
-                // Its caller has gone. Once all have, the keeper is about to end too.
-                Err(Errno::INTR | Errno::NOENT) => continue,
+                // Its caller has gone. Once all have, every further request fails at once.
+                Err(Errno::INTR | Errno::NOENT) if self.has_callers() => continue,
                 Err(_) => return,
             }
             let answer = match call.data.nr.into() {
