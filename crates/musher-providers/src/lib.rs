@@ -68,6 +68,7 @@ pub fn refusal_of(endpoint: &Endpoint, media: &Media) -> Option<String> {
 pub struct Providers {
     transport: Transport,
     scaler: Box<Scaler>,
+    repairs: Box<schema::Repairs>,
 }
 
 /// A failed attempt.
@@ -138,7 +139,7 @@ impl Providers {
         omissions: &Omissions,
     ) -> (Endpoint, ModelRequest) {
         let (mut endpoint, mut request) = (endpoint.clone(), request.clone());
-        schema::repair(&mut request.profile);
+        request.profile = self.repairs.of(&request.profile);
         omissions.apply(&mut endpoint, &mut request);
         self.scaler.scale(&mut request.messages).await;
         media::ration(&endpoint, &mut request.messages);

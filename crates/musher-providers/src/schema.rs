@@ -1,9 +1,9 @@
 //! Repairs tools' schemas, which come from anywhere: one that a vendor refuses fails the whole
 //! request. Leaving a constraint out is safe, because tools check their arguments.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 
-use musher_protocol::{Block, Message, Profile, bytes::digest};
+use musher_protocol::{Block, Message, Profile, bytes::digest, lock};
 use serde_json::{Map, Value, json};
 
 const TYPES: [&str; 7] = ["object", "array", "string", "number", "integer", "boolean", "null"];
@@ -11,8 +11,34 @@ const CHOICES: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 /// Anthropic's limit on the name of an argument.
 const MAX_NAME_BYTES: usize = 64;
 
-/// Gives each tool a schema that every vendor takes.
-pub(crate) fn repair(profile: &mut Arc<Profile>) {
+/// The repairs of the profiles that are in use. Siblings share one, and it serves all their requests.
+#[derive(Debug, Default)]
+pub(crate) struct Repairs(Mutex<Vec<Repair>>);
+
+#[derive(Debug)]
+struct Repair {
+    original: Weak<Profile>,
+    /// `None` if it needed none.
+    repaired: Option<Arc<Profile>>,
+}
+
+impl Repairs {
+    /// `profile` with a schema for each tool that every vendor takes.
+    pub(crate) fn of(&self, profile: &Arc<Profile>) -> Arc<Profile> {
+        let (mut repairs, original) = (lock(&self.0), Arc::downgrade(profile));
+        if let Some(known) = repairs.iter().find(|it| it.original.ptr_eq(&original)) {
+            return Arc::clone(known.repaired.as_ref().unwrap_or(profile));
+        }
+        let mut sent = Arc::clone(profile);
+        repair(&mut sent);
+        let repaired = (!Arc::ptr_eq(&sent, profile)).then(|| Arc::clone(&sent));
+        repairs.retain(|it| it.original.strong_count() > 0);
+        repairs.push(Repair { original, repaired });
+        sent
+    }
+}
+
+fn repair(profile: &mut Arc<Profile>) {
     for index in 0..profile.tools.len() {
         let mut schema = flattened(&profile.tools[index].parameters);
         rename_arguments(&mut schema);

@@ -6,7 +6,7 @@ use musher_protocol::*;
 use musher_testkit::{Response, Server, Value, json};
 
 use super::wire::Client;
-use crate::{fixtures::*, schema::repair};
+use crate::{fixtures::*, schema::Repairs};
 
 fn offering(schema: Value) -> ModelRequest {
     let mut request = request([Message::user("go")]);
@@ -15,9 +15,16 @@ fn offering(schema: Value) -> ModelRequest {
 }
 
 fn repaired(schema: Value) -> Value {
-    let mut profile = offering(schema).profile;
-    repair(&mut profile);
-    profile.tools[0].parameters.clone()
+    Repairs::default().of(&offering(schema).profile).tools[0].parameters.clone()
+}
+
+#[test]
+fn a_profile_is_repaired_once_for_all_its_requests() {
+    let repairs = Repairs::default();
+    let [one, other] = ["a", "b"].map(|name| offering(json!({"properties": {name: {}}})).profile);
+    assert!(Arc::ptr_eq(&repairs.of(&one), &repairs.of(&one)));
+    let wanted = json!({"properties": {"b": {}}, "type": "object"});
+    assert_eq!(repairs.of(&other).tools[0].parameters, wanted);
 }
 
 #[tokio::test]

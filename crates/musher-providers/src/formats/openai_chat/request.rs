@@ -22,7 +22,8 @@ pub(super) fn body(format: &dyn Format, endpoint: &Endpoint, request: &ModelRequ
     let tool = |ToolSpec { name, description, parameters, .. }: &ToolSpec| {
         let schema = if dialect == Dialect::Gemini { &narrow(parameters) } else { parameters };
         let function = json!({"name": name, "description": description, "parameters": schema});
-        json!({"type": "function", "function": function})
+        // `json!` would copy the schema once more.
+        Value::from_iter([("type", "function".into()), ("function", function)])
     };
     let mut messages = Vec::new();
     if !system.is_empty() {
