@@ -7,6 +7,8 @@ use std::{
     sync::OnceLock,
 };
 
+use crate::absence::Absences;
+
 /// The folders that a variable may move. Programs differ on whether they follow it.
 const MOVABLE: [(&str, &str); 4] = [
     ("~/.cache/", "XDG_CACHE_HOME"),
@@ -23,6 +25,8 @@ pub(crate) struct Home {
     pub(crate) credentials: OnceLock<Vec<PathBuf>>,
     pub(crate) settings: OnceLock<Vec<PathBuf>>,
     pub(crate) protected: OnceLock<Vec<PathBuf>>,
+    /// Among `credentials`, and among `settings`.
+    pub(crate) absences: [Absences; 2],
 }
 
 impl Home {

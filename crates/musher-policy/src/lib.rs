@@ -3,6 +3,7 @@
 //! A tool asks the session's [`Policy`] for a [`Verdict`] and passes it to [`Verdict::enforce`].
 //! Judging starts nothing and changes nothing, but it looks at the file system, so it blocks.
 
+mod absence;
 mod bash;
 mod command;
 mod home;

@@ -85,11 +85,11 @@ pub(super) fn places(home: &Home, workspace: &Path, mode: Mode) -> Vec<Place> {
     if mode == Mode::Yolo {
         return Vec::new();
     }
-    let [credentials, settings] = lists(home).map(<[_]>::iter);
+    let [credentials, settings] = [0, 1].map(|at| home.absences[at].sift(lists(home)[at]));
     // `HISTFILE` is often `/dev/null`.
     let credentials =
-        credentials.filter(|it| it.metadata().is_ok_and(|it| it.is_file() || it.is_dir()));
-    let settings = settings.filter(|path| read_settings(path).lines().any(holds_credential));
+        credentials.iter().filter(|it| it.metadata().is_ok_and(|it| it.is_file() || it.is_dir()));
+    let settings = settings.iter().filter(|path| read_settings(path).lines().any(holds_credential));
     let places = credentials.chain(settings).map(|it| Place { real: real(it), named: it.clone() });
     // A place that holds the workspace is not hidden: the user started Musher there to work on it.
     places.filter(|place| !workspace.starts_with(&place.real)).collect()

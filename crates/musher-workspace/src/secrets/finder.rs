@@ -5,6 +5,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
+    fs::Metadata,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -192,14 +193,19 @@ fn follow(files: &mut Files, path: PathBuf) {
 /// Those of `files` that are plain files and may have changed since the last time.
 fn restamp(files: &mut Files) -> Vec<PathBuf> {
     let changed = files.iter_mut().filter_map(|(path, old)| {
-        let old = std::mem::replace(old, stamp(path)).filter(|before| *old == Some(*before));
-        (old.is_none() && path.is_file()).then(|| path.clone())
+        let found = path.metadata().ok();
+        let new = found.as_ref().and_then(stamp_of);
+        let is_same = std::mem::replace(old, new).is_some_and(|before| new == Some(before));
+        (!is_same && found?.is_file()).then(|| path.clone())
     });
     changed.collect()
 }
 
 fn stamp(path: &Path) -> Stamp {
-    let found = path.metadata().ok()?;
+    stamp_of(&path.metadata().ok()?)
+}
+
+fn stamp_of(found: &Metadata) -> Stamp {
     let is_unsettled = found.modified().ok()?.elapsed().is_ok_and(|age| age < UNSETTLED);
-    (!is_unsettled).then(|| tree::stamp(&found))
+    (!is_unsettled).then(|| tree::stamp(found))
 }
