@@ -36,8 +36,9 @@ pub use hook_filter::{Condition, Matcher};
 use mentions::Mention;
 use musher_protocol::{Extensions, Guarded, Permissions};
 pub use path::{
-    ChangeFilter, JudgedPath, Masks, PROTECTED_PATHS, WalkFilter, has_protected_name,
-    is_dependency_folder, is_named_like_credentials, is_tool_made, read_settings,
+    ChangeFilter, JudgedPath, Masks, PROTECTED_PATHS, Searches, WalkFilter, Watch,
+    has_protected_name, is_dependency_folder, is_named_like_credentials, is_tool_made,
+    read_settings,
 };
 pub use resolve::{expand_home, follow_links};
 use rules::Rules;

@@ -8,7 +8,7 @@ use std::{
 
 use futures_util::FutureExt;
 use musher_host::task::Task;
-use musher_kernel::{Effect, Kernel, OpId, Outcome, Step};
+use musher_kernel::{Effect, Kernel, OpId, Outcome, Step, Work};
 use musher_protocol::{AgentId, Entry, EventBody, Millis, Record, RunReport, ToolOutcome};
 use musher_store::Lease;
 use musher_workspace::Changes;
@@ -241,6 +241,9 @@ impl Driver {
     async fn carry_out(&mut self, effect: Effect) -> Result<(), Error> {
         match effect {
             Effect::Start(op, work) => {
+                if op.agent == AgentId::ROOT && matches!(work, Work::Request(_)) {
+                    self.services.workspace.prepare(self.kernel.root_rights());
+                }
                 let prompt = self.prompt_for(&work);
                 self.operations.start(op, work, prompt, &mut self.histories).await?;
             }

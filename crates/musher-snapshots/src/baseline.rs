@@ -116,8 +116,12 @@ impl Snapshots {
 }
 
 impl Baseline {
-    /// Accepts the protected paths as they are.
-    pub fn take(snapshots: Snapshots, protection: Arc<dyn Protection>) -> Result<Self, Error> {
+    /// Accepts the protected paths as they are. One that was cancelled is fit only to be removed.
+    pub fn take(
+        snapshots: Snapshots,
+        protection: Arc<dyn Protection>,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<Self, Error> {
         let (folder, index) = (snapshots.baseline_dir(), snapshots.baseline_index());
         shelf::remove_all(&folder)?;
         let shelf = Shelf::open(&folder.join(SHELF))?;
@@ -129,7 +133,7 @@ impl Baseline {
             baseline.seen.unseen.insert(own.into());
         }
         let deadline = Instant::now() + MAX_TIME;
-        baseline.look(false, &|| Instant::now() > deadline, |_, _| Ok(()))?;
+        baseline.look(false, &|| Instant::now() > deadline || is_cancelled(), |_, _| Ok(()))?;
         Ok(baseline)
     }
 
@@ -293,6 +297,9 @@ impl Seen {
         let siblings = tops.chunk_by(|one, next| one.parent() == next.parent());
         let tops = siblings.filter(|it| it[0].parent().is_none_or(is_reachable)).flatten();
         let tops: Vec<_> = tops.cloned().collect();
+        if tops.is_empty() {
+            return shelf.last_snapshot();
+        }
 
         let (protection, unseen) = (&*self.protection, &self.unseen);
         let scan = Scan {

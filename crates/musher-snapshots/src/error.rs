@@ -11,6 +11,9 @@ use std::{
 pub enum Error {
     #[error("the disk that holds Musher's data folder is almost full; free some space")]
     NoRoom,
+    /// The caller no longer wants the snapshot.
+    #[error("the snapshot was cancelled")]
+    Cancelled,
     #[error("the snapshots cannot be used: {0}")]
     Database(#[from] rusqlite::Error),
     #[error("the snapshot of {} is damaged or has been dropped", .0.display())]

@@ -14,6 +14,7 @@ mod error;
 mod irreplaceable;
 mod item;
 mod lender;
+mod names;
 mod nested;
 mod plan;
 mod protected;

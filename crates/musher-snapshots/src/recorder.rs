@@ -1,7 +1,8 @@
 //! Opening and closing one session's spans.
 
 use std::{
-    os::unix::fs::MetadataExt,
+    collections::BTreeSet,
+    mem,
     path::{Path, PathBuf},
     sync::Arc,
     time::{Instant, SystemTime},
@@ -13,12 +14,16 @@ use crate::{
     Error, Lender, MAX_TIME, Snapshots,
     irreplaceable::Irreplaceable,
     item::Item,
+    names::Names,
     nested,
     scan::{Entry, Scan},
     shelf::{self, Shelf, Snapshot, Span},
     take::Take,
     watch::Watcher,
 };
+
+/// The span of [`Recorder::prepare`], which keeps its snapshot on the shelf. No prompt has this number.
+const PREPARATION: Span = Span { prompt: 0, is_shared: false, head: None };
 
 /// Takes one session's snapshots. After the first, each looks only at what has changed.
 pub struct Recorder {
@@ -28,14 +33,46 @@ pub struct Recorder {
     /// The first snapshot of the span that is open.
     pub(crate) opening: Option<Snapshot>,
     has_taken: bool,
+    names: Names,
+    /// The files that found no room or time in the snapshot of [`Recorder::prepare`].
+    crowded_out: usize,
     changed: Vec<PathBuf>,
 }
 
+/// What may have changed, as it is now.
+struct Listing {
+    began: SystemTime,
+    tops: Vec<PathBuf>,
+    entries: Vec<Entry>,
+}
+
 impl Recorder {
-    /// It stores nothing before the first [`Recorder::turn`].
+    /// It stores nothing before the first [`Recorder::turn`] or [`Recorder::prepare`].
     pub fn new(snapshots: Snapshots, lender: Arc<dyn Lender>) -> Self {
         let watcher = Watcher::new(&snapshots.workspace);
-        Self { snapshots, lender, watcher, opening: None, has_taken: false, changed: Vec::new() }
+        let (opening, has_taken, names, crowded_out, changed) = Default::default();
+        Self { snapshots, lender, watcher, opening, has_taken, names, crowded_out, changed }
+    }
+
+    /// Takes the first snapshot ahead of the first span, which then looks only at what has changed.
+    /// If it fails or is cancelled it stores nothing, and that span tries again.
+    pub fn prepare(&mut self, is_cancelled: &dyn Fn() -> bool) -> Result<(), Error> {
+        if self.has_taken {
+            return Ok(());
+        }
+        let (session, is_first) = (self.snapshots.session, !self.snapshots.shelf_path().exists());
+        let go_on = || if is_cancelled() { Err(Error::Cancelled) } else { Ok(()) };
+        let prepared = self.change(&self.snapshots.shelf()?, |recorder, shelf| {
+            let listing = recorder.list_changes(shelf, is_cancelled)?;
+            go_on()?;
+            let (snapshot, crowded_out) = recorder.store(shelf, listing, is_cancelled)?;
+            go_on()?;
+            shelf.add_span(session, &PREPARATION, Ok(snapshot))?;
+            shelf.end_span(session, snapshot).map(|()| crowded_out)
+        });
+        self.has_taken = prepared.is_ok();
+        self.make_room(is_first);
+        prepared.map(|crowded_out| self.crowded_out = crowded_out)
     }
 
     /// Closes the span that is open and opens `next`, at one snapshot. Gives the number of files
@@ -59,14 +96,19 @@ impl Recorder {
             // All that it wrote has been rolled back. An undo is to tell why it knows nothing.
             _ = snapshots.shelf().and_then(|it| it.add_span(snapshots.session, next, Err(error)));
         }
-        // A failure to make room is no reason to do without the snapshot.
+        self.make_room(is_first);
+        turned.map(|crowded_out| crowded_out + mem::take(&mut self.crowded_out))
+    }
+
+    /// A failure is no reason to do without the snapshot.
+    fn make_room(&self, is_first: bool) {
+        let snapshots = &self.snapshots;
         _ = if is_first { snapshots.make_room_among_others() } else { snapshots.make_room() };
-        turned
     }
 
     /// The files that changed in the span which the last [`Recorder::turn`] closed.
     pub fn take_changed(&mut self) -> Vec<PathBuf> {
-        std::mem::take(&mut self.changed)
+        mem::take(&mut self.changed)
     }
 
     fn try_turn(
@@ -107,32 +149,49 @@ impl Recorder {
         shelf: &Shelf,
         is_cancelled: &dyn Fn() -> bool,
     ) -> Result<(Snapshot, usize), Error> {
+        let listing = self.list_changes(shelf, is_cancelled)?;
+        self.store(shelf, listing, is_cancelled)
+    }
+
+    fn list_changes(
+        &mut self,
+        shelf: &Shelf,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<Listing, Error> {
         // Without a span, the shelf may have dropped its latest versions.
-        if shelf.kept_spans()? == 0 {
+        if !shelf.keeps_a_span()? || self.names.is_full() {
             self.watcher.mark("");
         }
-        let (began, mut tops) = (SystemTime::now(), Vec::new());
-        for top in outermost(self.watcher.take_marks()) {
-            // A folder that has been moved keeps its watch, also where it is not wanted.
-            let folder = top.parent().filter(|it| !it.as_os_str().is_empty());
-            let above = folder.map(|folder| shelf.latest_at(folder)).transpose()?;
-            tops.extend(
-                above.is_none_or(|it| it.is_some_and(|it| it.item.is_folder())).then_some(top),
-            );
-        }
+        let (began, mut marks) = (SystemTime::now(), self.watcher.take_marks());
+        let mut tops = tops_of(shelf, &marks)?;
         let mut entries = self.list(&tops, is_cancelled);
-        if tops != [PathBuf::new()] && entries.iter().any(has_other_names) {
-            tops = vec![PathBuf::new()];
+        if tops == [PathBuf::new()] {
+            self.names = Names::of(&entries);
+            return Ok(Listing { began, tops, entries });
+        }
+        let other_names = self.names.missing_from(&entries);
+        if !other_names.is_empty() {
+            marks.extend(other_names);
+            tops = tops_of(shelf, &marks)?;
             entries = self.list(&tops, is_cancelled);
         }
+        self.names.learn(&entries);
+        Ok(Listing { began, tops, entries })
+    }
 
+    fn store(
+        &mut self,
+        shelf: &Shelf,
+        Listing { began, tops, entries }: Listing,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<(Snapshot, usize), Error> {
         let deadline = Instant::now() + MAX_TIME;
         let take = Take {
             workspace: &self.snapshots.workspace,
             shelf,
             lender: Some(&*self.lender),
             room_bytes: self.snapshots.room_bytes(),
-            is_retrying: !std::mem::replace(&mut self.has_taken, true),
+            is_retrying: !mem::replace(&mut self.has_taken, true),
             began,
             is_over: &|| Instant::now() > deadline || is_cancelled(),
         };
@@ -156,8 +215,13 @@ impl Recorder {
     }
 }
 
-/// A change to such a file is reported under one of its names only. Git's objects never change.
-fn has_other_names(Entry { path, metadata, .. }: &Entry) -> bool {
-    metadata.as_ref().is_some_and(|it| it.is_file() && it.nlink() > 1)
-        && nested::git_dir_of(path).is_none()
+/// The outermost of `marks`. A folder that has been moved keeps its watch, also where it is not wanted.
+fn tops_of(shelf: &Shelf, marks: &BTreeSet<PathBuf>) -> Result<Vec<PathBuf>, Error> {
+    let mut tops = Vec::new();
+    for top in outermost(marks.iter().cloned()) {
+        let folder = top.parent().filter(|it| !it.as_os_str().is_empty());
+        let above = folder.map(|folder| shelf.latest_at(folder)).transpose()?;
+        tops.extend(above.is_none_or(|it| it.is_some_and(|it| it.item.is_folder())).then_some(top));
+    }
+    Ok(tops)
 }

@@ -12,7 +12,7 @@ use crate::watch::Watcher;
 /// How long one snapshot may list files, and then read them. It does without the rest.
 pub const MAX_TIME: Duration = Duration::from_secs(20);
 /// Files and folders in one listing. The folders that are left by then are left out.
-const MAX_ENTRIES: usize = 1_000_000;
+pub(crate) const MAX_ENTRIES: usize = 1_000_000;
 
 /// Which parts of a workspace a listing is to hold.
 pub(crate) trait Selection {
@@ -65,7 +65,8 @@ impl Scan<'_> {
         let mut progress = Progress::default();
         for top in tops {
             if let Ok(metadata) = self.workspace.join(top).symlink_metadata() {
-                self.meet(top.clone(), metadata.file_type(), Way::Enter, &mut progress);
+                let kind = metadata.file_type();
+                self.meet(top.clone(), kind, || Some(metadata), Way::Enter, &mut progress);
             } else if top.as_os_str().is_empty() {
                 // Nothing will report that the workspace is back.
                 self.watcher.mark(top);
@@ -82,10 +83,16 @@ impl Scan<'_> {
             };
             for name in names.flatten().take(MAX_ENTRIES) {
                 if let Ok(kind) = name.file_type() {
-                    self.meet(folder.join(name.file_name()), kind, way, &mut progress);
+                    // This spares the system the walk from the root to each file.
+                    let look = || name.metadata().ok();
+                    self.meet(folder.join(name.file_name()), kind, look, way, &mut progress);
                 }
             }
-            progress.entries.extend((!is_top).then(|| self.entry(folder, kind, way)).flatten());
+            let whole = self.workspace.join(&folder);
+            let look = || whole.symlink_metadata().ok();
+            progress
+                .entries
+                .extend((!is_top).then(|| self.entry(folder, kind, look, way)).flatten());
         }
         progress.entries
     }
@@ -102,12 +109,19 @@ impl Scan<'_> {
         Some(names)
     }
 
-    fn meet(&mut self, path: PathBuf, kind: FileType, above: Way, progress: &mut Progress) {
+    fn meet(
+        &mut self,
+        path: PathBuf,
+        kind: FileType,
+        look: impl FnOnce() -> Option<Metadata>,
+        above: Way,
+        progress: &mut Progress,
+    ) {
         let way = match kind.is_dir() {
             _ if self.excluded.contains(&path) => Way::LeaveOut,
             true if path.as_os_str().is_empty() => Way::Enter,
             true => above.max(self.selection.way_into(&path)),
-            false => return progress.entries.extend(self.entry(path, kind, above)),
+            false => return progress.entries.extend(self.entry(path, kind, look, above)),
         };
         match way {
             Way::LeaveOut => progress.entries.push(Entry { path, metadata: None, way }),
@@ -115,9 +129,14 @@ impl Scan<'_> {
         }
     }
 
-    fn entry(&self, path: PathBuf, kind: FileType, way: Way) -> Option<Entry> {
+    fn entry(
+        &self,
+        path: PathBuf,
+        kind: FileType,
+        look: impl FnOnce() -> Option<Metadata>,
+        way: Way,
+    ) -> Option<Entry> {
         self.selection.includes(&path, kind).then_some(())?;
-        let metadata = self.workspace.join(&path).symlink_metadata().ok()?;
-        Some(Entry { path, metadata: Some(metadata), way })
+        Some(Entry { path, metadata: Some(look()?), way })
     }
 }

@@ -224,10 +224,19 @@ impl Shelf {
         snapshot: Snapshot,
         version: Option<Version>,
     ) -> Result<(), Error> {
-        let path = path.as_bytes();
         let sql = "UPDATE versions SET until = ?1 WHERE until = ?2 AND path = ?3";
-        self.execute(sql, params![snapshot, NEVER, path])?;
-        let Some(Version { item, stamp }) = version else { return Ok(()) };
+        self.execute(sql, params![snapshot, NEVER, path.as_bytes()])?;
+        version.map_or(Ok(()), |version| self.add(path, snapshot, version))
+    }
+
+    /// As [`Shelf::replace`], for a path that holds nothing.
+    pub(crate) fn add(
+        &self,
+        path: &OsStr,
+        snapshot: Snapshot,
+        version: Version,
+    ) -> Result<(), Error> {
+        let (path, Version { item, stamp }) = (path.as_bytes(), version);
         let (kind, mode, digest) = match item {
             Item::File { digest, mode } => ("file", mode, Some(digest)),
             Item::Link(digest) => ("link", 0, Some(digest)),
@@ -336,6 +345,12 @@ impl Shelf {
 
     pub(crate) fn has_spans(&self) -> Result<bool, Error> {
         Ok(self.number("SELECT count(*) FROM spans")? > 0)
+    }
+
+    /// Whether any span has a snapshot. Unlike counting them, it takes no longer in a long history.
+    pub(crate) fn keeps_a_span(&self) -> Result<bool, Error> {
+        let latest = "SELECT 1 FROM spans WHERE opening IS NOT NULL ORDER BY id DESC";
+        Ok(self.connection.prepare(latest)?.exists([])?)
     }
 
     /// The spans that have snapshots.

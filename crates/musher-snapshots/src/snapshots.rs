@@ -1,6 +1,9 @@
 //! Where one session's snapshots are kept.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 
 use musher_protocol::SessionId;
 
@@ -32,9 +35,13 @@ impl Snapshots {
 
     /// Those of Musher's own files that lie in the workspace, by path from there.
     pub(crate) fn own_files(&self) -> Vec<PathBuf> {
-        let real =
-            |path: &PathBuf| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
-        let paths = self.excluded.iter().chain([&self.home]).filter_map(real);
+        // They share a few folders.
+        let mut folders = HashMap::new();
+        let paths = self.excluded.iter().chain([&self.home]).filter_map(|path| {
+            let folder = path.parent()?;
+            let real = folders.entry(folder).or_insert_with(|| folder.canonicalize().ok());
+            Some(real.as_ref()?.join(path.file_name()?))
+        });
         paths.filter_map(|path| Some(path.strip_prefix(&self.workspace).ok()?.into())).collect()
     }
 

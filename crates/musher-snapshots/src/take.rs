@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    ffi::OsString,
     fs::{self, Metadata},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -55,6 +56,9 @@ impl Take<'_> {
         tops: &[PathBuf],
         entries: Vec<Entry>,
     ) -> Result<(Snapshot, usize), Error> {
+        if tops.is_empty() {
+            return Ok((self.shelf.last_snapshot()?, 0));
+        }
         let (mut known, mut due) = (HashMap::new(), Vec::new());
         for top in tops {
             known.extend(self.shelf.latest_from(top)?);
@@ -71,7 +75,7 @@ impl Take<'_> {
         }
         self.fit_on_disk(due.len() + known.len())?;
         let (blobs, mut crowded_out) = (self.blobs(&due), 0);
-        let mut changed: Vec<_> = known.into_keys().map(|path| (path, None)).collect();
+        let mut changed: Vec<_> = known.into_keys().map(|path| (path, true, None)).collect();
         for Due { entry: Entry { path, metadata, .. }, known } in most_wanted_first(due) {
             let version = match metadata {
                 None => Version { item: Item::Ignored, stamp: None },
@@ -87,16 +91,21 @@ impl Take<'_> {
                 Some(known) if known.item == version.item => {
                     self.shelf.restamp(path.as_os_str(), version.stamp)?;
                 }
-                _ => changed.push((path.into(), Some(version))),
+                _ => changed.push((path.into(), known.is_some(), Some(version))),
             }
         }
         if changed.is_empty() {
             return Ok((self.shelf.last_snapshot()?, crowded_out));
         }
         // The database does better with neighbours together.
-        changed.sort_unstable_by(|(one, _), (other, _)| one.cmp(other));
+        changed.sort_unstable_by(|(one, ..), (other, ..)| one.cmp(other));
         let snapshot = self.shelf.next_snapshot()?;
-        changed.iter().try_for_each(|(path, it)| self.shelf.replace(path, snapshot, *it))?;
+        for (path, is_known, version) in changed {
+            match version {
+                Some(version) if !is_known => self.shelf.add(&path, snapshot, version)?,
+                _ => self.shelf.replace(&path, snapshot, version)?,
+            }
+        }
         Ok((snapshot, crowded_out))
     }
 
@@ -185,7 +194,7 @@ fn is_copied(path: &Path, metadata: &Metadata) -> bool {
 /// the bytes of those in its folder that are no larger, and ignored folders come last.
 fn most_wanted_first(mut due: Vec<Due>) -> Vec<Due> {
     due.sort_by_cached_key(Due::copied_bytes);
-    let mut bytes_in = HashMap::<Option<PathBuf>, u64>::new();
+    let mut bytes_in = HashMap::<Option<OsString>, u64>::new();
     let rank = |due: Due| {
         let total_bytes = bytes_in.entry(due.entry.path.parent().map(Into::into)).or_default();
         *total_bytes += due.copied_bytes() + FILE_COST_BYTES;

@@ -9,6 +9,7 @@ use crate::{
     Secrets, WorkspaceSettings,
     asking::Asking,
     claude_hooks::ClaudeHooks,
+    head_start::HeadStart,
     machine::Machines,
     network::Network,
     seen::{Seen, Synced},
@@ -35,4 +36,5 @@ pub(crate) struct Shared {
     pub(crate) asking: Asking,
     pub(crate) language_servers: lsp::Servers,
     pub(crate) undo: Arc<Undo>,
+    pub(crate) preparation: HeadStart,
 }

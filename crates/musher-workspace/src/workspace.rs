@@ -15,6 +15,7 @@ use crate::{
     commands,
     extension::hooks,
     files::patch::typed::TypedPatch,
+    head_start::HeadStart,
     machine::Machines,
     network::Network,
     shared::Shared,
@@ -61,6 +62,7 @@ impl Workspace {
             secrets,
             seen: Default::default(),
             synced: Default::default(),
+            preparation: HeadStart::new(),
         };
         Ok(Self { shared: Arc::new(shared) })
     }
@@ -159,6 +161,7 @@ impl Workspace {
     /// Releases every agent, ends the servers, and removes the session's temporary files.
     pub async fn close(&self) {
         self.shared.asking.end(..);
+        self.shared.preparation.close().await;
         Box::pin(self.shared.machines.close()).await;
         Box::pin(self.session_end()).await;
         // These write among the temporary files.

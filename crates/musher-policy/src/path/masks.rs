@@ -1,8 +1,9 @@
 //! Finding the files that the sandbox must restrict: hidden places, and what path rules match.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
-    fs,
+    collections::{BTreeMap, BTreeSet, HashMap},
+    fs::{self, FileType},
+    mem,
     path::{Path, PathBuf},
 };
 
@@ -12,6 +13,7 @@ use super::{
     Scope,
     protected::is_tool_made,
     scope::{Hit, List},
+    searches::{Findings, Searches},
 };
 use crate::{
     Policy,
@@ -40,12 +42,12 @@ pub struct Masks {
 impl Policy {
     /// What the sandbox must restrict for one command, besides the guarded and protected paths.
     /// Only path rules make it search. On an error, which is written for the model, do not run it.
-    pub fn masks(&self, rights: &Rights) -> Result<Masks, String> {
+    pub fn masks(&self, rights: &Rights, searches: &Searches) -> Result<Masks, String> {
         let scope = Scope::of_commands(self, rights);
         let hidden = scope.hidden_parts().into_iter().collect();
         let mut search = Search { scope: &scope, hidden, read_only: BTreeSet::new(), entries: 0 };
         for (start, depth) in search.starts() {
-            search.explore(start, depth)?;
+            searches.update(&scope, &start, depth, |it| search.explore(&start, depth, it))?;
         }
         search.mirror_in_worktrees();
         let hidden = outermost(&search.hidden, &BTreeSet::new());
@@ -97,37 +99,100 @@ impl Search<'_> {
             && !(rights.approved.is_empty() && rights.grants.is_empty())
     }
 
-    fn explore(&mut self, start: PathBuf, depth: usize) -> Result<(), String> {
+    /// Notes what the rules match down to `depth` below `start`, and lists only what has changed.
+    fn explore(&mut self, start: &Path, depth: usize, found: &mut Findings) -> Result<(), String> {
         let scope = self.scope;
         for list in &scope.lists {
-            if let Some(hit) = scope.hit(list, &start, start.is_dir()) {
+            if let Some(hit) = scope.hit(list, start, start.is_dir()) {
                 self.note(list, &hit);
             }
         }
-        let mut folders = vec![(start, depth)];
-        while let Some((folder, depth)) = folders.pop() {
-            if depth == 0 || self.hidden.contains(&folder) {
+        let mut due = mem::take(&mut found.unwatched);
+        due.extend(found.watch.iter_mut().flat_map(|watch| watch.take_changes()));
+        let due = outermost(&self.within_reach(start, &due), &BTreeSet::new());
+        let is_due = |name: &Path| due.binary_search_by(|it| it.as_path().cmp(name)).is_ok();
+        for name in mem::take(&mut found.matched) {
+            if !name.ancestors().any(is_due) {
+                self.revisit(start, name, found);
+            }
+        }
+
+        let mut folders = Vec::new();
+        for name in due.into_iter().filter(|name| name.iter().count() <= depth) {
+            let is_start = name.as_os_str().is_empty();
+            if is_start || self.revisit(start, name.clone(), found).is_some_and(|it| it.is_dir()) {
+                folders.push(name);
+            }
+        }
+        while let Some(name) = folders.pop() {
+            if name.iter().count() == depth || is_never_searched(&name) {
                 continue;
             }
+            let folder = start.join(&name);
+            let is_open = !self.is_passed_over(start, &name);
+            let is_watched = is_open && found.watch.as_ref().is_some_and(|it| it.watch(&name));
             // What Musher cannot list, the command cannot either.
-            for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
+            let entries = is_open.then(|| fs::read_dir(&folder).ok()).flatten();
+            if !is_watched || entries.is_none() {
+                found.unwatched.insert(name.clone());
+            }
+            for entry in entries.into_iter().flatten().flatten() {
                 self.entries += 1;
                 if self.entries > MAX_ENTRIES {
                     return Err(too_wide(&format!("need a search of over {MAX_ENTRIES} files")));
                 }
-                let (path, Ok(kind)) = (entry.path(), entry.file_type()) else { continue };
-                let is_folder = kind.is_dir() || (kind.is_symlink() && path.is_dir());
-                for list in &scope.lists {
-                    if let Some(hit) = scope.hit_at(list, &path, is_folder) {
-                        self.note(list, &hit);
-                    }
-                }
-                if kind.is_dir() && !is_unsearched(&path) {
-                    folders.push((path, depth - 1));
-                }
+                let Ok(kind) = entry.file_type() else { continue };
+                let inner = || name.join(entry.file_name());
+                found.matched.extend(self.visit(&entry.path(), kind).then(inner));
+                folders.extend(kind.is_dir().then(inner));
             }
         }
         Ok(())
+    }
+
+    /// Each of `names`, or else the outermost folder above it that a search would not enter. A
+    /// folder keeps its watch when it is moved, hidden or marked as a cache.
+    fn within_reach(&self, start: &Path, names: &BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
+        let mut verdicts = HashMap::new();
+        let is_closed = |folder: &Path| {
+            !start.join(folder).symlink_metadata().is_ok_and(|it| it.is_dir())
+                || is_never_searched(folder)
+                || self.is_passed_over(start, folder)
+        };
+        let mut reached = BTreeSet::new();
+        for name in names {
+            let above = name.ancestors().skip(1);
+            let closed = above.filter(|it| *verdicts.entry(*it).or_insert_with(|| is_closed(it)));
+            reached.insert(closed.last().unwrap_or(name).to_owned());
+        }
+        reached
+    }
+
+    /// Whether the folder `name` needs no search, for a reason that may pass.
+    fn is_passed_over(&self, start: &Path, name: &Path) -> bool {
+        let folder = start.join(name);
+        self.hidden.contains(&folder) || !name.as_os_str().is_empty() && is_tool_made(&folder)
+    }
+
+    /// As [`Search::visit`], for a path that no listing has given. Gives its kind, if it exists.
+    fn revisit(&mut self, start: &Path, name: PathBuf, found: &mut Findings) -> Option<FileType> {
+        let path = start.join(&name);
+        let kind = path.symlink_metadata().ok()?.file_type();
+        found.matched.extend(self.visit(&path, kind).then_some(name));
+        Some(kind)
+    }
+
+    /// Notes the rules that match `path`. Tells whether any does, or would if it is a link and came
+    /// to lead elsewhere.
+    fn visit(&mut self, path: &Path, kind: FileType) -> bool {
+        let (scope, mut is_matched) = (self.scope, false);
+        let is_folder = kind.is_dir() || (kind.is_symlink() && path.is_dir());
+        for list in &scope.lists {
+            let hit = scope.hit_at(list, path, is_folder).inspect(|hit| self.note(list, hit));
+            is_matched |= hit.is_some()
+                || kind.is_symlink() && scope.hit_at(list, path, !is_folder).is_some();
+        }
+        is_matched
     }
 
     fn note(&mut self, list: &List, hit: &Hit<'_>) {
@@ -159,8 +224,8 @@ impl Search<'_> {
     }
 }
 
-fn is_unsearched(folder: &Path) -> bool {
-    UNSEARCHED_NAMES.iter().any(|name| folder.ends_with(name)) || is_tool_made(folder)
+fn is_never_searched(folder: &Path) -> bool {
+    UNSEARCHED_NAMES.iter().any(|name| folder.ends_with(name))
 }
 
 /// The `paths` that lie neither inside one another nor in `covered`.

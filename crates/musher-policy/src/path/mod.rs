@@ -6,6 +6,7 @@ mod masks;
 mod places;
 mod protected;
 mod scope;
+mod searches;
 
 use std::{
     fs::FileType,
@@ -19,6 +20,7 @@ pub use places::is_named_like_credentials;
 pub use protected::{PROTECTED_PATHS, has_protected_name, is_dependency_folder, is_tool_made};
 pub(crate) use scope::Scope;
 use scope::{Effect, Hit, List};
+pub use searches::{Searches, Watch};
 
 use crate::{
     Policy, Verdict,

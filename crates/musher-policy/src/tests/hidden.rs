@@ -15,7 +15,8 @@ const FILES: [&str; 7] = [
 ];
 
 fn masked(world: &World, rights: &Rights) -> Vec<PathBuf> {
-    let hidden = world.policy.masks(rights).unwrap().hidden.into_iter();
+    let hidden =
+        world.policy.masks(rights, &crate::Searches::default()).unwrap().hidden.into_iter();
     hidden.map(|path| path.strip_prefix(&world.root).unwrap().into()).collect()
 }
 

@@ -106,7 +106,7 @@ fn an_exception_reaches_only_the_rules_of_its_own_layer() {
     let world = world.with_files(&["notes", "plan", ".env", ".env.example"]);
     let reads = ["notes", ".env", ".env.example"].map(|path| world.read(Mode::Auto, path));
     assert_eq!((reads, world.write(Mode::Auto, "plan")), ([Deny, Deny, Allow], Ask));
-    let masks = world.policy.masks(&world.rights(Mode::Auto)).unwrap();
+    let masks = world.policy.masks(&world.rights(Mode::Auto), &crate::Searches::default()).unwrap();
     assert_eq!(masks.hidden, [".env", "notes"].map(|name| world.workspace.join(name)));
 }
 
@@ -253,11 +253,11 @@ fn the_sandbox_is_told_the_outermost_existing_paths_that_rules_match() {
     let mut rights = world.rights(Mode::Auto);
     let expected =
         Masks { hidden: resolved(&hidden), read_only: resolved(&["a/b.lock", "vendor"]) };
-    assert_eq!(world.policy.masks(&rights), Ok(expected));
+    assert_eq!(world.policy.masks(&rights, &crate::Searches::default()), Ok(expected));
 
     let asked = world.run(Mode::Auto, "cat private").enforce("bash", &rights, String::new);
     let Err(ToolOutcome::NeedsApproval(approval)) = asked else { panic!() };
     rights.approved.push(approval);
-    let masks = world.policy.masks(&rights).unwrap();
+    let masks = world.policy.masks(&rights, &crate::Searches::default()).unwrap();
     assert!(!masks.hidden.iter().any(|path| path.ends_with(Path::new("private"))));
 }

@@ -88,7 +88,7 @@ fn place(shared: &Shared, rights: &Rights) -> Result<Place, String> {
         let file = fs::metadata(&path).ok()?;
         Some((path, file.ino(), file.created().ok()))
     };
-    let hidden = shared.policy.masks(rights)?.hidden;
+    let hidden = shared.shell.masks(rights)?.hidden;
     let hidden = hidden.into_iter().filter(is_of_concern).filter_map(identity).collect();
     Ok(Place { workspace: rights.workspace.clone(), root, hidden })
 }

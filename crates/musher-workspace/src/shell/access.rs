@@ -1,6 +1,7 @@
 //! What an agent's sandboxed commands may reach.
 
 use std::{
+    collections::BTreeSet,
     env,
     path::{Path, PathBuf},
 };
@@ -23,7 +24,7 @@ pub(super) fn of(
     uses_git: bool,
 ) -> Result<Access, String> {
     let settings = &shell.settings;
-    let Masks { mut hidden, read_only: mut protected } = shell.policy.masks(rights)?;
+    let Masks { mut hidden, read_only: mut protected } = shell.masks(rights)?;
     hidden.extend(settings.guarded.paths.iter().cloned());
     protected.extend(shell.policy.scripts());
     if rights.workspace == settings.workspace {
@@ -50,7 +51,7 @@ pub(super) fn of(
     }
     // A token refresh replaces the credentials while commands run.
     let frozen = settings.guarded.paths.iter().filter_map(|path| path.parent().map(From::from));
-    let frozen = frozen.collect();
+    let frozen = Vec::from_iter(BTreeSet::from_iter(frozen));
     let scratches = shell.scratches.folders();
     let rest = Access { spares_stores: !writable.is_empty(), ..Access::default() };
     Ok(Access { writable, visible, protected, hidden, frozen, scratches, ..rest })

@@ -15,6 +15,7 @@ pub(crate) mod jobs;
 mod keepsakes;
 pub(crate) mod keyboard;
 pub(crate) mod launch;
+mod masks;
 mod paths;
 mod pnpm;
 mod setting;
@@ -36,7 +37,7 @@ pub(crate) use check::{run_script, run_to_end, set_up};
 pub(crate) use home::make_room;
 pub(crate) use keepsakes::keep_named;
 use musher_host::{Room, Sandbox};
-use musher_policy::Policy;
+use musher_policy::{Policy, Searches};
 use musher_protocol::{AgentId, Mode, Rights, Skill, lock};
 pub(crate) use paths::{Intent, Paths};
 pub(crate) use setting::{CUT_OFF, Setting, Wish, in_workspace};
@@ -58,6 +59,7 @@ pub(crate) const JOB_INPUT: &str = "job_input";
 pub(crate) struct Shell {
     settings: Arc<WorkspaceSettings>,
     policy: Policy,
+    searches: Searches,
     network: Arc<Network>,
     undo: Arc<Undo>,
     /// The skills as last loaded. Commands can read their folders.
@@ -88,6 +90,7 @@ impl Shell {
         Self {
             settings: Arc::clone(settings),
             policy: policy.clone(),
+            searches: masks::searches(),
             network: Arc::clone(network),
             undo: Arc::clone(undo),
             skills: Mutex::default(),
@@ -120,7 +123,7 @@ impl Shell {
 
     /// Whether an agent's commands need no sandbox, by its mode or because a container is one.
     /// That cannot keep a command from writing.
-    fn is_unconfined(&self, rights: &Rights) -> bool {
+    pub(crate) fn is_unconfined(&self, rights: &Rights) -> bool {
         let is_contained = self.settings.worker.as_ref().is_some_and(|it| it.is_isolated);
         rights.mode == Mode::Yolo || (is_contained && rights.mode != Mode::ReadOnly)
     }

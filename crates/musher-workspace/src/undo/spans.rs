@@ -13,6 +13,7 @@ use musher_host::task::Task;
 use musher_protocol::{AgentId, Seq, lock};
 use musher_snapshots::{Recorder, Span};
 use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
 
 use super::{Context, head, lender::GitLender, turns::Turns};
 
@@ -140,18 +141,27 @@ impl Spans {
 
     pub(crate) async fn close(&self) {
         lock(&self.programs).clear();
-        if lock(&self.book.activity).prompt.take().is_some() {
-            let book = self.book();
-            let close =
-                move |ledger: &mut Ledger| book.update(ledger).map(|()| ledger.recorder = None);
-            _ = self.book.ledger.try_run(close).await;
-        }
+        lock(&self.book.activity).prompt = None;
+        let book = self.book();
+        let close = move |ledger: &mut Ledger| book.update(ledger).map(|()| ledger.recorder = None);
+        _ = self.book.ledger.try_run(close).await;
     }
 }
 
 impl Book {
     pub(crate) fn is_on(&self) -> bool {
         self.context.snapshots.max_bytes > 0
+    }
+
+    /// Takes the first snapshot ahead of the first span.
+    pub(crate) async fn prepare(self: Arc<Self>, cancel: CancellationToken) {
+        let book = Arc::clone(&self);
+        let prepare = move |ledger: &mut Ledger| {
+            Ok(book.recorder(ledger).prepare(&|| cancel.is_cancelled())?)
+        };
+        if self.is_on() {
+            _ = self.ledger.try_run(prepare).await;
+        }
     }
 
     /// Opens and closes spans as the permits require. The agents go on whatever comes of it.

@@ -74,6 +74,30 @@ async fn what_a_command_plants_is_taken_back_and_kept_aside_even_without_snapsho
 }
 
 #[tokio::test]
+async fn only_a_large_repository_is_prepared_and_what_the_person_changes_after_that_stands() {
+    let project = with_branches(".");
+    let (agent, shared) = (project.agent(), &project.toolbox.shared);
+    let prepare = || crate::preparation::prepare(shared.clone(), agent.rights.clone());
+    prepare().await;
+    assert!(!shared.settings.snapshots_dir.exists());
+
+    let entry = "100644 $(git rev-parse :.husky/pre-commit)\\t%0200d\\n";
+    person(&project, &format!("printf \"{entry}\" $(seq 2000) | git update-index --index-info"));
+    prepare().await;
+    assert_eq!(
+        person(&project, &format!("find {} -name '*.db'", shared.settings.snapshots_dir.display()))
+            .lines()
+            .count(),
+        2
+    );
+
+    project.put("a/.envrc", "by hand");
+    let said = run(&agent, &script(&project, "echo planted > .envrc")).await;
+    assert!(said.contains("Taken back: .envrc."), "{said}");
+    assert_eq!(project.text("a/.envrc"), "by hand");
+}
+
+#[tokio::test]
 async fn a_write_under_another_name_is_taken_back() {
     let project = Project::new();
     project.put("sub/.envrc", "mine");

@@ -125,6 +125,11 @@ impl Guards {
         })
     }
 
+    /// Takes the baseline of the session's folder ahead of the first command.
+    pub(crate) async fn prepare(&self, cancel: CancellationToken) {
+        self.of(&self.means.context.snapshots.workspace, AgentId::ROOT).prepare(cancel).await;
+    }
+
     /// Reviews the sandboxed commands so far, so that later changes are not taken for theirs.
     pub(crate) async fn catch_up(&self, root: &Path, agent: AgentId) {
         self.of(root, agent).catch_up().await;

@@ -16,6 +16,7 @@ use tokio::{
     sync::Notify,
     time::{Instant, timeout},
 };
+use tokio_util::sync::CancellationToken;
 
 use super::{
     Means,
@@ -38,6 +39,8 @@ pub(super) struct Guard {
     root: PathBuf,
     activity: Mutex<Activity>,
     kept: Turns<Option<Kept>>,
+    /// A baseline that was taken ahead of the first command. It is used only in a turn of `kept`.
+    prepared: Mutex<Option<(Baseline, Arc<Rules>)>>,
     has_news: Notify,
 }
 
@@ -111,7 +114,8 @@ impl Activity {
 impl Guard {
     pub(super) fn new(means: &Arc<Means>, root: &Path) -> Self {
         let (means, kept, has_news) = (Arc::clone(means), Turns::new(None), Notify::new());
-        Self { means, root: root.into(), activity: Mutex::default(), kept, has_news }
+        let (activity, prepared) = Default::default();
+        Self { means, root: root.into(), activity, kept, prepared, has_news }
     }
 
     pub(super) fn visit(&self, serial: Seq) -> Visit<'_> {
@@ -178,10 +182,40 @@ impl Guard {
         self.kept.try_run(admit).await
     }
 
-    fn start(&self) -> Result<Kept, String> {
+    pub(super) async fn prepare(self: Arc<Self>, cancel: CancellationToken) {
+        let guard = Arc::clone(&self);
+        let prepare = move |kept: &mut Option<Kept>| {
+            if kept.is_none() {
+                match guard.take_baseline(&|| cancel.is_cancelled())? {
+                    (baseline, _) if cancel.is_cancelled() => baseline.remove(),
+                    taken => *lock(&guard.prepared) = Some(taken),
+                }
+            }
+            Ok(())
+        };
+        _ = self.kept.try_run(prepare).await;
+    }
+
+    fn take_baseline(
+        &self,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<(Baseline, Arc<Rules>), String> {
+        // The new one replaces any that this session left in a crash.
         recover(&self.means, &self.root);
         let (snapshots, rules) = (self.means.snapshots_of(&self.root), self.means.rules());
-        let baseline = Baseline::take(snapshots, rules.clone())?;
+        Ok((Baseline::take(snapshots, rules.clone(), is_cancelled)?, rules))
+    }
+
+    fn start(&self) -> Result<Kept, String> {
+        let prepared = lock(&self.prepared).take();
+        let (baseline, rules) = match prepared {
+            Some((mut baseline, rules)) => {
+                recover(&self.means, &self.root);
+                baseline.accept(rules.update(&self.means))?;
+                (baseline, rules)
+            }
+            None => self.take_baseline(&|| false)?,
+        };
         let history = History::of_session(&self.means.context, &baseline)?;
         Ok(Kept { baseline, rules, memory: Memory { history, ..Memory::default() } })
     }
@@ -218,7 +252,12 @@ impl Guard {
         let close = |guard: &Self, kept: &mut Option<Kept>| {
             // After a failure, it stays for the next session to recover.
             guard.review(kept)?;
-            kept.take().into_iter().for_each(|kept| kept.baseline.remove());
+            let prepared = lock(&guard.prepared).take().map(|(baseline, _)| baseline);
+            kept.take()
+                .map(|kept| kept.baseline)
+                .or(prepared)
+                .into_iter()
+                .for_each(Baseline::remove);
             Ok(())
         };
         self.in_turn(close).await;
