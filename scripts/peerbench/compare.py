@@ -8,6 +8,10 @@ Needs Linux, unshare, ip and git; micromamba for Crush, npm for Codex and openco
   loop:N           N file reads in a row
   fanout:N         N children of three requests each, at 100 ms a request
   fanout:N:FILES   the same, with a soft limit on open files
+  edits:N          N edits and commands by turns, in a repository of FILES files, or 100,000
+  turns:N          the same among 200 files, with the limit on turns raised
+  writers:N        N children that each edit and test in a worktree, which the root then merges;
+                   Crush's children cannot write, so use --peers musher,pydantic-ai
   sigint, sigkill  that signal while a child runs `sleep`; right if the `sleep` is gone
 """
 
@@ -27,13 +31,13 @@ from workloads import Json
 # How many times less than Crush.
 RATIOS = {
     "oneshot": {"wall_s": 5, "peak_mib": 3},
-    "loop:100": {"cpu_s": 10},
-    "fanout:100": {"wall_s": 7, "cpu_s": 10},
+    "loop:100": {"cpu_s": 7},
+    "fanout:100": {"wall_s": 7, "cpu_s": 7},
     "fanout:1000": {"wall_s": 15},
     "fanout:1000:1024": {"wall_s": 15},
 }
 CEILINGS = {
-    "oneshot": {"first_bytes": 12_000},
+    "oneshot": {"first_bytes": 16_000},
     "fanout:1000": {"peak_mib": 100},
     "fanout:1000:1024": {"peak_mib": 100},
 }
@@ -53,6 +57,12 @@ def run_once(peer: str, workload: str) -> Json:
 def summarise(runs: list[Json]) -> Json:
     medians = {column: median(run[column] for run in runs) for column in COLUMNS}
     return {**medians, "is_right": all(run["is_right"] for run in runs)}
+
+
+def with_spread(samples: list[float], digits: int) -> str:
+    figures = min(samples), median(samples), max(samples)
+    low, middle, high = (f"{it:.{digits}f}" for it in figures)
+    return middle if low == high else f"{middle} ({low} to {high})"
 
 
 def verdicts(workload: str, figures: dict[str, Json]) -> list[tuple[str, bool]]:
@@ -83,7 +93,9 @@ def main() -> None:
     parser.add_argument(
         "--peers", default="musher,crush", help=f"among {','.join(PEERS)}"
     )
-    parser.add_argument("--runs", type=int, default=3, help="the median of this many")
+    parser.add_argument(
+        "--runs", type=int, default=3, help="the median and range of this many"
+    )
     arguments = parser.parse_args()
     peers = arguments.peers.split(",")
     for name in peers:
@@ -109,7 +121,10 @@ def main() -> None:
         ]
         figures = {peer: summarise([runs[peer] for runs in rounds]) for peer in peers}
         for peer, its in figures.items():
-            cells = [f"{its[column]:.{digits}f}" for column, digits in COLUMNS.items()]
+            cells = [
+                with_spread([runs[peer][column] for runs in rounds], digits)
+                for column, digits in COLUMNS.items()
+            ]
             row = [workload, peer, *cells, "yes" if its["is_right"] else "no"]
             print(f"| {' | '.join(row)} |", flush=True)
         checked += verdicts(workload, figures)

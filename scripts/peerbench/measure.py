@@ -18,12 +18,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from peers import INSTALLED, PEERS
-from workloads import ANSWER, PROMPT, SLEEP, Json, content_of
+from workloads import ANSWER, COUNTER, PROMPT, SLEEP, Json, content_of, count_of
 
 # Not a temporary folder: Codex refuses one as its home.
 SCRATCH = Path(os.environ.get("SCRATCH", Path.home() / ".cache/musher-peerbench"))
 SIGNALS = {"sigint": signal.SIGINT, "sigkill": signal.SIGKILL}
-MAX_RUN_S = 300
+LARGE_FILES = os.environ.get("FILES", "100000")
+WRITERS_FILES = 2000
+MAX_RUN_S = 3600
 SAMPLE_PERIOD_S = 0.02
 PR_SET_CHILD_SUBREAPER = 36
 PF_FORKNOEXEC = 0x40
@@ -95,11 +97,24 @@ def lay_out(place: Path, files: int) -> None:
     (place / "home/tmp").mkdir(exist_ok=True)
     for number in range(files):
         (place / f"work/f{number}.txt").write_text(content_of(number) + "\n")
-    git = ["git", "-c", "user.name=bench", "-c", "user.email=bench@localhost"]
-    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "files"]):
-        subprocess.run(
-            git + arguments, cwd=place / "work", check=True, env={"PATH": "/usr/bin"}
-        )
+    (place / "work" / COUNTER).write_text(count_of(0) + "\n")
+    author = "git config user.name bench; git config user.email bench@localhost"
+    script = f"git init -q; {author}; git add .; git commit -qm files"
+    subprocess.run(
+        ["/bin/sh", "-ec", script],
+        cwd=place / "work",
+        check=True,
+        env={"PATH": "/usr/bin"},
+    )
+
+
+def large_repository() -> Path:
+    script = Path(__file__).parents[1] / "large_repository.py"
+    return Path(
+        subprocess.check_output(
+            [sys.executable, script, LARGE_FILES], text=True
+        ).strip()
+    )
 
 
 def watch(program: int, tree: Descendants, stop_with: int | None) -> int:
@@ -126,7 +141,10 @@ def watch(program: int, tree: Descendants, stop_with: int | None) -> int:
 def measure(name: str, workload: str, size: int, open_files: int) -> Json:
     peer, place = PEERS[name], SCRATCH / name
     home, work = place / "home", place / "work"
-    lay_out(place, max(200, 2 * size))
+    files = {"loop": 2 * size, "fanout": 2 * size, "writers": WRITERS_FILES}
+    lay_out(place, max(200, files.get(workload, 0)))
+    if workload == "edits":
+        work = large_repository()
     env = {
         "HOME": str(home),
         "TMPDIR": str(home / "tmp"),
@@ -137,7 +155,9 @@ def measure(name: str, workload: str, size: int, open_files: int) -> Json:
         "OPENAI_API_KEY": "dummy",
         "DO_NOT_TRACK": "1",
         "AWS_EC2_METADATA_DISABLED": "true",
-        **peer.configure(home, size if workload in ("loop", "fanout") else None),
+        **peer.configure(
+            home, size if workload in ("loop", "fanout", "turns") else None
+        ),
     }
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))

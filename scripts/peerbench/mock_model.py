@@ -162,7 +162,7 @@ class Model:
         if history.who == "root":
             self.first_bytes = self.first_bytes or len(body)
         reply, prefix = self.script.reply(history), f"call_{history.who}_{history.step}"
-        if self.script.workload == "fanout":
+        if self.script.workload in ("fanout", "writers"):
             await asyncio.sleep(arrived + FANOUT_LATENCY_S - time.monotonic())
         if reply is None:
             return STREAM_HEAD

@@ -53,6 +53,33 @@ class Peer:
     def shell(self, command: str) -> Call:
         return "bash", {"command": command, "description": "bench"}
 
+    def edit(self, path: str, old: str, new: str) -> Call:
+        return self.shell(f"sed -i 's/{old}/{new}/' {path}")
+
+    def delegate_writers(self, prompts: list[str]) -> list[Call]:
+        """As `delegate`, for children that each work in a worktree."""
+        return self.delegate(prompts)
+
+    def write_apart(self, child: int, path: str, old: str, new: str) -> list[Call]:
+        """A child's calls in turn, to edit `path` in its worktree and test that.
+
+        No peer makes worktrees, so a child runs git itself. `git worktree add` fails beside
+        another, hence the lock.
+        """
+        tree = f"../home/child{child}"
+        add = f"flock .git git worktree add -q -b child{child} {tree}"
+        return [
+            self.shell(f"{add} && sed -i 's/{old}/{new}/' {tree}/{path}"),
+            self.shell(f"cd {tree} && grep {new} {path} && git commit -qam work"),
+        ]
+
+    def merge(self, children: int, results: str) -> list[Call]:
+        """The calls that bring in all the children's work, given what starting them returned."""
+        branches = " ".join(f"child{child}" for child in range(children))
+        return [
+            self.shell(f"for it in {branches}; do git merge -q --no-edit $it; done")
+        ]
+
     def delegate(self, prompts: list[str]) -> list[Call]:
         """The calls that start all children at once."""
         return [("delegate_task", {"tasks": [{"goal": prompt} for prompt in prompts]})]
@@ -97,6 +124,20 @@ class Musher(Peer):
 
     def shell(self, command: str) -> Call:
         return "bash", {"command": command}
+
+    def edit(self, path: str, old: str, new: str) -> Call:
+        return "edit", {"path": path, "old_string": old, "new_string": new}
+
+    def delegate_writers(self, prompts: list[str]) -> list[Call]:
+        tasks = [{"goal": prompt, "isolation": "worktree"} for prompt in prompts]
+        return [("delegate_task", {"tasks": tasks})]
+
+    def write_apart(self, child: int, path: str, old: str, new: str) -> list[Call]:
+        return [self.edit(path, old, new), self.shell(f"grep {new} {path}")]
+
+    def merge(self, children: int, results: str) -> list[Call]:
+        ids = dict.fromkeys(re.findall(r'"subagent_id":\s*"([^"]+)"', results))
+        return [("merge_subagent", {"subagent_id": it}) for it in ids]
 
 
 class Crush(Peer):
@@ -148,6 +189,9 @@ class Crush(Peer):
 
     def read(self, path: str) -> Call:
         return "view", {"file_path": path}
+
+    def edit(self, path: str, old: str, new: str) -> Call:
+        return "edit", {"file_path": path, "old_string": old, "new_string": new}
 
     def delegate(self, prompts: list[str]) -> list[Call]:
         return [("agent", {"prompt": prompt}) for prompt in prompts]

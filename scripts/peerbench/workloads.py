@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from peers import Call, Peer
@@ -14,10 +15,16 @@ Reply = list[Call] | str | None
 PROMPT = "BENCH_root do the task."
 ANSWER = "ROOT_DONE"
 SLEEP = "sleep 300"
+# The file that is edited again and again. `large_repository.py` has one too.
+COUNTER = "counter.txt"
 
 
 def content_of(number: int) -> str:
     return f"content-{number}-end"
+
+
+def count_of(number: int) -> str:
+    return f"count-{number}-end"
 
 
 def text_of(content: Any) -> str:
@@ -60,7 +67,7 @@ class Script:
     workload: str
     size: int
     folder: str
-    # Reads whose content came back, or children that read both files and reported to the root.
+    # Calls whose effect came back, or children whose work reached the root.
     verified: int = 0
     most_live: int = 0
     live: set[int] = field(default_factory=set)
@@ -75,11 +82,57 @@ class Script:
         if self.workload == "loop":
             self.verified += content_of(history.step - 1) in history.text
             return [self.read(history.step)] if history.step < self.size else ANSWER
+        if self.workload in ("edits", "turns"):
+            return self.editor(history)
+        if self.workload == "writers":
+            return (
+                self.merger(history) if history.who == "root" else self.writer(history)
+            )
         if self.workload != "fanout" and (
             history.who != "root" or not self.peer.child_has_shell
         ):
             return [self.peer.shell(SLEEP)] if history.step == 0 else None
         return self.root(history) if history.who == "root" else self.child(history)
+
+    def editor(self, history: History) -> Reply:
+        """After one read, edits take turns with commands that show them."""
+        path, (edits, is_edit) = f"{self.folder}/{COUNTER}", divmod(history.step, 2)
+        if history.step == 0:
+            return [self.peer.read(path)]
+        if not is_edit:
+            return [self.peer.shell(f"cat {COUNTER} # {edits}")]
+        if edits and count_of(edits) in history.results[f"call_root_{2 * edits}_0"]:
+            self.verified += 2
+        if history.step > self.size:
+            return ANSWER
+        return [self.peer.edit(path, count_of(edits), count_of(edits + 1))]
+
+    def merger(self, history: History) -> Reply:
+        children = range(self.size)
+        if history.step == 0:
+            return self.peer.delegate_writers(
+                [f"BENCH_child{n} edit and test." for n in children]
+            )
+        if history.step == 1:
+            return self.peer.merge(self.size, history.text)
+        merged = {
+            n
+            for n in children
+            if f"edited-{n}-" in Path(self.folder, f"f{n}.txt").read_text()
+        }
+        self.verified = len(merged & self.finished)
+        return ANSWER
+
+    def writer(self, history: History) -> Reply:
+        number = self.arrive(history)
+        path, new = f"f{number}.txt", f"edited-{number}-end"
+        calls = [
+            self.peer.read(path),
+            *self.peer.write_apart(number, path, content_of(number), new),
+        ]
+        if history.step < len(calls):
+            return [calls[history.step]]
+        return self.leave(number, new in [*history.results.values()][-1])
 
     def root(self, history: History) -> Reply:
         children = range(self.size)
@@ -95,13 +148,22 @@ class Script:
         )
 
     def child(self, history: History) -> Reply:
+        number = self.arrive(history)
+        if history.step < 2:
+            return [self.read(2 * number + history.step)]
+        contents = [content_of(2 * number + step) for step in (0, 1)]
+        return self.leave(number, all(it in history.text for it in contents))
+
+    def arrive(self, history: History) -> int:
+        """Counts the child that asks as live, and gives its number."""
         number = int(history.who.removeprefix("child"))
         self.live.add(number)
         self.most_live = max(self.most_live, len(self.live))
-        if history.step < 2:
-            return [self.read(2 * number + history.step)]
+        return number
+
+    def leave(self, number: int, is_done: bool) -> str:
         self.live.discard(number)
-        if all(content_of(2 * number + step) in history.text for step in (0, 1)):
+        if is_done:
             self.finished.add(number)
         return f"CHILD_DONE_{number}."
 
