@@ -114,6 +114,7 @@ wait "$chromium"
 
 python3 scripts/check_action.py "$musher"
 python3 scripts/steer_over_websocket.py "$musher"
+python3 scripts/heavy_commands.py "$musher"
 python3 scripts/web_with_chromium.py "$musher"
 python3 scripts/acp_with_python_sdk.py "$musher"
 python3 scripts/mcp_with_python_sdk.py "$musher"

@@ -3,7 +3,7 @@
 use std::{
     io,
     os::{
-        fd::{BorrowedFd, OwnedFd},
+        fd::{AsFd, BorrowedFd, OwnedFd},
         unix::net,
     },
     pin::pin,
@@ -18,10 +18,10 @@ use tokio::{
 };
 
 use crate::{
-    Exit, Family,
+    Exit, Family, Share,
     keeper::{
         KILL_LIMIT,
-        wire::{self, Plan, Report},
+        wire::{self, Order, Plan, Report},
     },
 };
 
@@ -80,6 +80,12 @@ impl Process {
         Family { keeper: self.keeper.id().unwrap_or(u32::MAX) }
     }
 
+    /// Has it paused whenever it is heavy and other such programs fill the machine. Drop the share
+    /// no later than this, or the program is not killed.
+    pub fn share(&self) -> io::Result<Share> {
+        Share::new(self.family(), self.socket.as_fd().try_clone_to_owned()?.into())
+    }
+
     /// Waits for the program itself to end. What it left running goes on. Cancel-safe.
     pub async fn wait(&mut self) -> io::Result<Exit> {
         loop {
@@ -103,7 +109,7 @@ impl Process {
     /// Ends the program and everything that it started: TERM, then KILL after `grace`.
     pub async fn stop(&mut self, grace: Duration) {
         // A keeper that cannot be written to has nothing left to keep.
-        let _ = self.socket.write_all(&wire::encode_stop(grace)).await;
+        let _ = self.socket.write_all(&Order::Stop(grace).encode()).await;
         let limit = grace.saturating_add(KILL_LIMIT + Duration::from_secs(1));
         if timeout(limit, self.wait_for_all()).await.is_err() {
             let _ = self.keeper.start_kill();

@@ -91,13 +91,12 @@ pub enum Work {
 }
 
 impl Work {
-    /// The other machine on which it may have to wait for a place.
-    pub fn machine(&self) -> Option<&str> {
+    /// Whether it may have to wait for a place, on another machine or among heavy commands.
+    pub fn may_queue(&self) -> bool {
         match self {
-            Self::Tool(ToolRequest { rights, .. }) | Self::Isolate(rights, _) => {
-                rights.machine.as_deref()
-            }
-            _ => None,
+            Self::Tool(_) => true,
+            Self::Isolate(rights, _) => rights.machine.is_some(),
+            _ => false,
         }
     }
 }

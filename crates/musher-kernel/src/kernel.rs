@@ -56,7 +56,7 @@ pub struct Kernel {
     pub(crate) rng: fastrand::Rng,
     /// What is in flight.
     pub(crate) ops: BTreeMap<OpId, Op>,
-    /// The place on another machine that each of those waits for, if any.
+    /// The place on a machine that each of those waits for, if any.
     pub(crate) queueing: BTreeMap<OpId, String>,
     /// Ended children whose worktrees are being merged, and so cannot be resumed.
     pub(crate) merging: BTreeSet<AgentId>,

@@ -8,7 +8,7 @@ use musher_protocol::{
 use crate::{Kernel, OpId};
 
 impl Kernel {
-    /// Reports the `place` on another machine that an operation waits for, or that it waits no
+    /// Reports the `place` on a machine that an operation waits for, or that it waits no
     /// longer. One that the kernel no longer awaits is ignored.
     pub fn set_queueing(&mut self, id: OpId, place: Option<String>) {
         // Once it has a place, the workspace's setup comes before the operation's own work.

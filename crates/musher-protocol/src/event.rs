@@ -344,7 +344,7 @@ pub enum UpdateKind {
     Failure,
     /// An agent that is another program opened a session of its own.
     Program,
-    /// The agent waits for a place on another machine. That is not working time.
+    /// The agent waits for a place on another machine, or for its command's turn. That is not working time.
     Queued,
     /// It waits for that no longer.
     Dequeued,

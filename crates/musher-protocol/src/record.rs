@@ -66,7 +66,7 @@ pub enum Record {
     Started,
     /// It got a worktree, or its work there was committed, or (`None`) the worktree is gone.
     Isolated(Option<Worktree>),
-    /// It waits for a place on another machine, as this text says, or (`None`) no longer. Working
+    /// It waits for a place on a machine, as this text says, or (`None`) no longer. Working
     /// time stands still meanwhile.
     Queueing(Option<String>),
     /// Its program opened the session with this id, to which a later process can go back.

@@ -80,7 +80,7 @@ impl Operations {
         };
         let controls = Controls::default();
         let is_program = matches!(work, Work::Listen(_) | Work::Follow(_));
-        let place = work.machine().map(|_| controls.signals.queueing.subscribe());
+        let place = work.may_queue().then(|| controls.signals.queueing.subscribe());
         let operation = services.perform(op.agent, work, prompt, history, controls.clone());
         let operation = Arc::clone(&self.services).masking(is_program, operation);
         let task = match place {

@@ -45,7 +45,7 @@ pub struct Signals {
     pub cancel: CancellationToken,
     /// Return now: a running command becomes a job, and a wait ends.
     pub detach: CancellationToken,
-    /// The other way round: the place on another machine that the action waits for, if any.
+    /// The other way round: the place, here or on another machine, that the action waits for.
     pub queueing: watch::Sender<Option<String>>,
 }
 

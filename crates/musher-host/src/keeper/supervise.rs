@@ -11,7 +11,7 @@ use rustix::{
     process::{Pid, Signal, WaitOptions, wait},
 };
 
-use super::wire::{self, Report};
+use super::wire::{Order, Report};
 use crate::{Exit, platform};
 
 /// From TERM to KILL once Musher has gone: enough to remove a lock file, and over before a resumed
@@ -58,9 +58,16 @@ pub(super) fn supervise(
         if has_child_ended {
             let _ = child_ended.read(&mut [0; 256]);
         }
-        let grace = has_order.then(|| wire::receive_stop(socket)).flatten();
-        if has_order && grace.is_none() {
-            (is_connected, lingers_until) = (false, Some(Instant::now() + linger));
+        let mut grace = None;
+        match has_order.then(|| Order::receive(socket)) {
+            Some(Some(Order::Stop(asked))) => grace = Some(asked),
+            Some(Some(Order::Pause)) if kill_at.is_none() => {
+                // The second finds what was being forked during the first.
+                (0..2).for_each(|_| platform::signal_descendants(program, &[Signal::STOP]));
+            }
+            Some(Some(Order::Resume)) => platform::signal_descendants(program, &[Signal::CONT]),
+            Some(None) => (is_connected, lingers_until) = (false, Some(Instant::now() + linger)),
+            Some(Some(Order::Pause)) | None => {}
         }
         if grace.is_some() || lingers_until.take_if(|until| *until <= Instant::now()).is_some() {
             if kill_at.is_none() {

@@ -1,6 +1,6 @@
 //! What Musher and a keeper say to each other. Both ends are the same build.
 //!
-//! Musher sends a [`Plan`] and, later, perhaps an order to stop. The keeper sends [`Report`]s. The
+//! Musher sends a [`Plan`] and, later, perhaps [`Order`]s. The keeper sends [`Report`]s. The
 //! plan is not on the command line, where a program's `pkill -f` would match it.
 
 use std::{
@@ -119,16 +119,37 @@ pub(crate) fn send_header(
     Ok(())
 }
 
-/// The order to stop, with the time from TERM to KILL.
-pub(crate) fn encode_stop(grace: Duration) -> [u8; 4] {
-    u32::try_from(grace.as_millis()).unwrap_or(u32::MAX).to_ne_bytes()
+/// What a keeper is to do with all of a running program's processes.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Order {
+    /// TERM, then KILL after this grace.
+    Stop(Duration),
+    Pause,
+    Resume,
 }
 
-/// The grace of the next order to stop, or `None` if Musher has gone.
-pub(super) fn receive_stop(mut socket: &UnixStream) -> Option<Duration> {
-    let mut grace_ms = [0; 4];
-    socket.read_exact(&mut grace_ms).ok()?;
-    Some(Duration::from_millis(u32::from_ne_bytes(grace_ms).into()))
+impl Order {
+    /// A letter, and a number of milliseconds.
+    pub(crate) fn encode(self) -> [u8; 5] {
+        let (letter, time) = match self {
+            Self::Stop(grace) => (b'S', grace),
+            Self::Pause => (b'P', Duration::ZERO),
+            Self::Resume => (b'R', Duration::ZERO),
+        };
+        let [a, b, c, d] = u32::try_from(time.as_millis()).unwrap_or(u32::MAX).to_ne_bytes();
+        [letter, a, b, c, d]
+    }
+
+    /// The next order, or `None` if Musher has gone.
+    pub(super) fn receive(mut socket: &UnixStream) -> Option<Self> {
+        let mut bytes = [0; 5];
+        socket.read_exact(&mut bytes).ok()?;
+        Some(match bytes {
+            [b'P', ..] => Self::Pause,
+            [b'R', ..] => Self::Resume,
+            [_, time @ ..] => Self::Stop(Duration::from_millis(u32::from_ne_bytes(time).into())),
+        })
+    }
 }
 
 /// News from a keeper.

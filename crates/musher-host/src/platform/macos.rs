@@ -15,7 +15,7 @@ use std::{
 use libc::c_int;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_process_group};
 
-use super::seatbelt;
+use super::{Usage, seatbelt};
 use crate::{Level, Overlay, View, walls::Walls};
 
 /// The kinds of sandbox, strongest first.
@@ -40,6 +40,27 @@ pub(crate) fn command_lines_under(_keeper: u32) -> String {
 
 pub(crate) fn listeners_under(_keeper: u32) -> Vec<std::net::SocketAddr> {
     Vec::new()
+}
+
+/// Nothing is measured here, so no command counts as heavy.
+pub(crate) struct Census;
+
+impl Census {
+    pub(crate) fn take() -> Self {
+        Self
+    }
+
+    pub(crate) fn under(&mut self, _keeper: u32) -> Self {
+        Self
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        Usage::default()
+    }
+
+    pub(crate) fn lower_priority(&self) -> bool {
+        true
+    }
 }
 
 pub(crate) fn is_from_agent(

@@ -13,6 +13,7 @@ use std::{
         OnceLock,
         atomic::{AtomicI32, Ordering},
     },
+    time::Duration,
 };
 
 use rustix::{
@@ -30,6 +31,14 @@ const OPEN_FILE_LIMITS: [u64; 2] = [65_536, 10_240];
 static ORIGINAL_OPEN_FILE_LIMIT: OnceLock<u64> = OnceLock::new();
 /// The socket that the handler of SIGCHLD writes to.
 static CHILD_ENDED: AtomicI32 = AtomicI32::new(-1);
+
+/// What a command's processes use.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Usage {
+    /// Since it started.
+    pub(crate) cpu: Duration,
+    pub(crate) bytes: u64,
+}
 
 /// Lets this process open enough files for hundreds of agents.
 ///

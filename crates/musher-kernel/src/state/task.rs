@@ -30,7 +30,7 @@ pub(crate) struct Task {
 
     /// When the person ended its turn, until it hears something.
     pub(crate) halted_at: Option<Millis>,
-    /// The place on another machine that it waits for.
+    /// The place on a machine that it waits for.
     pub(crate) queueing: Option<String>,
     pub(crate) turns: u32,
     /// The record that holds its latest reply.

@@ -234,7 +234,9 @@ async fn wait(call: &Call, job: &Job, is_background: bool) -> Option<Approval> {
         () = call.signals.cancel.cancelled() => job.stop().await,
         () = call.signals.detach.cancelled() => {}
         question = job.link.gate.question() => return Some(question),
-        () = tokio::time::sleep(patience) => {}
+        never = job.pauses.show(&call.signals.queueing) => match never {},
+        () = tokio::time::sleep(patience), if is_background => {}
+        () = job.pauses.run_for(patience) => {}
     }
     None
 }

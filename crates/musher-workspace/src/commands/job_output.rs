@@ -49,6 +49,7 @@ impl Tool for JobOutput {
                     return Err("The wait was cut off. It changed nothing.".into());
                 }
                 () = call.signals.detach.cancelled() => {}
+                never = job.pauses.show(&call.signals.queueing) => match never {},
                 () = tokio::time::sleep(duration(wait_s.min(MAX_TOOL_WAIT_S))) => {}
             }
         }

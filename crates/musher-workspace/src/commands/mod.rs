@@ -48,7 +48,7 @@ async fn judge(call: &Call, order: Order<'_>) -> ToolResult<Launch> {
     let verdict = signals.cancel.run_until_cancelled(verdict).await.ok_or(CUT_OFF)?;
     call.enforce(noting(verdict, "The agent says", description), NAME, || launch.command.clone())?;
     let watched = call.watch(&launch.setting).await?;
-    Ok(Launch { watched: Some(watched), ..launch })
+    Ok(Launch { watched: Some(watched), queueing: Some(signals.queueing.clone()), ..launch })
 }
 
 /// Adds a line for the person to a question, unless `remark` is empty.

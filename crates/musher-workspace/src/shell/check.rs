@@ -67,7 +67,7 @@ pub(crate) async fn run_script(
     }
     let command = script.display().to_string();
     let (manner, notes) = Default::default();
-    let launch = Launch { command, manner, rights, setting, notes, watched: None };
+    let launch = Launch { command, manner, rights, setting, notes, watched: None, queueing: None };
     run_within(shell, launch, time_limit, Kept::Excerpt, cancel).await
 }
 
@@ -88,9 +88,13 @@ async fn run_within(
     cancel: &CancellationToken,
 ) -> Result<ToolOutput, String> {
     let terms = Terms { time_limit: Some(time_limit), id: None, is_attended: false, kept };
+    let queueing = launch.queueing.clone().unwrap_or_default();
     let (job, _work) = launch.start(shell, terms, cancel).await?;
-    if cancel.run_until_cancelled(job.wait_for_all()).await.is_none() {
-        job.stop().await;
+    tokio::select! {
+        biased;
+        () = job.wait_for_all() => {}
+        () = cancel.cancelled() => job.stop().await,
+        never = job.pauses.show(&queueing) => match never {},
     }
     let report = job.report(None);
     Ok(ToolOutput { command: Some(report.run), ..report.output })

@@ -6,7 +6,7 @@ use std::{
 };
 
 use futures_util::FutureExt;
-use musher_host::{OutputPipe, Process};
+use musher_host::{OutputPipe, Process, Share};
 use musher_protocol::{AgentId, CommandRun, Denial, Seq, ToolOutput, lock, text::headline};
 use tokio::{
     sync::{Notify, watch},
@@ -21,6 +21,7 @@ use super::{
     directory::Trail,
     hint::Surroundings,
     keyboard::Keyboard,
+    pauses::Pauses,
 };
 use crate::{git::NOT_KEPT, network::Exit};
 
@@ -77,6 +78,7 @@ pub(crate) struct Job {
     pub(crate) link: Link,
     pub(crate) trail: Option<Trail>,
     pub(crate) keyboard: Option<Keyboard>,
+    pub(crate) pauses: Pauses,
     background: OnceLock<Background>,
     /// What the model has yet to be told, besides the output.
     notes: Mutex<Vec<String>>,
@@ -121,6 +123,7 @@ impl Job {
             link,
             trail: None,
             keyboard: None,
+            pauses: Pauses::default(),
             background: OnceLock::new(),
             notes: Mutex::default(),
             started: Instant::now(),
@@ -135,6 +138,7 @@ impl Job {
     pub(crate) async fn follow(
         self: Arc<Self>,
         mut process: Process,
+        share: Option<Share>,
         pipe: OutputPipe,
         grace: Duration,
         exit: Exit,
@@ -156,6 +160,7 @@ impl Job {
                 pipe.read_during(self.stop.run_until_cancelled(process.wait_for_all()), collect)
                     .await;
             }
+            drop(share);
             pipe.read_during(process.stop(grace), collect).await;
             end
         };
@@ -215,7 +220,8 @@ impl Job {
             biased;
             exit = process.wait() => exit,
             () = self.stop.cancelled() => return (End::Stopped, true),
-            () = sleep(limit) => return (End::TimedOut(limit), true),
+            never = self.pauses.count() => match never {},
+            () = self.pauses.run_for(limit) => return (End::TimedOut(limit), true),
         };
         match exit {
             Ok(exit) => {
@@ -310,6 +316,7 @@ impl Job {
             );
         }
         lines.extend(self.note_on(&stage));
+        lines.extend(self.pauses.note(is_error));
         let own_notes = std::mem::take(&mut *lock(&self.notes));
         let dropped = own_notes.iter().map(|note| note.trim_matches(['[', ']']));
         let dropped = dropped.filter(|note| note.starts_with(NOT_KEPT));

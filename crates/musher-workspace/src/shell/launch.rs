@@ -15,6 +15,7 @@ use super::{
     job::{Job, Terms},
     keyboard::Keyboard,
     paths::Paths,
+    pauses::{Pauses, Queueing},
     setting::{Setting, Wish},
 };
 use crate::{network::Side, undo::Watched};
@@ -48,6 +49,8 @@ pub(crate) struct Launch {
     /// What the model is to be told with the result.
     pub(crate) notes: Vec<String>,
     pub(crate) watched: Option<Watched>,
+    /// Set if it takes turns with other heavy commands.
+    pub(crate) queueing: Option<Queueing>,
 }
 
 /// Readies a command and the sandbox that `rights` call for. It asks the policy for no verdict.
@@ -79,6 +82,7 @@ pub(crate) async fn prepare(
         setting,
         notes,
         watched: None,
+        queueing: None,
     })
 }
 
@@ -120,10 +124,14 @@ impl Launch {
         let link = Link { gate, side, processes: process.family(), workspace, announce, is_far };
         let mut job = Job::new(terms, self.command, surroundings, aftermath, link);
         (job.trail, job.keyboard) = (trail, keyboard);
+        // A shell in a terminal would take a pause for Ctrl-Z.
+        let takes_turns = self.queueing.is_some() && input != Input::Terminal;
+        let share = takes_turns.then(|| process.share()).and_then(Result::ok);
+        job.pauses = share.as_ref().map(|it| Pauses::of(it.is_paused.clone())).unwrap_or_default();
         let job = Arc::new(job);
         job.add_notes(self.notes);
         let grace = duration(shell.settings.limits.stop_grace_s);
-        let follow = Arc::clone(&job).follow(process, pipe, grace, exit);
+        let follow = Arc::clone(&job).follow(process, share, pipe, grace, exit);
         let work = Task::spawn(follow.map(|()| drop(self.watched)));
         Ok((job, work))
     }

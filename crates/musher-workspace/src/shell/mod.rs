@@ -17,6 +17,7 @@ pub(crate) mod keyboard;
 pub(crate) mod launch;
 mod masks;
 mod paths;
+mod pauses;
 mod pnpm;
 mod setting;
 mod site;

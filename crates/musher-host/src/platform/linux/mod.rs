@@ -12,6 +12,7 @@ mod seccomp;
 mod sockets;
 mod stores;
 mod tree;
+mod usage;
 mod view;
 
 use std::{
@@ -32,6 +33,7 @@ use rustix::{
 pub(crate) use tree::{
     adopt_orphans, command_lines_under, has_command_line, has_strays, parent_of, signal_descendants,
 };
+pub(crate) use usage::Census;
 pub(crate) use view::{mount_overlay, refresh_overlays, try_overlay};
 
 use crate::{Level, walls::Walls};

@@ -97,10 +97,15 @@ pub(super) fn child_of(pid: u32) -> Option<u32> {
 
 /// The parent of `pid`, which is 0 at the top.
 pub(crate) fn parent_of(pid: u32) -> Option<u32> {
+    status_of(pid)?.split_whitespace().nth(1)?.parse().ok()
+}
+
+/// The fields of a process's `stat` that follow its name.
+pub(super) fn status_of(pid: u32) -> Option<String> {
     let status = fs::read(format!("/proc/{pid}/stat")).ok()?;
     // The process's name comes first, in brackets, and may hold any bytes.
     let after_name = status.rsplit(|&byte| byte == b')').next()?;
-    str::from_utf8(after_name).ok()?.split_whitespace().nth(1)?.parse().ok()
+    str::from_utf8(after_name).ok().map(String::from)
 }
 
 /// Whether `pid` was started with exactly `words`.

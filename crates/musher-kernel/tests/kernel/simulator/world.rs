@@ -198,8 +198,7 @@ impl<'a> World<'a> {
 
     /// Has operations on other machines join and leave the queues there.
     fn move_queues(&mut self) {
-        let is_remote =
-            |flight: &&Flight| flight.work.machine().is_some() && flight.due().is_some();
+        let is_remote = |flight: &&Flight| flight.work.may_queue() && flight.due().is_some();
         let ops = self.flights.iter().filter(is_remote).map(|flight| flight.op);
         for op in Vec::from_iter(ops.chain(self.stale.last().copied())) {
             if self.strikes("queue", 50) {

@@ -25,8 +25,7 @@ impl Ledger {
             assert!(is_asking, "a command that asked midway is answered or ended");
         }
         for id in self.ids_where(|agent| agent.task.is_queueing) {
-            let has_cause =
-                flights.iter().any(|it| it.op.agent == id && it.work.machine().is_some());
+            let has_cause = flights.iter().any(|it| it.op.agent == id && it.work.may_queue());
             assert!(has_cause, "a wait for a machine ends with its operation");
         }
         let is_told = |agent: &Agent| agent.untold_calls.is_empty();
