@@ -63,6 +63,25 @@ pub fn changed_at(file: &Metadata) -> SystemTime {
     SystemTime::UNIX_EPOCH.checked_add(since).unwrap_or(SystemTime::UNIX_EPOCH)
 }
 
+/// Whether `path` exists, and was last modified `before` that time.
+pub fn is_older(path: &Path, before: SystemTime) -> bool {
+    path.symlink_metadata().and_then(|it| it.modified()).is_ok_and(|it| it < before)
+}
+
+/// The bytes of the files under `folder`, and when anything there was last modified.
+pub fn extent(folder: &Path) -> (u64, SystemTime) {
+    let (mut bytes, mut latest, mut paths) = (0, SystemTime::UNIX_EPOCH, vec![folder.to_owned()]);
+    while let Some(path) = paths.pop() {
+        let Ok(found) = path.symlink_metadata() else { continue };
+        latest = found.modified().map_or(latest, |it| it.max(latest));
+        match found.is_dir() {
+            true => paths.extend(entries(path).map(|entry| entry.path())),
+            false => bytes += found.len(),
+        }
+    }
+    (bytes, latest)
+}
+
 /// `paths` in order, without those that lie inside another.
 pub fn outermost(paths: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
     let mut paths = Vec::from_iter(paths);

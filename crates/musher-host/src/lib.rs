@@ -9,6 +9,7 @@
 
 mod detached;
 pub mod disk;
+pub mod drafts;
 mod family;
 mod keeper;
 pub mod listen;

@@ -7,6 +7,7 @@ use std::{
     io,
     os::fd::OwnedFd,
     path::Path,
+    sync::LazyLock,
 };
 
 use rustix::{
@@ -15,6 +16,10 @@ use rustix::{
 };
 
 use crate::open;
+
+/// How the names of this process's drafts begin.
+pub(crate) static DRAFT_START: LazyLock<String> =
+    LazyLock::new(|| format!(".musher-{:08x}", RandomState::new().hash_one(()) as u32));
 
 /// A name in an open folder, so that a running program cannot swap the folder for a link.
 #[derive(Debug)]
@@ -80,8 +85,8 @@ impl Place {
     /// Gives `work` an unused name in the same folder, and removes the file there if it fails.
     pub fn with_draft(&self, work: impl FnOnce(&Self) -> io::Result<()>) -> io::Result<()> {
         // No command can guess the name and take it first.
-        let name = format!(".musher-{:x}.tmp", RandomState::new().hash_one(&self.name)).into();
-        let draft = Self { folder: self.folder.try_clone()?, name };
+        let name = format!("{}{:x}.tmp", *DRAFT_START, RandomState::new().hash_one(&self.name));
+        let draft = Self { folder: self.folder.try_clone()?, name: name.into() };
         work(&draft).inspect_err(|_| _ = draft.remove_file())
     }
 }

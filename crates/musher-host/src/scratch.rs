@@ -5,6 +5,7 @@ use std::{
     io,
     os::unix::fs::{MetadataExt, PermissionsExt},
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use serde::{Serialize, de::DeserializeOwned};
@@ -24,7 +25,7 @@ const MAX_ATTEMPTS: usize = 16;
 #[derive(Debug)]
 pub struct Scratch {
     path: PathBuf,
-    _lock: File,
+    lock: File,
     is_temporary: bool,
 }
 
@@ -63,7 +64,8 @@ impl Scratch {
             .filter_map(|entry| Self::hold(entry.path()))
     }
 
-    fn hold(path: PathBuf) -> Option<Self> {
+    /// The folder at `path`, if it is this user's and no process holds it.
+    pub fn hold(path: PathBuf) -> Option<Self> {
         let is_own_folder = |found: &fs::Metadata| {
             found.is_dir() && found.uid() == rustix::process::geteuid().as_raw()
         };
@@ -71,12 +73,17 @@ impl Scratch {
         let lock = File::open(&path).ok()?;
         lock.try_lock().ok()?;
         // Its last holder may have removed it since it was opened.
-        path.exists().then_some(Self { path, _lock: lock, is_temporary: false })
+        path.exists().then_some(Self { path, lock, is_temporary: false })
     }
 
     /// The folder, with links resolved.
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Sets the folder's time to the present.
+    pub fn touch(&self) -> io::Result<()> {
+        self.lock.set_modified(SystemTime::now())
     }
 
     /// Stores what another process needs to finish the work after a crash.

@@ -122,6 +122,7 @@ impl Driver {
 
     pub(crate) async fn run(mut self) {
         let warnings = Task::spawn(Arc::clone(&self.services).relay_warnings());
+        self.tidy_if_due();
         // Handles outlive the driver and share its services, so dropping it would end no process.
         let outcome = AssertUnwindSafe(self.work()).catch_unwind().await;
         let outcome = outcome.unwrap_or(Err(Error::Crashed));

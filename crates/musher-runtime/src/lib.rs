@@ -49,6 +49,7 @@ mod spans;
 mod stopping;
 mod surroundings;
 mod table;
+mod tidying;
 mod tools;
 mod trial;
 mod undo;

@@ -23,6 +23,7 @@ use musher_runtime::{
     Runtime,
     api::{Client, Role},
 };
+use rustix::process::{Pid, test_kill_process};
 use tokio::time::timeout;
 
 use crate::{
@@ -52,7 +53,19 @@ pub fn listen(folder: &Path, runtime: &Runtime) -> io::Result<()> {
     socket.rename(&path.with_extension(EXTENSION))?;
     let gateway = Gateway::new(runtime.clone(), PathBuf::new(), Role::Guest);
     runtime.observe(until_farewell(runtime.clone(), gateway::serve_unix(gateway, socket)));
+    runtime.observe(remove_stale(folder.into()));
     Ok(())
+}
+
+/// Tries the sockets whose processes seem to have gone, which removes those that a crash left.
+async fn remove_stale(folder: PathBuf) {
+    for entry in musher_host::disk::entries(folder) {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let pid = name.split('-').next().and_then(|it| Pid::from_raw(it.parse::<u32>().ok()? as _));
+        if name.ends_with(EXTENSION) && pid.is_some_and(|it| test_kill_process(it).is_err()) {
+            _ = socket::connect(&entry.path()).await;
+        }
+    }
 }
 
 fn make_private(folder: &Path) -> io::Result<()> {

@@ -38,5 +38,5 @@ pub use recorder::Recorder;
 pub use scan::MAX_TIME;
 pub use shelf::Span;
 pub use snapshots::Snapshots;
-pub use tidy::{forget, relocate};
+pub use tidy::{forget, relocate, remove_surplus, saved_copies};
 pub use watch::Watcher;

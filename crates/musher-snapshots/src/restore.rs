@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use musher_host::{Place, disk};
+use musher_host::{Place, disk, drafts};
 use musher_protocol::path::real;
 use rustix::fs::{Mode, OFlags, openat};
 
@@ -34,6 +34,10 @@ impl Plan {
             has_saved |= saved.map_err(Error::at(&step.path))?;
         }
 
+        let top = real(workspace);
+        let folders = steps.iter().filter_map(|step| Some(top.join(step.path.parent()?)));
+        // An undo is worth more than the removal of a draft after a crash.
+        let _announced = drafts::announce(&self.snapshots.home, folders);
         let cleared =
             steps.iter().rev().map(|it| clear(workspace, &it.path, it.present, it.target));
         let mut errors: Vec<_> = cleared.filter_map(Result::err).collect();

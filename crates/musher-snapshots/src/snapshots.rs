@@ -12,6 +12,9 @@ use crate::{
     shelf::{self, Shelf},
 };
 
+/// The folder that holds each [`session_dir`].
+pub(crate) const UNDONE: &str = "undone";
+
 /// One session's snapshots.
 #[derive(Debug, Clone)]
 pub struct Snapshots {
@@ -56,5 +59,5 @@ impl Snapshots {
 
 /// Where a session's own files are kept, such as those that its undos have replaced.
 pub(crate) fn session_dir(home: &Path, session: SessionId) -> PathBuf {
-    home.join("undone").join(session.to_string())
+    home.join(UNDONE).join(session.to_string())
 }

@@ -4,6 +4,7 @@ use std::{
     cmp::Reverse,
     fs::File,
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use musher_host::disk;
@@ -12,7 +13,7 @@ use musher_protocol::SessionId;
 use crate::{
     Error, Snapshots,
     shelf::{self, Shelf},
-    snapshots::session_dir,
+    snapshots::{UNDONE, session_dir},
 };
 
 /// The room for one workspace's snapshots, as a multiple of the limit on one.
@@ -21,6 +22,8 @@ const ROOM_PER_WORKSPACE: u64 = 2;
 const ROOM_FOR_OTHERS: u64 = 2;
 /// A shelf that is smaller holds little but its tables.
 const MIN_EVICTED_BYTES: u64 = 256 << 10;
+/// The workspaces whose shelves stay however old they are.
+const KEPT_SHELVES: usize = 200;
 
 impl Snapshots {
     /// What the next snapshot may add. It is less once dropping old ones no longer makes room.
@@ -69,6 +72,31 @@ fn expire(shelf: &Shelf, kept: i64) -> Result<(), Error> {
 fn shelves(home: &Path) -> impl Iterator<Item = PathBuf> {
     let paths = disk::entries(home).map(|entry| entry.path());
     paths.filter(|path| path.extension().is_some_and(|it| it == shelf::EXTENSION))
+}
+
+/// Removes the shelves that have not changed since `before`, but for those of the workspaces that were
+/// used last. It does nothing while any is open.
+pub fn remove_surplus(home: &Path, before: SystemTime) {
+    let mut all = Vec::from_iter(shelves(home));
+    all.sort_by_cached_key(|path| Reverse(path.metadata().and_then(|it| it.modified()).ok()));
+    for path in all.iter().skip(KEPT_SHELVES) {
+        let Some(_lock) = File::open(home).ok().filter(|it| it.try_lock().is_ok()) else { return };
+        if disk::is_older(path, before) {
+            _ = shelf::remove(path);
+        }
+    }
+}
+
+/// The numbered folders with the files that an undo replaced, or that a command was not to change.
+pub fn saved_copies(home: &Path) -> impl Iterator<Item = (SessionId, PathBuf)> {
+    let sessions = disk::entries(home.join(UNDONE));
+    let sessions =
+        sessions.filter_map(|it| Some((it.file_name().to_str()?.parse().ok()?, it.path())));
+    sessions.flat_map(|(session, folder): (SessionId, _)| {
+        let entries = disk::entries(folder.join("rejected")).chain(disk::entries(folder));
+        let numbered = entries.filter(|it| it.file_name().to_string_lossy().parse::<u32>().is_ok());
+        numbered.map(move |it| (session, it.path()))
+    })
 }
 
 /// Removes all that is kept in `home` for these sessions of one workspace.

@@ -108,3 +108,16 @@ fn only_the_user_can_read_the_snapshots() {
         .map(|it| it.metadata().unwrap().mode() & 0o777);
     assert_eq!(modes, [0o700, 0o600]);
 }
+
+#[test]
+fn the_shelves_of_the_latest_workspaces_stay_however_old_they_are() {
+    let home = tempfile::tempdir().unwrap();
+    let time = |it| std::time::UNIX_EPOCH + std::time::Duration::from_secs(it);
+    let shelf = |it: u64| home.path().join(format!("{it}.db"));
+    (0..203)
+        .for_each(|it| std::fs::File::create(shelf(it)).unwrap().set_modified(time(it)).unwrap());
+    for (before, first_kept) in [(1, 1), (999, 3)] {
+        crate::remove_surplus(home.path(), time(before));
+        assert!((0..203).all(|it| shelf(it).exists() == (it >= first_kept)));
+    }
+}

@@ -68,7 +68,8 @@ pub(super) async fn add_pack(git: &Git, source: &Path, objects: &Path) -> Result
         return Ok(());
     }
     let pack = task::blocking(move || copy_beside(&from, &beside)).await.map_err(about(source))?;
-    let folder = tempfile::tempdir_in(&packs).map_err(about(&packs))?;
+    // By this prefix `git gc` knows what a crash has left.
+    let folder = tempfile::TempDir::with_prefix_in("tmp_", &packs).map_err(about(&packs))?;
     let index = folder.path().join("new.idx");
     let id = git.args(["index-pack", "-o"]).args([&index, pack.path()]).text().await?;
     let target = packs.join(format!("pack-{id}.pack"));

@@ -2,13 +2,14 @@
 
 mod person;
 mod survey;
+mod tidy;
 mod undo;
 
-use musher_host::task::blocking;
+use musher_host::{drafts, task::blocking};
 use musher_protocol::{AgentId, Isolation, Rights, Seq, ToolOutcome, ToolRequest, Worktree};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-pub use self::{person::RunForPerson, survey::Survey, undo::*};
+pub use self::{person::RunForPerson, survey::Survey, tidy::*, undo::*};
 use crate::{Signals, Workspace, worktree};
 
 /// A request and its outcome are plain data, so that a workspace need not be in this process.
@@ -58,6 +59,7 @@ impl Request for Isolate {
         if let Some(parent) = workspace.shared.machines.find(&rights.workspace) {
             parent.sync().await;
         }
+        worktree::resting::end(&workspace.shared.settings, *agent)?;
         let created =
             worktree::create(&workspace.shared, *agent, rights, earlier.as_ref(), &signals.cancel);
         let fix = "Fix that, or delegate without `isolation`.";
@@ -80,8 +82,13 @@ impl Request for Recover {
     async fn serve(self, workspace: &Workspace, _: Signals) -> Vec<String> {
         workspace.shared.shell.guards.recover().await;
         workspace.shared.undo.guards.recover().await;
-        let work = workspace.shared.settings.layers_dir.clone();
-        blocking(move || [crate::files::recover(&work), worktree::recover(&work)].concat()).await
+        let settings = std::sync::Arc::clone(&workspace.shared.settings);
+        blocking(move || {
+            drafts::recover(&settings.snapshots_dir);
+            let work = &settings.layers_dir;
+            [crate::files::recover(work), worktree::recover(work)].concat()
+        })
+        .await
     }
 }
 
@@ -135,7 +142,8 @@ impl Request for Release {
     async fn serve(self, workspace: &Workspace, _: Signals) -> Self::Outcome {
         workspace.release(self.agent).await;
         let Some(worktree) = self.worktree else { return Ok(None) };
-        workspace.commit_worktree(&worktree, &self.written).await
+        let kept = workspace.commit_worktree(&worktree, &self.written).await?;
+        Ok(kept.inspect(|_| worktree::resting::begin(&workspace.shared.settings, self.agent)))
     }
 }
 

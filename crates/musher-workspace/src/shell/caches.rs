@@ -7,9 +7,10 @@ use std::{
     fs, io,
     path::{Path, PathBuf},
     sync::Arc,
+    time::SystemTime,
 };
 
-use musher_host::{Bind, Overlay, Room, Scratch, open, task};
+use musher_host::{Bind, Overlay, Room, Scratch, disk, open, task};
 use musher_protocol::{Mode, Rights, path};
 
 use super::{Shell, hook_files::HookFiles, pnpm};
@@ -90,6 +91,7 @@ impl Caches {
         let slots = settings.caches_dir.join(tree::name_for(&settings.project));
         let free = Scratch::abandoned_in(&slots, SLOT_PREFIX).next();
         let slot = free.map_or_else(|| Scratch::new_in(&slots, SLOT_PREFIX), Ok)?;
+        _ = slot.touch();
         let (mut binds, mut private, mut variables) = (Vec::<Bind>::new(), Vec::new(), Vec::new());
         let layer = async |folder: PathBuf, is_fresh: bool| {
             let name = tree::name_for(&folder);
@@ -184,6 +186,21 @@ impl Cache {
         }
         let options = env::var_os(MAVEN).unwrap_or_default();
         OsString::from_iter([&*options, " -Dmaven.repo.local=".as_ref(), folder.as_ref()])
+    }
+}
+
+/// Removes every project's slots in `caches` that no session has taken since `before`. It blocks.
+pub(crate) fn remove_unused(caches: &Path, before: SystemTime) {
+    for project in disk::entries(caches).map(|entry| entry.path()) {
+        let slots = disk::entries(&project).map(|entry| entry.path());
+        for slot in slots.filter(|it| disk::is_older(it, before)).filter_map(Scratch::hold) {
+            // Half of it must not pass for a slot.
+            let aside = project.join("removed");
+            let renamed = disk::remove_all(&aside).and_then(|()| fs::rename(slot.path(), &aside));
+            _ = renamed
+                .and_then(|()| disk::remove_all(&aside))
+                .and_then(|()| fs::remove_dir(&project));
+        }
     }
 }
 

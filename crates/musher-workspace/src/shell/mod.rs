@@ -34,6 +34,7 @@ use std::{
 
 pub(crate) use buffer::Kept;
 use caches::Caches;
+pub(crate) use caches::remove_unused as remove_unused_caches;
 pub(crate) use check::{run_script, run_to_end, set_up};
 pub(crate) use home::make_room;
 pub(crate) use keepsakes::keep_named;

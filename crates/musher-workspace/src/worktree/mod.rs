@@ -19,6 +19,7 @@ mod parent;
 mod python;
 mod renew;
 mod report;
+pub(crate) mod resting;
 #[cfg(test)]
 mod tests;
 mod three_way;

@@ -27,6 +27,7 @@ mod rights;
 mod secrets;
 mod specialists;
 mod stored;
+mod tidying;
 mod web_search;
 mod wire;
 mod workflow_merges;
