@@ -164,8 +164,8 @@ fn gemini_is_told_every_field_of_each_task() {
     let tool = tools.find(|tool| tool["name"] == "delegate_task").unwrap();
     let fields = &tool["parametersJsonSchema"]["properties"];
     let names = fields["tasks"]["items"]["properties"].as_object().unwrap().keys();
-    let expected = "goal context agent model effort files fork resume isolation worktree_of verify \
-        output_schema max_turns max_total_tokens max_cost_usd timeout_s";
+    let expected = "goal context agent model effort files fork resume isolation machine worktree_of \
+        verify output_schema max_turns max_total_tokens max_cost_usd timeout_s";
     assert!(names.eq(expected.split(' ')), "{fields}");
 }
 
