@@ -10,6 +10,8 @@ use super::*;
 fn age(scene: &Scene) {
     let mut find = scene.project.command("find");
     find.arg(scene.project.musher_home());
+    // The kernel keeps users out of an overlay's work folder.
+    find.args(["-path", "*/overlay-work/work", "-prune", "-o"]);
     let touch = ["-exec", "touch", "-h", "-t", "200001010000", "{}", "+"];
     Running::spawn(find.args(touch)).finish().expect_code(0);
 }
