@@ -2,7 +2,8 @@
 
 use musher_protocol::{Dialect, Effort, Endpoint, Media, MediaKind, ModelRequest, Sampling};
 use reqwest::Url;
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::{Value, value::RawValue};
 
 use crate::{dialect, draft::Draft, failure::Failure};
 
@@ -12,7 +13,7 @@ pub(crate) trait Format: Sync {
     fn path(&self, model: &str) -> Vec<String>;
 
     /// What does not change between an agent's requests comes first, and the history last.
-    fn body(&self, endpoint: &Endpoint, request: &ModelRequest) -> Value;
+    fn body(&self, endpoint: &Endpoint, request: &ModelRequest) -> Body;
 
     fn decoder(&self) -> Box<dyn Decoder>;
 
@@ -74,6 +75,40 @@ pub(crate) trait Format: Sync {
     /// `wanted` without the `temperature`, `top_p` or `top_k` that the server would refuse.
     fn accepted_sampling(&self, endpoint: &Endpoint, wanted: Sampling) -> Sampling {
         dialect::accepted_sampling(endpoint, wanted)
+    }
+}
+
+/// A request's JSON.
+#[derive(Serialize)]
+pub(crate) struct Body {
+    /// An object, which may yet be adapted to the server.
+    #[serde(flatten)]
+    pub(crate) fields: Value,
+    /// The history, if it is not among those. It is sent whole each time, and a tree of values would
+    /// cost several times as much as writing it out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    messages: Option<Box<RawValue>>,
+}
+
+impl Body {
+    pub(crate) fn with_messages(fields: Value, messages: &[impl Serialize]) -> Self {
+        Self { fields, messages: serde_json::value::to_raw_value(messages).ok() }
+    }
+
+    pub(crate) fn into_text(mut self) -> String {
+        self.messages.take_if(|_| self.fields.get("messages").is_some());
+        serde_json::to_string(&self).unwrap_or_default()
+    }
+
+    #[cfg(test)]
+    pub(crate) fn into_value(self) -> Value {
+        serde_json::json!(self)
+    }
+}
+
+impl From<Value> for Body {
+    fn from(fields: Value) -> Self {
+        Self { fields, messages: None }
     }
 }
 

@@ -13,7 +13,7 @@ use musher_protocol::{
 };
 use serde_json::Value;
 
-use crate::{complaint::OUTPUT_CAP_SIGNS, formats, tuning};
+use crate::{complaint::OUTPUT_CAP_SIGNS, format::Body, formats, tuning};
 
 /// How often one request is made again with more left out.
 pub(crate) const MAX_REPEATS: usize = 12;
@@ -114,11 +114,12 @@ impl Omissions {
     }
 
     /// The body of a request to which these have been applied.
-    pub(crate) fn body(&self, endpoint: &Endpoint, request: &ModelRequest) -> Value {
+    pub(crate) fn body(&self, endpoint: &Endpoint, request: &ModelRequest) -> Body {
         let mut body = formats::of(endpoint.api).body(endpoint, request);
         if self.0.contains(&Omission::Summaries) {
             for (parent, field) in [("reasoning", "summary"), ("thinking", "display")] {
-                body.get_mut(parent)
+                body.fields
+                    .get_mut(parent)
                     .and_then(Value::as_object_mut)
                     .map(|it| it.shift_remove(field));
             }
@@ -149,13 +150,13 @@ impl Omissions {
             self.blamed_media(objection, sent),
             says(EFFORT_SIGNS).then(|| (vec![effort], "the reasoning effort".into())),
         ];
-        let refused = self.body(endpoint, sent);
+        let refused = self.body(endpoint, sent).into_text();
         output_limits(objection).chain(suspects.into_iter().flatten()).find_map(
             |(omissions, what)| {
                 let wider = Self(self.0.iter().cloned().chain(omissions).collect());
                 let (mut endpoint, mut request) = (endpoint.clone(), sent.clone());
                 wider.apply(&mut endpoint, &mut request);
-                (wider.body(&endpoint, &request) != refused).then(|| {
+                (wider.body(&endpoint, &request).into_text() != refused).then(|| {
                     *self = wider;
                     what
                 })

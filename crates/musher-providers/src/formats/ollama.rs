@@ -11,7 +11,7 @@ use crate::{
     dialect,
     draft::{Draft, Slot},
     failure::Failure,
-    format::{Decoder, Format},
+    format::{Body, Decoder, Format},
     history::{self, Part, Turn},
     tuning,
 };
@@ -23,7 +23,7 @@ impl Format for Ollama {
         vec!["api".into(), "chat".into()]
     }
 
-    fn body(&self, endpoint: &Endpoint, request: &ModelRequest) -> Value {
+    fn body(&self, endpoint: &Endpoint, request: &ModelRequest) -> Body {
         let tool = |ToolSpec { name, description, parameters, .. }: &ToolSpec| {
             let function =
                 json!({"name": name, "description": description, "parameters": parameters});
@@ -37,7 +37,7 @@ impl Format for Ollama {
         }
         let sampling = tuning::settle(self, endpoint, &request.profile);
         let think = |effort| if effort == Effort::None { json!(false) } else { json!(effort) };
-        fields(json!({
+        let fields = fields(json!({
             "model": endpoint.model,
             "truncate": false,
             "shift": false,
@@ -50,8 +50,8 @@ impl Format for Ollama {
                 "top_k": sampling.top_k,
             })),
             "tools": list(request.profile.tools.iter().map(tool)),
-            "messages": messages,
-        }))
+        }));
+        Body::with_messages(fields, &messages)
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {

@@ -9,7 +9,7 @@ use crate::{address, fixtures::*, formats};
 const LOCAL: &str = "http://localhost/v1";
 
 pub(super) fn body(endpoint: &Endpoint, history: impl IntoIterator<Item = Message>) -> Value {
-    formats::of(endpoint.api).body(endpoint, &request(history))
+    formats::of(endpoint.api).body(endpoint, &request(history)).into_value()
 }
 
 /// `reply` as it goes back to the model that wrote it, and as it goes to another.
@@ -236,7 +236,8 @@ fn gemini_gets_schemas_without_references_or_keywords_that_it_refuses() {
         (Api::Gemini, "/tools/0/functionDeclarations/0/parametersJsonSchema"),
         (Api::OpenaiChat, "/tools/0/function/parameters"),
     ] {
-        let body = formats::of(api).body(&vendor(api, Dialect::Gemini, "one"), &request);
+        let body =
+            formats::of(api).body(&vendor(api, Dialect::Gemini, "one"), &request).into_value();
         assert_eq!(body.pointer(place), Some(&narrow));
     }
 }

@@ -31,7 +31,7 @@ fn siblings_send_the_same_bytes_up_to_their_tasks_with_a_mark_or_a_key_where_one
     ] {
         let [first, second] = ["TASK one", "TASK two"].map(|task| {
             let request = request([Message::user(task)]);
-            let body = formats::of(api).body(&vendor(api, dialect, model), &request);
+            let body = formats::of(api).body(&vendor(api, dialect, model), &request).into_value();
             body.to_string().split("TASK").next().unwrap().to_owned()
         });
         assert_eq!(first, second);

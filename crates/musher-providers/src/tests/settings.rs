@@ -12,7 +12,7 @@ use crate::{fixtures::*, formats};
 fn added(endpoint: &Endpoint, sampling: Sampling) -> Value {
     let mut request = request([]);
     Arc::make_mut(&mut request.profile).sampling = sampling;
-    let mut tuned = formats::of(endpoint.api).body(endpoint, &request);
+    let mut tuned = formats::of(endpoint.api).body(endpoint, &request).into_value();
     let mut plain = endpoint.clone();
     plain.abilities.reasons = Some(false);
     let plain = body(&plain, []);

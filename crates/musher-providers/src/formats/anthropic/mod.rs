@@ -5,11 +5,10 @@ mod stream;
 
 use musher_protocol::{Dialect, Effort, Endpoint, KeySource, MediaKind, ModelRequest, Sampling};
 use reqwest::Url;
-use serde_json::Value;
 
 use crate::{
     dialect::{is_self_hosted, version, without_sampling},
-    format::{Decoder, Format},
+    format::{Body, Decoder, Format},
     history::is_identifier,
 };
 
@@ -25,7 +24,7 @@ impl Format for Anthropic {
         vec!["messages".into()]
     }
 
-    fn body(&self, endpoint: &Endpoint, request: &ModelRequest) -> Value {
+    fn body(&self, endpoint: &Endpoint, request: &ModelRequest) -> Body {
         request::body(self, endpoint, request)
     }
 

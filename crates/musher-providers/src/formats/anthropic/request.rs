@@ -1,14 +1,17 @@
 //! The body of a Messages request.
 
+use std::borrow::Cow;
+
 use musher_protocol::{
     Dialect, Effort, Endpoint, MediaKind, ModelRequest, Profile, Reasoning, Role, ToolSpec,
 };
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::stream::{REDACTED, SIGNATURE};
 use crate::{
     dialect,
-    format::Format,
+    format::{Body, Format},
     formats::json::{cache_mark, fields, list, marked_system, result_content},
     history::{self, Part, Turn},
     media::Attachment,
@@ -25,7 +28,47 @@ const SAFE_MAX_TOKENS: u64 = 32_000;
 /// The smallest thinking budget that the API takes.
 const MIN_THINKING_TOKENS: u64 = 1024;
 
-pub(super) fn body(format: &dyn Format, endpoint: &Endpoint, request: &ModelRequest) -> Value {
+#[derive(Serialize)]
+struct Message<'a> {
+    role: Role,
+    content: Vec<Marked<'a>>,
+}
+
+#[derive(Serialize)]
+struct Marked<'a> {
+    #[serde(flatten)]
+    block: Block<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cache_control: Option<Value>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Block<'a> {
+    Thinking {
+        thinking: &'a str,
+        signature: &'a str,
+    },
+    RedactedThinking {
+        data: &'a str,
+    },
+    ToolUse {
+        id: Cow<'a, str>,
+        name: &'a str,
+        input: Value,
+    },
+    ToolResult {
+        tool_use_id: Cow<'a, str>,
+        content: Value,
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        is_error: bool,
+    },
+    /// Text or media, as a result holds them too.
+    #[serde(untagged)]
+    Piece(Value),
+}
+
+pub(super) fn body(format: &dyn Format, endpoint: &Endpoint, request: &ModelRequest) -> Body {
     let Profile { system, tools, .. } = &*request.profile;
     let tool = |ToolSpec { name, description, parameters, .. }: &ToolSpec| json!({"name": name, "description": description, "input_schema": parameters});
     let mut messages = alternate(history::mend(&request.messages, format, endpoint));
@@ -37,11 +80,7 @@ pub(super) fn body(format: &dyn Format, endpoint: &Endpoint, request: &ModelRequ
         body["system"] = marked_system(&request.profile, "text", "cache_control", mark);
     }
     body["tools"] = list(tools.iter().map(tool));
-    body["messages"] = messages
-        .into_iter()
-        .map(|(role, blocks)| json!({"role": role, "content": blocks}))
-        .collect();
-    fields(body)
+    Body::with_messages(fields(body), &messages)
 }
 
 fn settings(format: &dyn Format, endpoint: &Endpoint, profile: &Profile) -> Value {
@@ -93,38 +132,33 @@ fn settings(format: &dyn Format, endpoint: &Endpoint, profile: &Profile) -> Valu
 }
 
 /// Joins neighbours of the same role, such as tool results and the steers after them.
-fn alternate(turns: Vec<Turn<'_>>) -> Vec<(Role, Vec<Value>)> {
-    let mut messages = Vec::<(_, Vec<_>)>::new();
+fn alternate(turns: Vec<Turn<'_>>) -> Vec<Message<'_>> {
+    let mut messages = Vec::<Message>::new();
     for Turn { role, parts } in turns {
         let role = if role == Role::Tool { Role::User } else { role };
-        let blocks = parts.into_iter().filter_map(block);
+        let blocks =
+            parts.into_iter().filter_map(block).map(|block| Marked { block, cache_control: None });
         match messages.last_mut() {
-            Some((last_role, content)) if *last_role == role => content.extend(blocks),
-            _ => messages.push((role, blocks.collect())),
+            Some(last) if last.role == role => last.content.extend(blocks),
+            _ => messages.push(Message { role, content: blocks.collect() }),
         }
     }
     messages
 }
 
-fn block(part: Part<'_>) -> Option<Value> {
+fn block(part: Part<'_>) -> Option<Block<'_>> {
     Some(match part {
-        Part::Text(text) => text_block(&text),
-        Part::Media(attachment) => media_block(attachment),
+        Part::Text(text) => Block::Piece(text_block(&text)),
+        Part::Media(attachment) => Block::Piece(media_block(attachment)),
         Part::Reasoning(Reasoning { text, opaque, .. }) => match opaque[SIGNATURE].as_str() {
-            Some(signature) => {
-                json!({"type": "thinking", "thinking": text, "signature": signature})
-            }
-            None => json!({"type": "redacted_thinking", "data": opaque[REDACTED].as_str()?}),
+            Some(signature) => Block::Thinking { thinking: text, signature },
+            None => Block::RedactedThinking { data: opaque[REDACTED].as_str()? },
         },
-        Part::Call { id, name, arguments } => {
-            json!({"type": "tool_use", "id": id, "name": name, "input": arguments.object})
+        Part::Call { id, name, arguments } => Block::ToolUse { id, name, input: arguments.object },
+        Part::Result { id, text, media, is_error, .. } => {
+            let content = result_content(&text, media, text_block, media_block);
+            Block::ToolResult { tool_use_id: id, content, is_error }
         }
-        Part::Result { id, text, media, is_error, .. } => fields(json!({
-            "type": "tool_result",
-            "tool_use_id": id,
-            "content": result_content(&text, media, text_block, media_block),
-            "is_error": is_error.then_some(true),
-        })),
     })
 }
 
@@ -141,9 +175,9 @@ fn media_block(file: Attachment<'_>) -> Value {
 
 /// Marks the end of this request, to be written to the cache, and the end of the one before, to be
 /// read. The server looks only some twenty blocks back from a mark, and a batch can be longer.
-fn mark_breakpoints(messages: &mut [(Role, Vec<Value>)], mark: &Value) {
-    let latest = messages.iter_mut().rev().filter(|(role, _)| *role == Role::User).take(2);
-    for block in latest.filter_map(|(_, content)| content.last_mut()) {
-        block["cache_control"] = mark.clone();
+fn mark_breakpoints(messages: &mut [Message], mark: &Value) {
+    let latest = messages.iter_mut().rev().filter(|it| it.role == Role::User).take(2);
+    for block in latest.filter_map(|message| message.content.last_mut()) {
+        block.cache_control = Some(mark.clone());
     }
 }

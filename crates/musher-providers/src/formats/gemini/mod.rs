@@ -6,11 +6,10 @@ mod stream;
 
 use musher_protocol::{Dialect, Effort, Endpoint, Media, MediaKind, ModelRequest, Sampling};
 use reqwest::Url;
-use serde_json::Value;
 
 use crate::{
     dialect,
-    format::{Decoder, Format},
+    format::{Body, Decoder, Format},
     history::is_identifier,
 };
 
@@ -22,8 +21,8 @@ impl Format for Gemini {
         vec!["models".into(), format!("{model}:streamGenerateContent")]
     }
 
-    fn body(&self, endpoint: &Endpoint, request: &ModelRequest) -> Value {
-        request::body(self, endpoint, request)
+    fn body(&self, endpoint: &Endpoint, request: &ModelRequest) -> Body {
+        request::body(self, endpoint, request).into()
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {

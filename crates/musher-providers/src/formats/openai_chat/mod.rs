@@ -4,12 +4,11 @@ mod request;
 mod stream;
 
 use musher_protocol::{Dialect, Endpoint, Media, MediaKind, ModelRequest};
-use serde_json::Value;
 
 use super::json::MAX_OPENAI_ID_BYTES;
 use crate::{
     dialect,
-    format::{Decoder, Format},
+    format::{Body, Decoder, Format},
 };
 
 pub(super) struct OpenaiChat;
@@ -19,7 +18,7 @@ impl Format for OpenaiChat {
         vec!["chat".into(), "completions".into()]
     }
 
-    fn body(&self, endpoint: &Endpoint, request: &ModelRequest) -> Value {
+    fn body(&self, endpoint: &Endpoint, request: &ModelRequest) -> Body {
         request::body(self, endpoint, request)
     }
 

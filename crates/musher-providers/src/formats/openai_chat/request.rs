@@ -1,15 +1,18 @@
 //! The body of a Chat Completions request.
 
+use std::borrow::Cow;
+
 use musher_protocol::{
     Dialect, Effort, Endpoint, Media, MediaKind, ModelRequest, Profile, Reasoning, Role, ToolSpec,
 };
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::stream::{CALL_EXTRAS, DETAILS, FIELD};
 use crate::{
     cache,
     dialect::is_recent_qwen,
-    format::Format,
+    format::{Body, Format},
     formats::gemini::{request::NO_SIGNATURE, schema::narrow},
     formats::json::{cache_mark, fields, list, marked_system},
     history::{self, NO_REPLY, Part, Turn},
@@ -17,7 +20,44 @@ use crate::{
     tuning,
 };
 
-pub(super) fn body(format: &dyn Format, endpoint: &Endpoint, request: &ModelRequest) -> Value {
+#[derive(Serialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+enum Message<'a> {
+    System { content: Value },
+    User { content: Value },
+    Assistant(Reply<'a>),
+    Tool { tool_call_id: Cow<'a, str>, content: Cow<'a, str> },
+}
+
+#[derive(Default, Serialize)]
+struct Reply<'a> {
+    content: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_details: Option<&'a Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_content: Option<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<Call<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Call<'a> {
+    id: Cow<'a, str>,
+    function: Function<'a>,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    extra_content: Value,
+}
+
+#[derive(Serialize)]
+struct Function<'a> {
+    name: &'a str,
+    arguments: Cow<'a, str>,
+}
+
+pub(super) fn body(format: &dyn Format, endpoint: &Endpoint, request: &ModelRequest) -> Body {
     let (dialect, system) = (endpoint.dialect, &request.profile.system);
     let tool = |ToolSpec { name, description, parameters, .. }: &ToolSpec| {
         let schema = if dialect == Dialect::Gemini { &narrow(parameters) } else { parameters };
@@ -35,7 +75,7 @@ pub(super) fn body(format: &dyn Format, endpoint: &Endpoint, request: &ModelRequ
             }
             false => json!(system),
         };
-        messages.push(json!({"role": "system", "content": content}));
+        messages.push(Message::System { content });
     }
     for turn in history::mend(&request.messages, format, endpoint) {
         add_turn(turn, dialect, &mut messages);
@@ -44,8 +84,7 @@ pub(super) fn body(format: &dyn Format, endpoint: &Endpoint, request: &ModelRequ
     body["cache_control"] =
         format.needs_breakpoints(endpoint).then(|| cache_mark(format, endpoint, request)).into();
     body["tools"] = list(request.profile.tools.iter().map(tool));
-    body["messages"] = messages.into();
-    fields(body)
+    Body::with_messages(fields(body), &messages)
 }
 
 /// The fields that each server names in its own way.
@@ -97,7 +136,7 @@ fn add_effort(settings: &mut Value, dialect: Dialect, effort: Effort) {
     }
 }
 
-fn add_turn(Turn { role, parts }: Turn<'_>, dialect: Dialect, messages: &mut Vec<Value>) {
+fn add_turn<'a>(Turn { role, parts }: Turn<'a>, dialect: Dialect, messages: &mut Vec<Message<'a>>) {
     let (mut pieces, mut calls, mut reasoning) = (Vec::<Value>::new(), Vec::new(), None);
     for part in parts {
         match part {
@@ -108,11 +147,11 @@ fn add_turn(Turn { role, parts }: Turn<'_>, dialect: Dialect, messages: &mut Vec
             Part::Media(attachment) => pieces.push(media_piece(attachment, dialect)),
             Part::Reasoning(own) => reasoning = Some(own),
             Part::Call { id, name, arguments } => {
-                let function = json!({"name": name, "arguments": arguments.text});
-                calls.push(json!({"type": "function", "id": id, "function": function}));
+                let function = Function { name, arguments: arguments.text };
+                calls.push(Call { id, function, extra_content: Value::Null });
             }
             Part::Result { id, text, .. } => {
-                messages.push(json!({"role": "tool", "tool_call_id": id, "content": text}));
+                messages.push(Message::Tool { tool_call_id: id, content: text });
             }
         }
     }
@@ -126,13 +165,15 @@ fn add_turn(Turn { role, parts }: Turn<'_>, dialect: Dialect, messages: &mut Vec
         _ => list(pieces),
     };
     if role == Role::Assistant {
-        messages.push(assistant(&content, calls, reasoning, dialect));
+        let reply = Reply { content, tool_calls: calls, ..Reply::default() };
+        messages.push(Message::Assistant(reply.completed(reasoning, dialect)));
     } else if !content.is_null() {
         // Mistral refuses a user message straight after a result.
-        if dialect == Dialect::Mistral && messages.last().is_some_and(|it| it["role"] == "tool") {
-            messages.push(json!({"role": "assistant", "content": NO_REPLY}));
+        if dialect == Dialect::Mistral && matches!(messages.last(), Some(Message::Tool { .. })) {
+            messages
+                .push(Message::Assistant(Reply { content: NO_REPLY.into(), ..Reply::default() }));
         }
-        messages.push(json!({"role": "user", "content": content}));
+        messages.push(Message::User { content });
     }
 }
 
@@ -151,40 +192,30 @@ fn media_piece(attachment: Attachment<'_>, dialect: Dialect) -> Value {
     json!({"type": kind, kind: content})
 }
 
-/// Puts reasoning back where it came from, and fills the gaps that a server would refuse.
-fn assistant(
-    content: &Value,
-    mut calls: Vec<Value>,
-    reasoning: Option<&Reasoning>,
-    dialect: Dialect,
-) -> Value {
-    let mut message = json!({"role": "assistant", "content": content});
-    if let Some(Reasoning { text, opaque, .. }) = reasoning {
-        match (opaque.get(DETAILS), opaque[FIELD].as_str()) {
-            (Some(details), _) => message["reasoning_details"] = details.clone(),
-            (None, Some(field @ ("reasoning" | "reasoning_content"))) => {
-                message[field] = json!(text)
+impl<'a> Reply<'a> {
+    /// Puts reasoning back where it came from, and fills the gaps that a server would refuse.
+    fn completed(mut self, reasoning: Option<&'a Reasoning>, dialect: Dialect) -> Self {
+        if let Some(Reasoning { text, opaque, .. }) = reasoning {
+            match (opaque.get(DETAILS), opaque[FIELD].as_str()) {
+                (Some(details), _) => self.reasoning_details = Some(details),
+                (None, Some("reasoning")) => self.reasoning = Some(text),
+                (None, Some("reasoning_content")) => self.reasoning_content = Some(text),
+                (None, _) => {}
             }
-            (None, _) => {}
+            let extras = opaque[CALL_EXTRAS].as_array().into_iter().flatten();
+            for (call, extra) in self.tool_calls.iter_mut().zip(extras) {
+                call.extra_content = extra.clone();
+            }
         }
-        let extras = calls.iter_mut().zip(opaque[CALL_EXTRAS].as_array().into_iter().flatten());
-        for (call, extra) in extras.filter(|(_, extra)| !extra.is_null()) {
-            call["extra_content"] = extra.clone();
+        match (dialect, self.tool_calls.first_mut()) {
+            (Dialect::Deepseek | Dialect::Kimi, _) => _ = self.reasoning_content.get_or_insert(""),
+            (Dialect::Gemini, Some(first)) if first.extra_content.is_null() => {
+                first.extra_content = json!({"google": {"thought_signature": NO_SIGNATURE}});
+            }
+            _ => {}
         }
+        self
     }
-    match (dialect, calls.first_mut()) {
-        (Dialect::Deepseek | Dialect::Kimi, _) if message["reasoning_content"].is_null() => {
-            message["reasoning_content"] = "".into();
-        }
-        (Dialect::Gemini, Some(first)) if first["extra_content"].is_null() => {
-            first["extra_content"] = json!({"google": {"thought_signature": NO_SIGNATURE}});
-        }
-        _ => {}
-    }
-    if !calls.is_empty() {
-        message["tool_calls"] = calls.into();
-    }
-    message
 }
 
 /// The name that Chat Completions has for a type of audio.

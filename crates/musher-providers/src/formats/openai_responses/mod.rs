@@ -4,12 +4,11 @@ mod request;
 mod stream;
 
 use musher_protocol::{Dialect, Endpoint, MediaKind, ModelRequest};
-use serde_json::Value;
 
 use super::json::MAX_OPENAI_ID_BYTES;
 use crate::{
     dialect::{is_self_hosted, version},
-    format::{Decoder, Format},
+    format::{Body, Decoder, Format},
     history::is_identifier,
 };
 
@@ -20,8 +19,8 @@ impl Format for OpenaiResponses {
         vec!["responses".into()]
     }
 
-    fn body(&self, endpoint: &Endpoint, request: &ModelRequest) -> Value {
-        request::body(self, endpoint, request)
+    fn body(&self, endpoint: &Endpoint, request: &ModelRequest) -> Body {
+        request::body(self, endpoint, request).into()
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {
