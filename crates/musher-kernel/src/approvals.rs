@@ -135,8 +135,10 @@ impl Kernel {
             Purpose::Verify if self.state.task(id).verify_answers.has_begun => {
                 self.start_verify(id)
             }
+            // The whole tree has that much more to spend.
+            Purpose::Spend | Purpose::FanOut(_) => self.wake_all(),
             // The turn loop takes these up again, unless news comes first.
-            Purpose::Verify | Purpose::Launch | Purpose::Spend | Purpose::FanOut(_) => {}
+            Purpose::Verify | Purpose::Launch => {}
         }
     }
 

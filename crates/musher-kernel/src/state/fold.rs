@@ -482,7 +482,9 @@ impl State {
         let task = self.task_mut(AgentId::ROOT)?;
         let mut clock = task.clock;
         clock.start(at);
-        *task = Task { phase: Phase::Working, terms, assigned_at: at, clock, ..Task::default() };
+        // A cancelled check may still wait for its machine, and holds the clock until it is gone.
+        let (phase, queueing) = (Phase::Working, task.queueing.take());
+        *task = Task { phase, terms, assigned_at: at, clock, queueing, ..Task::default() };
         Some(())
     }
 

@@ -24,6 +24,8 @@ use self::world::World;
 /// One seed (`17`), whose journal is then printed, or a range (`0..1000000`).
 const SEEDS_VARIABLE: &str = "MUSHER_SEEDS";
 const DEFAULT_SEEDS: Range<u64> = 0..1000;
+/// Failed seeds after which a run ends.
+const MAX_FAILURES: usize = 20;
 
 /// What the default seeds must reach, so that no invariant holds only because nothing tried it.
 const MUST_REACH: [&str; 70] = [
@@ -132,12 +134,13 @@ fn every_invariant_holds_under_faults_and_then_every_agent_ends() {
     let seeds = chosen.clone().unwrap_or(DEFAULT_SEEDS);
     let is_replay = seeds.end == seeds.start + 1;
     let mut tally = Tally::default();
-    for seed in seeds {
-        let run = AssertUnwindSafe(|| World::new(seed, is_replay, &mut tally).run());
-        let has_held = panic::catch_unwind(run).is_ok();
-        assert!(has_held, "seed {seed} failed; replay it with {SEEDS_VARIABLE}={seed}");
+    let fails = |&seed: &u64| {
         tally.note("seeds");
-    }
+        let run = AssertUnwindSafe(|| World::new(seed, is_replay, &mut tally).run());
+        panic::catch_unwind(run).is_err()
+    };
+    let failed = Vec::from_iter(seeds.filter(fails).take(MAX_FAILURES));
+    assert!(failed.is_empty(), "seeds {failed:?} failed; replay one with {SEEDS_VARIABLE}=SEED");
     println!("{:#?}", tally.0);
     if chosen.is_none() {
         let missed = Vec::from_iter(MUST_REACH.iter().filter(|it| !tally.0.contains_key(*it)));

@@ -102,7 +102,8 @@ impl Ledger {
         assert!(!task.is_cleaned_up, "clean-up comes last");
         let call = task.open_calls().find(|call| call.serial == Some(serial));
         if let Action::Verify(_) = action {
-            return self.check_rights(id, rights, &task.verify_approvals);
+            let superseded = if id.is_root() { &self.superseded_approvals[..] } else { &[] };
+            return self.check_rights(id, rights, &[&task.verify_approvals, superseded].concat());
         }
         let call = call.expect("a call is stored as started before it runs");
         self.check_rights(id, rights, &call.approved);

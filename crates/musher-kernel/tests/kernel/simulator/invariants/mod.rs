@@ -45,6 +45,8 @@ pub(super) struct Ledger {
     mode: Option<Mode>,
     /// The session's widest mode during this step, under which its effects may have begun.
     widest_mode: Option<Mode>,
+    /// Those for a check of the root's that a prompt has cancelled during this step.
+    superseded_approvals: Vec<Approval>,
     root_terms: Terms,
     is_paused: bool,
     grants: Vec<String>,
@@ -183,6 +185,7 @@ impl Ledger {
 
     pub(super) fn begin_step(&mut self) {
         self.widest_mode = self.mode;
+        self.superseded_approvals.clear();
     }
 
     /// The process has gone, and with it whatever was in flight or about to start.

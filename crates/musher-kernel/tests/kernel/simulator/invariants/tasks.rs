@@ -1,5 +1,7 @@
 //! Tasks begin in order, end after their children, and get the status that they earned.
 
+use std::mem;
+
 use musher_protocol::{AgentId, AgentResult, Assignment, Check, Finish, Reply, Status, seconds};
 
 use super::{Agent, Flight, Ledger, Phase, Tally, Task, calls::Call};
@@ -13,8 +15,15 @@ impl Ledger {
         (self.assignments, self.confirmed_usd, self.is_spending_refused) = (0, 0.0, false);
         self.workflow_assignments = 0;
         let terms = self.root_terms.clone();
-        *self.task_mut(AgentId::ROOT) =
-            Task { phase: Phase::Working, terms, has_started: true, ..Task::default() };
+        let Task { is_queueing, verify_approvals, .. } = mem::take(self.task_mut(AgentId::ROOT));
+        self.superseded_approvals.extend(verify_approvals);
+        *self.task_mut(AgentId::ROOT) = Task {
+            phase: Phase::Working,
+            terms,
+            has_started: true,
+            is_queueing,
+            ..Task::default()
+        };
     }
 
     pub(super) fn assign(&mut self, id: AgentId, given: &Assignment, tally: &mut Tally) {
