@@ -9,6 +9,7 @@
 
 mod detached;
 pub mod disk;
+pub mod door;
 pub mod drafts;
 mod family;
 mod keeper;
@@ -39,4 +40,4 @@ pub use sandbox::{Sandbox, is_temporary};
 pub use scratch::Scratch;
 pub use sharing::Share;
 pub use terminal::Terminal;
-pub use walls::{Access, Bind, Level, Overlay, TMP, View};
+pub use walls::{Access, Bind, Cover, Level, Overlay, TMP, View};

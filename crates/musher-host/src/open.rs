@@ -6,7 +6,10 @@
 use std::{
     fs::{File, FileType},
     io::{self, Read},
-    os::{fd::OwnedFd, unix::fs::FileTypeExt},
+    os::{
+        fd::{AsFd, BorrowedFd, OwnedFd},
+        unix::fs::FileTypeExt,
+    },
     path::Path,
 };
 
@@ -14,6 +17,8 @@ use rustix::{
     fs::{CWD, Mode, OFlags, mkdirat, openat},
     io::Errno,
 };
+
+use crate::door;
 
 /// Without `NONBLOCK`, a FIFO put in a file's place would hold the open for ever.
 pub(crate) const CAREFULLY: OFlags =
@@ -67,22 +72,29 @@ pub fn create_directory(path: &Path) -> io::Result<OwnedFd> {
 }
 
 fn without_links(path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
+    let path = door::beyond(path);
+    let Some((root, way)) = door::split(&path) else { return below(CWD, &path, flags) };
+    below(openat(CWD, root, TRAVERSE | OFlags::CLOEXEC, Mode::empty())?.as_fd(), way, flags)
+}
+
+fn below(start: BorrowedFd, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
     #[cfg(target_os = "linux")]
     {
         use rustix::fs::{ResolveFlags, openat2};
         // Unlike `openat`, this call refuses flags that mean nothing beside `PATH`.
         let extra = if flags.contains(OFlags::PATH) { OFlags::CLOEXEC } else { CAREFULLY };
-        match openat2(CWD, path, flags | extra, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+        match openat2(start, path, flags | extra, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
             // An old kernel, or a container that filters the call.
             Err(Errno::NOSYS | Errno::PERM) => {}
             opened => return Ok(opened?),
         }
     }
-    step_by_step(path, flags)
+    step_by_step(start, path, flags)
 }
 
-fn step_by_step(path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
-    let mut opened = openat(CWD, "/", TRAVERSE | CAREFULLY, Mode::empty())?;
+fn step_by_step(start: BorrowedFd, path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
+    let top = if path.is_absolute() { "/" } else { "." };
+    let mut opened = openat(start, top, TRAVERSE | CAREFULLY, Mode::empty())?;
     let mut names = path.iter().peekable();
     while let Some(name) = names.next() {
         let flags = if names.peek().is_some() { TRAVERSE } else { flags };
@@ -122,7 +134,8 @@ mod tests {
         symlink(root.join("outside"), root.join("swapped-dir")).unwrap();
         symlink(root.join("outside/secret"), root.join("swapped-file")).unwrap();
 
-        for open in [without_links, step_by_step] {
+        for way in [below, step_by_step] {
+            let open = |path: &Path, flags| way(CWD, path, flags);
             assert!(open(&plain, OFlags::RDONLY).is_ok());
             assert!(open(&root.join("dir"), TRAVERSE).is_ok());
             assert!(open(&root.join("swapped-dir/secret"), OFlags::RDONLY).is_err());

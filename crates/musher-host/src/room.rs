@@ -16,7 +16,8 @@ use std::{
 use tokio::net::TcpSocket;
 
 use crate::{
-    Access, Family, Level, Overlay, Process,
+    Access, Cover, Family, Level, Overlay, Process,
+    door::Door,
     keeper::{
         self,
         wire::{self, Errand, Plan, Report},
@@ -80,6 +81,13 @@ impl Room {
     pub async fn mount(&self, overlay: Overlay) -> io::Result<()> {
         let namespaces = self.namespaces.as_ref().ok_or(io::ErrorKind::Unsupported)?;
         namespaces.ask(Errand::Mount(overlay)).await.map(drop)
+    }
+
+    /// As [`Room::mount`], and lets this process in too.
+    pub async fn cover(&self, cover: Cover) -> io::Result<Door> {
+        let namespaces = self.namespaces.as_ref().ok_or(io::ErrorKind::Unsupported)?;
+        let folder = cover.0.place.clone();
+        namespaces.ask(Errand::Cover(cover)).await.map(|_| Door::open(folder, namespaces.pid))
     }
 
     /// Whether `overlay` can be mounted. Not every file system can be one of its layers.

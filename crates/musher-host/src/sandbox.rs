@@ -39,6 +39,14 @@ impl Level {
         AVAILABLE.get_or_try_init(Self::probe).await.copied()
     }
 
+    /// Whether some level works here. A kernel that says it can sandbox is taken at its word, which
+    /// spares a session that runs no command the trial.
+    pub async fn is_expected() -> bool {
+        let is_free = env::var_os(LEVEL_VARIABLE).is_none_or(|name| name.is_empty());
+        // A trial that fails is made again for the first command.
+        is_free && platform::has_own_sandbox() || !matches!(Self::available().await, Ok(None))
+    }
+
     async fn probe() -> io::Result<Option<Self>> {
         let only = env::var_os(LEVEL_VARIABLE).filter(|name| !name.is_empty());
         let known = Vec::from_iter(platform::LEVELS.iter().map(|level| level.name()));

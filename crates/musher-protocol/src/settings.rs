@@ -94,6 +94,8 @@ table! {
         copy: Vec<PathBuf> => List(&PathInRepository), untrusted: Off;
         /// A shell command to run in each new worktree.
         setup: Option<String> => Text;
+        /// In a project with more files, a worktree is an overlay, and its folder holds little but what changes.
+        max_copied_files: u32 = 5000 => COUNT_OR_ZERO;
     }
 }
 

@@ -33,7 +33,7 @@ pub use baseline::{Baseline, Change, Content, Verdict};
 pub use error::Error;
 pub use lender::{Blob, Lender};
 pub use plan::Plan;
-pub use protected::{GitPart, Protection};
+pub use protected::{GIT_DIR_SIGNS, GitPart, Protection};
 pub use recorder::Recorder;
 pub use scan::MAX_TIME;
 pub use shelf::Span;

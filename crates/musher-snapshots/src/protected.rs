@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// The names whose coming or going can make a folder a git directory, or end its being one.
-const GIT_DIR_SIGNS: [&str; 3] = ["HEAD", "objects", "commondir"];
+pub const GIT_DIR_SIGNS: [&str; 3] = ["HEAD", "objects", "commondir"];
 
 /// Says what is protected. Paths are from the workspace, and lie in no `.git`.
 pub trait Protection: Send + Sync {

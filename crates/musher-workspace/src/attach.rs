@@ -1,14 +1,13 @@
 //! Files and pages that are given to a task as context.
 
 use std::{
-    fs,
     io::{self, Read},
     ops::RangeInclusive,
     path::Path,
     sync::Arc,
 };
 
-use musher_host::open;
+use musher_host::{door, open};
 use musher_protocol::{AgentId, Attachment, MediaFormat, Mode, Rights, path, text::headline};
 use reqwest::Url;
 use serde_json::json;
@@ -22,6 +21,7 @@ use crate::{
     target,
     tool::{Call, Halt, ToolResult},
     watch::Watch,
+    worktree,
 };
 
 /// Files and pages for one task.
@@ -68,6 +68,7 @@ impl Workspace {
                  {READ_IT_INSTEAD}."
             ));
         }
+        worktree::enter(&self.shared, &rights.workspace).await?;
         let mut attachments = Vec::new();
         for (source, names) in [(Source::File, files), (Source::Url, urls)] {
             for (index, name) in names.iter().enumerate() {
@@ -187,7 +188,7 @@ async fn load_file(call: Call, name: String) -> ToolResult<Attachment> {
 }
 
 fn read_file(call: &Call, watch: &Watch, path: &Path, name: String) -> io::Result<Attachment> {
-    let kind = fs::symlink_metadata(path)?.file_type();
+    let kind = door::inspect(path)?.file_type();
     match kind.is_dir() {
         true if name.ends_with('/') => Ok(Attachment::Text { name, text: listing(call, path)? }),
         true => Err(io::Error::other(

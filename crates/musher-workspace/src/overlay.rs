@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap},
     fs::Metadata,
+    io,
     os::unix::fs::FileTypeExt,
     path::{Path, PathBuf},
 };
@@ -114,4 +115,25 @@ pub(crate) fn stamp_at(path: &Path) -> Option<Stamp> {
 pub(crate) fn is_opaque(folder: &Path) -> bool {
     let mut value = [0];
     rustix::fs::lgetxattr(folder, OPAQUE, &mut value).is_ok() && value == *b"y"
+}
+
+/// Marks `path` as removed in the `upper` folder of an overlay that is not mounted, unless something
+/// there takes its place.
+pub(crate) fn hide(upper: &Path, path: &Path) -> io::Result<()> {
+    let is_taken = |step: &Path| {
+        upper.join(step).symlink_metadata().is_ok_and(|it| !it.is_dir() || step == path)
+    };
+    if path.ancestors().any(is_taken) {
+        return Ok(());
+    }
+    let Place { folder, name } = Place::make(&upper.join(path))?;
+    #[cfg(target_os = "linux")]
+    rustix::fs::mknodat(
+        folder,
+        name,
+        rustix::fs::FileType::CharacterDevice,
+        rustix::fs::Mode::empty(),
+        0,
+    )?;
+    Ok(())
 }

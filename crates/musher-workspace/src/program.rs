@@ -19,7 +19,7 @@ impl Workspace {
         withheld.retain(|name| !program.pass_env.contains(name));
         let ready = Program::new(&program.command).args(&program.args).withhold(&withheld);
         let failed = |cause| ToolOutcome::Done(ToolOutput::error(cause));
-        worktree::refresh(&self.shared, &rights.workspace).await.map_err(failed)?;
+        worktree::enter(&self.shared, &rights.workspace).await.map_err(failed)?;
         in_workspace(&self.shared.shell, ready, rights).await.map_err(failed)
     }
 

@@ -1,7 +1,12 @@
 //! Where a call has worked, and which files may be read into a prompt unasked. It all blocks.
 
-use std::path::{Path, PathBuf};
+use std::{
+    cell::LazyCell,
+    path::{Path, PathBuf},
+};
 
+use musher_host::door;
+use musher_policy::follow_links;
 use musher_protocol::{Mode, Rights};
 use serde_json::Value;
 
@@ -26,7 +31,8 @@ impl Workspace {
         let paths = Paths::of(&self.shared.shell, rights);
         let place = |name: &str| {
             let located = paths.locate(name.as_ref(), Intent::Read).ok()?;
-            rights.workspace.join(located).canonicalize().ok()
+            let real = follow_links(&rights.workspace.join(located), |it| it.read_link().ok())?;
+            door::inspect(&real).is_ok().then_some(real)
         };
         names.filter_map(place).collect()
     }
@@ -34,7 +40,9 @@ impl Workspace {
     /// Says of an absolute path whether no rule, guard or hint of secrets keeps it from an agent in
     /// `workspace`. No mode or approval widens that.
     pub fn shows(&self, workspace: &Path) -> impl Fn(&Path) -> bool + use<> {
-        let filter = self.shared.policy.walk_filter(&Rights::new(Mode::ReadOnly, workspace));
+        let (policy, rights) = (self.shared.policy.clone(), Rights::new(Mode::ReadOnly, workspace));
+        // Most calls reach no new instructions.
+        let filter = LazyCell::new(move || policy.walk_filter(&rights));
         move |path| !is_wanted(path) && filter.allows_file(path)
     }
 }

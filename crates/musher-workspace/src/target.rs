@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use musher_host::open;
+use musher_host::{door, open};
 use musher_protocol::{path, text, unseen};
 use rustix::io::Errno;
 
@@ -67,10 +67,10 @@ impl Names {
 pub(crate) fn entries(call: &Call, directory: &Path) -> io::Result<Vec<(String, FileType)>> {
     open::directory(directory)?;
     let filter = call.shared.policy.walk_filter(&call.rights);
-    let visible = fs::read_dir(directory)?.flatten().filter_map(|entry| {
+    let visible = fs::read_dir(door::through(directory))?.flatten().filter_map(|entry| {
         let kind = entry.file_type().ok()?;
         let name = entry.file_name().to_string_lossy().into_owned();
-        filter.allows(&entry.path(), kind).then_some((name, kind))
+        filter.allows(&directory.join(entry.file_name()), kind).then_some((name, kind))
     });
     Ok(visible.take(MAX_SCANNED_ENTRIES).collect())
 }
@@ -106,7 +106,7 @@ pub(crate) fn failure(call: &Call, verb: &str, path: &Path, error: &io::Error) -
 
 /// `path` with its first missing name replaced by the nearest one that exists.
 fn near_path(call: &Call, path: &Path) -> Option<PathBuf> {
-    let directory = path.ancestors().skip(1).find(|ancestor| ancestor.is_dir())?;
+    let directory = path.ancestors().skip(1).find(|it| door::through(it).is_dir())?;
     readable(call, "read", directory.to_str()?).ok()?;
     let mut missing = path.strip_prefix(directory).ok()?.iter();
     let mut entries = entries(call, directory).ok()?;

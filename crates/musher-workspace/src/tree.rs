@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use musher_host::{disk, open};
+use musher_host::{disk, door, open};
 use musher_protocol::bytes::digest;
 use walkdir::WalkDir;
 
@@ -73,6 +73,7 @@ pub(crate) fn link_entry(source: &Path, target: &Path, found: &Metadata) -> io::
 
 /// Makes `target` a copy of a file or a whole folder, or removes it if there is no `source`.
 pub(crate) fn copy_all(source: &Path, target: &Path) -> io::Result<()> {
+    let (source, target) = (&*door::through(source), &*door::through(target));
     disk::remove_all(target)?;
     let Ok(found) = source.symlink_metadata() else { return Ok(()) };
     make_parent(target)?;

@@ -182,9 +182,7 @@ fn concern(shared: &Shared, action: &Action) -> Concern {
 }
 
 async fn dispatch(call: Call, action: &Action) -> ToolOutcome {
-    if tools::declaration(&call.shared, action).is_none_or(|tool| tool.kind == ToolKind::Run)
-        && let Err(cause) = worktree::refresh(&call.shared, &call.rights.workspace).await
-    {
+    if let Err(cause) = worktree::enter(&call.shared, &call.rights.workspace).await {
         return ToolOutcome::Done(ToolOutput::error(format!("The call did not run: {cause}.")));
     }
     let result = match action.clone() {

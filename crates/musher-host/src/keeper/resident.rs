@@ -32,6 +32,7 @@ fn run(errand: Errand) -> io::Result<Option<OwnedFd>> {
             return Ok(Some(socket(family, SocketType::STREAM, None)?));
         }
         Errand::Mount(overlay) => platform::mount_overlay(&overlay)?,
+        Errand::Cover(cover) => platform::mount_cover(&cover)?,
         Errand::TryMount(overlay) => platform::try_overlay(&overlay)?,
         Errand::Refresh { keeper, places } => platform::refresh_overlays(keeper, &places)?,
     }

@@ -25,7 +25,7 @@ use rustix::{
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    Overlay, View,
+    Cover, Overlay, View,
     platform::{PASSING, is_passing},
     walls::Walls,
 };
@@ -37,6 +37,7 @@ const MAX_FILES: usize = 5;
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Errand {
     Mount(Overlay),
+    Cover(Cover),
     TryMount(Overlay),
     Refresh { keeper: u32, places: Vec<OsString> },
     Socket { is_ipv6: bool },

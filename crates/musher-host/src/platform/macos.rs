@@ -152,6 +152,15 @@ pub(crate) fn enter_view(_view: &View, _namespaces: Vec<OwnedFd>) -> io::Result<
     Err(io::ErrorKind::Unsupported.into())
 }
 
+/// Only a trial tells, since no sandbox can start inside another.
+pub(crate) fn has_own_sandbox() -> bool {
+    false
+}
+
+pub(crate) fn mount_cover(_cover: &crate::Cover) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
 pub(crate) fn mount_overlay(_overlay: &Overlay) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }

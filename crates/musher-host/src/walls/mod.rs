@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub use access::Access;
-pub use view::{Bind, Overlay, View};
+pub use view::{Bind, Cover, Overlay, View};
 
 /// The folder that commands see the session's temporary folder as, where mounts allow it.
 pub const TMP: &str = "/tmp";

@@ -32,6 +32,15 @@ impl Overlay {
     }
 }
 
+/// An overlay that keeps its changes in the folder that it covers.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cover(pub Overlay);
+
+impl Cover {
+    /// The entry that stays as it is, so that it can be changed from outside.
+    pub const SPARED: &str = ".git";
+}
+
 /// A folder that also appears in the place of another.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bind {

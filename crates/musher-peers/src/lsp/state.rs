@@ -55,7 +55,7 @@ pub(crate) struct Stamp {
 
 impl Stamp {
     pub(crate) fn of(path: &Path) -> Option<Self> {
-        let file = fs::metadata(path).ok()?;
+        let file = fs::metadata(musher_host::door::through(path)).ok()?;
         Some(Self {
             inode: file.ino(),
             changed: (file.ctime(), file.ctime_nsec()),

@@ -1,9 +1,6 @@
 //! The path rules as they stand for one agent at one moment.
 
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use musher_protocol::{Mode, Rights};
 
@@ -221,6 +218,8 @@ fn relative_base(pattern: &PathPattern) -> &Path {
 
 fn with_real_forms(paths: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
     let mut resolver = Resolver::default();
-    let forms = paths.into_iter().flat_map(|path| [resolver.real(&path), path]);
-    Vec::from_iter(BTreeSet::from_iter(forms))
+    let mut forms = Vec::from_iter(paths.into_iter().flat_map(|path| [resolver.real(&path), path]));
+    forms.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+    forms.dedup();
+    forms
 }

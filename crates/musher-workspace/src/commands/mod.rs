@@ -7,11 +7,14 @@ pub(crate) mod job_kill;
 pub(crate) mod job_output;
 mod patching;
 
+use std::path::PathBuf;
+
 use musher_host::task;
 use musher_policy::Verdict;
 use musher_protocol::text::headline;
 
 use crate::{
+    layout::Layout,
     shell::{
         CUT_OFF, Kept, NAME, Wish,
         launch::{Launch, Manner, prepare},
@@ -20,6 +23,8 @@ use crate::{
     tool::{Call, ToolResult},
 };
 
+/// Programs that have a daemon mount the directories that they are given.
+const CONTAINER_CLIENTS: [&str; 3] = ["docker", "nerdctl", "podman"];
 /// Characters of a remark in a question.
 const MAX_REMARK_CHARS: usize = 300;
 
@@ -47,8 +52,20 @@ async fn judge(call: &Call, order: Order<'_>) -> ToolResult<Launch> {
     });
     let verdict = signals.cancel.run_until_cancelled(verdict).await.ok_or(CUT_OFF)?;
     call.enforce(noting(verdict, "The agent says", description), NAME, || launch.command.clone())?;
+    if is_unsandboxed || CONTAINER_CLIENTS.iter().any(|name| launch.command.contains(name)) {
+        thicken(call).await?;
+    }
     let watched = call.watch(&launch.setting).await?;
     Ok(Launch { watched: Some(watched), queueing: Some(signals.queueing.clone()), ..launch })
+}
+
+/// Has a thin worktree's folder hold every file, for a command that may name it to a daemon.
+async fn thicken(call: &Call) -> Result<(), String> {
+    let layout = Layout::of(&call.shared.settings, &call.rights.workspace);
+    let Some(layout) = layout.filter(|it| it.cover().is_some()) else { return Ok(()) };
+    let copied = task::blocking(move || layout.surface([PathBuf::new()])).await;
+    copied
+        .map_err(|error| format!("The command did not start: its files cannot be copied: {error}."))
 }
 
 /// Adds a line for the person to a question, unless `remark` is empty.

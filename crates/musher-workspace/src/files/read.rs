@@ -2,13 +2,12 @@
 
 use std::{
     fmt::Write,
-    fs,
     io::{self, BufRead, BufReader, Read},
     ops::Range,
     path::Path,
 };
 
-use musher_host::open;
+use musher_host::{door, open};
 use musher_protocol::{BuiltinTool, MediaFormat, ToolKind, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -99,7 +98,7 @@ impl Tool for ReadFile {
 
 fn read_path(call: &Call, watch: &Watch, path: &Path, window: Window) -> io::Result<ToolOutput> {
     // Merely opening a device or a pipe can have effects, so the kind is checked first.
-    let metadata = match fs::symlink_metadata(path) {
+    let metadata = match door::inspect(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             let buffer = Buffer::of(call, path, None, window.encoding);
             let output = show(call, path, buffer.unsaved().ok_or(error)?, None, window)?;

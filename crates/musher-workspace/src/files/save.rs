@@ -2,14 +2,14 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fs::{self, File, Metadata, TryLockError},
+    fs::{File, Metadata, TryLockError},
     io::{self, Write},
     os::unix::fs::{FileExt, MetadataExt, fchown},
     path::{Path, PathBuf},
     sync::Mutex,
 };
 
-use musher_host::{Place, open};
+use musher_host::{Place, door, open};
 use musher_policy::is_dependency_folder;
 use musher_protocol::lock;
 use rustix::{
@@ -59,7 +59,7 @@ impl<'a> Claim<'a> {
     /// As [`reserve`](Self::reserve), and loads the file.
     pub(super) fn take(path: &'a Path) -> io::Result<Self> {
         let mut claim = Self::reserve(path)?;
-        match fs::symlink_metadata(path) {
+        match door::inspect(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             // Merely opening a device can have effects, so its kind is checked first.
             found => {
@@ -83,7 +83,7 @@ impl<'a> Claim<'a> {
     pub(super) fn require_current(&self) -> io::Result<()> {
         match &self.existing {
             Some(existing) => self.require_unchanged(&existing.metadata),
-            None if fs::symlink_metadata(self.path).is_ok() => Err(CONTENDED.into()),
+            None if door::inspect(self.path).is_ok() => Err(CONTENDED.into()),
             None => Ok(()),
         }
     }
@@ -139,7 +139,7 @@ impl<'a> Claim<'a> {
     /// Catches programs that take no lock, such as the person's editor.
     fn require_unchanged(&self, loaded: &Metadata) -> io::Result<()> {
         let stamp = |of: &Metadata| (of.dev(), of.ino(), of.len(), of.mtime(), of.mtime_nsec());
-        let is_same = fs::symlink_metadata(self.path).is_ok_and(|now| stamp(&now) == stamp(loaded));
+        let is_same = door::inspect(self.path).is_ok_and(|now| stamp(&now) == stamp(loaded));
         if is_same { Ok(()) } else { Err(CONTENDED.into()) }
     }
 

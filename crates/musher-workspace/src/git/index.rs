@@ -1,6 +1,6 @@
-//! Git's index: checking one that a command wrote, joining two, and writing one.
+//! Git's index: checking one that a command wrote, joining two, and writing one and reading it back.
 
-use std::{collections::BTreeMap, fs::Metadata, os::unix::fs::MetadataExt, path::Path};
+use std::{collections::BTreeMap, fs::Metadata, iter, os::unix::fs::MetadataExt, path::Path};
 
 use super::{Git, fields, path};
 
@@ -52,6 +52,10 @@ impl Entries {
     }
 }
 
+/// Bytes before an index's first entry, and before an entry's id.
+const HEADER_BYTES: usize = 12;
+const FIELD_BYTES: usize = 40;
+
 /// Writes an index of version 2. No git command can be told that a file holds a blob without
 /// reading the file, and reading a filtered one would take running its filter.
 #[derive(Default)]
@@ -90,9 +94,47 @@ impl IndexWriter {
         self.count += 1;
     }
 
+    /// Adds the next entry as another index has it.
+    pub(crate) fn keep(&mut self, entry: IndexEntry) {
+        self.entries.extend(entry.bytes);
+        self.count += 1;
+    }
+
     /// The file, with zeroes for its checksum, which git does not check.
     pub(crate) fn finish(self, id_digits: usize) -> Vec<u8> {
         let (version, count) = (2_u32.to_be_bytes(), self.count.to_be_bytes());
         [b"DIRC", &version[..], &count, &self.entries, &vec![0; id_digits / 2]].concat()
+    }
+}
+
+/// One file of an index that an [`IndexWriter`] wrote.
+#[derive(Clone, Copy)]
+pub(crate) struct IndexEntry<'a> {
+    bytes: &'a [u8],
+    id: &'a [u8],
+    pub(crate) name: &'a [u8],
+}
+
+impl<'a> IndexEntry<'a> {
+    pub(crate) fn all(index: &'a [u8], id_digits: usize) -> impl Iterator<Item = Self> {
+        let (mut rest, id_end) = (index.get(HEADER_BYTES..), FIELD_BYTES + id_digits / 2);
+        iter::from_fn(move || {
+            let name = rest?.get(id_end + 2..)?.split(|&byte| byte == 0).next()?;
+            let length = (id_end + 2 + name.len() + 1).next_multiple_of(8);
+            let (bytes, after) = rest?.split_at_checked(length)?;
+            rest = Some(after);
+            Some(Self { bytes, id: &bytes[FIELD_BYTES..id_end], name })
+        })
+    }
+
+    /// Whether its file is a copy of `original`, which holds the blob `id`, as that still is.
+    pub(crate) fn is_copy_of(&self, original: &Metadata, [mode, id]: [&str; 2]) -> bool {
+        let (fields, _) = self.bytes[..FIELD_BYTES].as_chunks();
+        let field = |at: usize| u32::from_be_bytes(fields[at]);
+        (original.ctime() as u32, original.ctime_nsec() as u32) <= (field(0), field(1))
+            && (original.mtime() as u32, original.mtime_nsec() as u32) == (field(2), field(3))
+            && u32::from_str_radix(mode, 8) == Ok(field(6))
+            && original.len() as u32 == field(9)
+            && hex::decode(id).is_ok_and(|id| id == self.id)
     }
 }

@@ -19,7 +19,7 @@ use std::path::PathBuf;
 
 pub(crate) use copy::SET_ASIDE;
 pub(crate) use guard::{Guard, Guards};
-pub(crate) use index::IndexWriter;
+pub(crate) use index::{IndexEntry, IndexWriter};
 pub(crate) use objects::adopt_objects;
 pub(crate) use repository::Repository;
 pub(crate) use run::{Blob, Change, Git, Kind, fields, path, records, with_settings};

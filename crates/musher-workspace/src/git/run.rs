@@ -14,7 +14,7 @@ use std::{
     time::Duration,
 };
 
-use musher_host::{Ending, Output, Program};
+use musher_host::{Ending, Output, Program, Room, View};
 use musher_protocol::{limits::MAX_TOOL_WAIT_S, text};
 use tokio_util::sync::CancellationToken;
 
@@ -146,6 +146,11 @@ impl Git {
         self.clone().env("GIT_INDEX_FILE", index)
     }
 
+    /// With the mounts of `room`.
+    pub(crate) fn seeing(self, room: &Room) -> Self {
+        Self { program: self.program.seeing(room, View::default()), ..self }
+    }
+
     /// For clearing up, which must finish even after a stop.
     pub(crate) fn uninterrupted(&self) -> Self {
         Self { cancel: CancellationToken::new(), ..self.clone() }
@@ -225,7 +230,7 @@ impl Git {
     /// The output of a command that may exit with 0 or 1, cut off at `max_bytes`.
     pub(crate) async fn output(self, max_bytes: usize) -> Result<Output, String> {
         let Self { program, verb, cancel, .. } = self;
-        let output = program.output(TIME_LIMIT, max_bytes, &cancel).await;
+        let output = Box::pin(program.output(TIME_LIMIT, max_bytes, &cancel)).await;
         let output = output.map_err(|error| format!("git could not be run: {error}"))?;
         match output.ending {
             Ending::Exited(exit) if exit.code <= 1 => Ok(output),

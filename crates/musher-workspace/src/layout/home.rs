@@ -40,7 +40,7 @@ const MAX_LOCK_PAUSE: Duration = Duration::from_millis(50);
 pub(crate) enum Turn {
     /// Removing a ref, for which git locks them all and gives up after a second.
     Removal,
-    /// Making or removing frozen folders, of any repository.
+    /// Making or removing frozen folders or underlays, of any repository.
     Frozen,
     /// Working out a merge, checking it and applying it, in this agent's worktree or in the project.
     Queue(Option<AgentId>),
@@ -83,6 +83,8 @@ pub(crate) struct Note {
     /// does to the attributes.
     pub(crate) filtered: BTreeSet<PathBuf>,
     pub(crate) layers: Vec<Layer>,
+    /// The shared copy of the files that its own folder lacks, if it is thin.
+    pub(crate) underlay: Option<PathBuf>,
     /// Whether the last merge met a conflict or failed its check, which the agent's next task is to mend.
     pub(crate) has_conflict: bool,
     /// The files that were given conflict markers for that.
@@ -153,7 +155,13 @@ impl Home {
         path.strip_prefix(&self.folder).ok()?.iter().next()?.to_str()?.parse().ok()
     }
 
-    fn note_path(&self, agent: AgentId) -> PathBuf {
+    /// The agents that have a note.
+    pub(crate) fn agents(&self) -> impl Iterator<Item = AgentId> {
+        let names = disk::entries(&self.folder).map(|entry| entry.file_name());
+        names.filter_map(|name| name.to_str()?.strip_suffix(".json")?.parse().ok())
+    }
+
+    pub(crate) fn note_path(&self, agent: AgentId) -> PathBuf {
         self.root(agent).with_extension("json")
     }
 

@@ -4,22 +4,26 @@ pub(crate) mod home;
 pub(crate) mod manifest;
 
 use std::{
-    fs,
+    fs, io,
     os::unix::fs::FileTypeExt,
     path::{Path, PathBuf},
 };
 
 use home::{Home, Layer, Note};
-use musher_host::{Bind, Overlay, open};
+use musher_host::{Bind, Cover, Overlay, disk, door, open};
 use musher_policy::follow_links;
 use musher_protocol::AgentId;
 
-use crate::{WorkspaceSettings, git::Repository};
+use crate::{WorkspaceSettings, git::Repository, tree};
 
 /// The folder in `.git` at which a command finds the project's objects, since the worktree itself
 /// covers the project's path.
 pub(crate) const BORROWED_OBJECTS: &str = "borrowed-objects";
 
+/// The folder in an underlay that holds its files.
+pub(crate) const UNDERLAY_FILES: &str = "files";
+
+#[derive(Clone)]
 pub(crate) struct Layout {
     pub(crate) agent: AgentId,
     /// The top of the worktree.
@@ -39,6 +43,37 @@ impl Layout {
     /// Whether it was stored in an older format, or its project has moved since.
     pub(crate) fn is_stale(&self) -> bool {
         !self.note.has_own_git || !self.note.repository.exists()
+    }
+
+    /// What puts the underlay beneath a thin worktree.
+    pub(crate) fn cover(&self) -> Option<Cover> {
+        let lower = vec![self.note.underlay.as_ref()?.join(UNDERLAY_FILES)];
+        Some(Cover(Overlay { place: self.root.clone(), lower, store: self.home.side(self.agent) }))
+    }
+
+    /// If `path` leads to a directory that only the underlay has, makes that in the worktree's folder,
+    /// where rules and searches look for it.
+    pub(crate) fn surface_folder(&self, path: &Path) {
+        if self.note.underlay.is_some()
+            && let Some(end) = follow_links(path, |name| fs::read_link(name).ok())
+            && end.starts_with(&self.root)
+            && door::inspect(&end).is_ok_and(|found| found.is_dir())
+        {
+            _ = door::surface(&end);
+        }
+    }
+
+    /// Has a thin worktree's folder hold all that is under `tops`. Its door must be open. It blocks.
+    pub(crate) fn surface(&self, tops: impl IntoIterator<Item = PathBuf>) -> io::Result<()> {
+        let is_own = |path: &Path| {
+            self.layer_of(&door::beyond(path)).is_none() && !path.ends_with(Cover::SPARED)
+        };
+        for top in tops.into_iter().map(|top| self.root.join(top)) {
+            let start = door::through(&top);
+            let inner = tree::walk_where(&start, is_own).map(|(name, _)| top.join(name));
+            inner.chain([top.clone()]).try_for_each(|it| disk::unless_gone(door::surface(&it)))?;
+        }
+        Ok(())
     }
 
     pub(crate) fn overlays(&self) -> Vec<Overlay> {

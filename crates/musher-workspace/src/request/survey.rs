@@ -53,7 +53,7 @@ impl Request for Survey {
                 false => (None, None),
             }
         };
-        let (level, (top, changed)) = tokio::join!(Level::available(), lists);
+        let (has_sandbox, (top, changed)) = tokio::join!(Level::is_expected(), lists);
 
         let settings = &workspace.shared.settings.sandbox;
         let writable = settings.writable.iter().map(|path| path.display().to_string());
@@ -62,8 +62,7 @@ impl Request for Survey {
             hosts: Excerpt::of(settings.hosts.iter().cloned(), MAX_SETTINGS_BYTES),
             writable: Excerpt::of(writable, MAX_SETTINGS_BYTES),
         };
-        // A probe that fails is made again for the first command.
-        let sandbox = (!matches!(level, Ok(None))).then_some(openings);
+        let sandbox = has_sandbox.then_some(openings);
         Surroundings { head: site.head.clone(), sandbox, top, changed }
     }
 }

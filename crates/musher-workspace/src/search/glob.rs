@@ -2,7 +2,7 @@
 
 use std::{fs, ops::ControlFlow, path::Path};
 
-use musher_host::open;
+use musher_host::{door, open};
 use musher_protocol::{BuiltinTool, ToolKind};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -62,12 +62,12 @@ fn search(call: &Call, watch: &Watch, Glob { pattern, path }: &Glob) -> ToolResu
     let start = Path::new(base).join(directory);
     let start = start.to_str().filter(|start| !start.is_empty()).unwrap_or(".");
     let root = target::readable(call, NAME, start)?;
-    fs::read_dir(&root).map_err(|error| target::failure(call, "search", &root, &error))?;
+    fs::read_dir(door::through(&root))
+        .map_err(|error| target::failure(call, "search", &root, &error))?;
 
     let names = Names::new(call);
     let mut findings = Findings::new(MAX_PATHS);
-    walk(call, watch, &root, &mut findings, |entry, findings| {
-        let path = entry.path();
+    walk(call, watch, &root, &mut findings, |path, _, findings| {
         let is_match = path.strip_prefix(&root).is_ok_and(|relative| matcher.is_match(relative));
         // A directory that became a link during the walk must not give away what lies behind it.
         if is_match && path.parent().is_some_and(|parent| open::directory(parent).is_ok()) {

@@ -1,7 +1,6 @@
 //! The `grep` tool.
 
 use std::{
-    fs,
     io::{self, Read},
     ops::ControlFlow,
     path::Path,
@@ -11,7 +10,7 @@ use globset::GlobSet;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, sinks};
 use ignore::types::{Types, TypesBuilder};
-use musher_host::open;
+use musher_host::{door, open};
 use musher_protocol::{BuiltinTool, Habits, ToolKind, ToolOutput};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -125,7 +124,7 @@ fn search(call: &Call, watch: &Watch, request: Grep) -> ToolResult {
     let mut findings = Findings::new(limit.min(MAX_MATCHES));
     findings.to_skip = request.offset.unwrap_or(0);
 
-    let kind = fs::symlink_metadata(&root).map_err(failure)?.file_type();
+    let kind = door::inspect(&root).map_err(failure)?.file_type();
     if !kind.is_dir() {
         open::require_regular(kind).map_err(failure)?;
         if !search.file(&root, &mut findings).map_err(failure)? {
@@ -133,9 +132,8 @@ fn search(call: &Call, watch: &Watch, request: Grep) -> ToolResult {
         }
         return Ok(search.finish(findings));
     }
-    walk(call, watch, &root, &mut findings, |entry, findings| {
-        let path = entry.path();
-        let is_wanted = entry.file_type().is_some_and(|kind| kind.is_file())
+    walk(call, watch, &root, &mut findings, |path, kind, findings| {
+        let is_wanted = kind.is_file()
             && !types.matched(path, false).is_ignore()
             && include.as_ref().is_none_or(|include| include.admits(path, &root, &search.names));
         if !is_wanted {

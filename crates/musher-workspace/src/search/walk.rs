@@ -2,13 +2,15 @@
 
 use std::{
     fmt::Write,
+    fs::FileType,
     ops::ControlFlow,
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
 };
 
 use globset::{GlobBuilder, GlobSet};
-use ignore::{DirEntry, WalkBuilder};
+use ignore::WalkBuilder;
+use musher_host::door;
 use musher_protocol::ToolOutput;
 
 use crate::{
@@ -76,7 +78,7 @@ fn endless_ignore_file(folder: &Path) -> Option<PathBuf> {
 
 /// A walk, in path order, of what the agent may see under the resolved `root`, without the entries
 /// called `skipped`. It keeps out of a folder with an [`endless_ignore_file`], and puts the first
-/// of those in `endless`.
+/// of those in `endless`. Its paths go [`through`](door::through) any door.
 pub(crate) fn walker(
     call: &Call,
     root: &Path,
@@ -88,11 +90,12 @@ pub(crate) fn walker(
     };
     root.ancestors().all(&is_walkable).then_some(())?;
     let (filter, mut walker) =
-        (call.shared.policy.walk_filter(&call.rights), WalkBuilder::new(root));
+        (call.shared.policy.walk_filter(&call.rights), WalkBuilder::new(door::through(root)));
     walker.sort_by_file_name(Ord::cmp).filter_entry(move |entry| {
+        let path = door::beyond(entry.path());
         entry.file_name() != skipped
             && entry.file_type().is_some_and(|kind| {
-                filter.allows(entry.path(), kind) && (!kind.is_dir() || is_walkable(entry.path()))
+                filter.allows(&path, kind) && (!kind.is_dir() || is_walkable(&path))
             })
     });
     Some(walker)
@@ -107,7 +110,7 @@ pub(super) fn walk(
     watch: &Watch,
     root: &Path,
     findings: &mut Findings,
-    mut visit: impl FnMut(&DirEntry, &mut Findings) -> ControlFlow<()>,
+    mut visit: impl FnMut(&Path, FileType, &mut Findings) -> ControlFlow<()>,
 ) {
     let Some(mut walker) = walker(call, root, ".git", findings.endless_ignore_file.clone()) else {
         return;
@@ -116,16 +119,20 @@ pub(super) fn walk(
         .hidden(false)
         // Ignore files count outside a repository too, but inside one none above it may.
         .require_git(root.ancestors().any(|directory| directory.join(".git").exists()))
-        .current_dir(&call.rights.workspace)
+        .current_dir(door::through(&call.rights.workspace))
         .build();
     for entry in entries {
         if watch.is_over() {
             break;
         }
         match entry {
-            Ok(entry) if entry.file_type().is_some_and(|kind| kind.is_dir()) => {}
-            Ok(entry) if visit(&entry, findings).is_break() => break,
-            Ok(_) => {}
+            Ok(entry) => {
+                if let Some(kind) = entry.file_type().filter(|kind| !kind.is_dir())
+                    && visit(&door::beyond(entry.path()), kind, findings).is_break()
+                {
+                    break;
+                }
+            }
             Err(error) => findings.unreadable += usize::from(error.is_io()),
         }
     }

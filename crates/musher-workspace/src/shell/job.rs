@@ -315,6 +315,10 @@ impl Job {
                 "[No patch was applied. `apply_patch <<'EOF'` must start the command.]".into(),
             );
         }
+        if shown.contains("cross-device link") {
+            let fix = "Use `mv`, which copies, and `git add -A` in place of `git mv`.";
+            lines.push(format!("[That cannot be renamed in one step here. {fix}]"));
+        }
         lines.extend(self.note_on(&stage));
         lines.extend(self.pauses.note(is_error));
         let own_notes = std::mem::take(&mut *lock(&self.notes));

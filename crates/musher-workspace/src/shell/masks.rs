@@ -6,7 +6,7 @@ use std::{
 };
 
 use musher_policy::{Masks, Searches, Watch};
-use musher_protocol::Rights;
+use musher_protocol::{Mode, Rights};
 use musher_snapshots::Watcher;
 
 use super::Shell;
@@ -32,6 +32,18 @@ impl Shell {
     pub(crate) fn masks(&self, rights: &Rights) -> Result<Masks, String> {
         self.policy.masks(rights, &self.searches)
     }
+
+    /// What a rule or a setting may restrict for any agent in `workspace`, from the `top` of its
+    /// checkout. It blocks.
+    pub(crate) fn restricted(&self, workspace: &Path, top: &Path) -> Result<Vec<PathBuf>, String> {
+        let Masks { hidden, read_only } = self.masks(&Rights::new(Mode::Auto, workspace))?;
+        let (protected, project) = (self.policy.found_protected(), self.project_top());
+        let all = hidden.iter().chain(&read_only).chain(&*protected);
+        let name = |path: &PathBuf| {
+            Some(path.strip_prefix(top).or(path.strip_prefix(&project)).ok()?.to_owned())
+        };
+        Ok(all.filter_map(name).collect())
+    }
 }
 
 #[cfg(all(test, target_os = "linux"))]
@@ -47,7 +59,7 @@ mod tests {
     };
 
     use musher_policy::Policy;
-    use musher_protocol::{Mode, Permissions};
+    use musher_protocol::Permissions;
 
     use super::*;
 

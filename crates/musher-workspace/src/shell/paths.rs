@@ -101,6 +101,7 @@ impl<'a> Paths<'a> {
             let is_worktrees = path.starts_with(layout.root.parent().unwrap_or(&layout.root));
             let own = path.strip_prefix(project).ok().filter(|_| !is_worktrees);
             let own = own.map(|inside| layout.root.join(inside));
+            layout.surface_folder(own.as_ref().unwrap_or(&path));
             match (layout.layer_of(own.as_ref().unwrap_or(&path)), intent) {
                 (Some(_), Intent::Read) => return Ok(layout.content_of(&own.unwrap_or(path))),
                 (Some(layer), Intent::Edit | Intent::Write) => {

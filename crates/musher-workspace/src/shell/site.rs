@@ -1,12 +1,13 @@
 //! The namespaces in which a workspace's programs run: the session's, or a worktree's own.
 
 use std::{
-    env, fs,
+    env, fs, io,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use musher_host::{Bind, Overlay, Program, Room, Scratch, View, open};
+use futures_util::future::OptionFuture;
+use musher_host::{Bind, Cover, Overlay, Program, Room, Scratch, View, door::Door, open, task};
 use musher_protocol::{AgentId, lock};
 
 use super::Shell;
@@ -43,6 +44,7 @@ pub(crate) struct Mounts {
 pub(super) struct Annex {
     room: Room,
     overlays: Vec<Overlay>,
+    _door: Option<Door>,
 }
 
 pub(super) struct Site {
@@ -82,7 +84,7 @@ impl Site {
                 site.view.read_only.extend(layout.borrowed_objects());
                 site.view.mirror = Some(Bind { from: layout.root.clone(), to: project.clone() });
             }
-            room if layout.overlays().is_empty() => site.room = room,
+            room if layout.overlays().is_empty() && layout.cover().is_none() => site.room = room,
             _ => return Err("its worktree needs mounts, which the sandbox now lacks".into()),
         }
         site.repository = layout.repository();
@@ -152,15 +154,26 @@ impl Shell {
         self.mounts.get_or_try_init(find).await.copied()
     }
 
-    async fn annex(&self, room: &Room, layout: &Layout) -> Result<Room, String> {
+    async fn annex(self: &Arc<Self>, room: &Room, layout: &Layout) -> Result<Room, String> {
         let cell = Arc::clone(lock(&self.annexes).entry(layout.agent).or_default());
         let open = async || {
             let annex = room.annex().await?;
-            for overlay in layout.overlays() {
+            let door = OptionFuture::from(layout.cover().map(|it| annex.cover(it))).await;
+            let (door, mut overlays) = (door.transpose()?, layout.overlays());
+            for overlay in &overlays {
                 open::create_directory(&overlay.place)?;
-                annex.mount(overlay).await?;
+                annex.mount(overlay.clone()).await?;
             }
-            std::io::Result::Ok(Annex { room: annex, overlays: layout.overlays() })
+            if let Some(Cover(overlay)) = layout.cover() {
+                overlays.push(overlay);
+                // There may be more rules now than when the worktree was made.
+                let (shell, layout) = (Arc::clone(self), layout.clone());
+                let restricted =
+                    move || shell.restricted(&shell.settings.workspace, &shell.project_top());
+                task::blocking(move || layout.surface(restricted().map_err(io::Error::other)?))
+                    .await?;
+            }
+            io::Result::Ok(Annex { room: annex, overlays, _door: door })
         };
         cell.get_or_try_init(open)
             .await
@@ -168,10 +181,18 @@ impl Shell {
             .map_err(|error| error.to_string())
     }
 
+    /// The room of the worktree that holds `workspace`, if it has one, which is opened if need be.
+    pub(crate) async fn room_of(
+        self: &Arc<Self>,
+        workspace: &Path,
+    ) -> Result<Option<Room>, String> {
+        Ok(Box::pin(Site::of(self, workspace, false)).await?.room)
+    }
+
     /// Takes down the room of `agent`'s worktree. A later command there opens it again.
     pub(crate) async fn close_annex(&self, agent: AgentId) {
         let cell = lock(&self.annexes).remove(&agent);
-        if let Some(Annex { room, overlays }) = cell.as_ref().and_then(|cell| cell.get()) {
+        if let Some(Annex { room, overlays, .. }) = cell.as_ref().and_then(|cell| cell.get()) {
             room.close().await;
             overlays.iter().for_each(|overlay| _ = Overlay::tidy(&overlay.store));
         }

@@ -11,7 +11,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use musher_host::{Place, open};
+use musher_host::{Place, door, open};
 
 use super::journal::{Entry, Journal};
 use crate::{
@@ -119,8 +119,9 @@ impl Plan {
         }
 
         if new.is_symlink() && change.new.is_some() {
-            symlink(fs::read_link(&new)?, draft)?;
+            symlink(fs::read_link(&new)?, door::through(draft))?;
         } else if let Some(blob) = &change.new {
+            let draft = &*door::through(draft);
             fs::copy(&new, draft)?;
             if let Some(model) = own_line_ends {
                 fs::write(draft, with_line_ends_of(&model, &fs::read(&new)?))?;
@@ -141,7 +142,7 @@ impl Plan {
 
 /// What is at `path`, unless that is a folder or is reached through a link.
 fn file_at(path: &Path) -> Option<Metadata> {
-    Place::find(path).and_then(|_| path.symlink_metadata()).ok().filter(|found| !found.is_dir())
+    Place::find(path).and_then(|_| door::inspect(path)).ok().filter(|found| !found.is_dir())
 }
 
 /// Gives `draft` the owner and permissions of the file that it replaces, apart from a `new_kind`.

@@ -131,7 +131,15 @@ impl Branch {
             git.args(["update-index", "--force-remove"]).on_paths(filtered).await?;
         }
         let plain = wanted.args(["write-tree"]).text().await?;
-        git.args(["read-tree", "--reset", "-u", &plain]).bytes().await?;
+        let mut switch = git.args(["read-tree", "--reset", "-u", &plain]);
+        if note.underlay.is_some()
+            && let Some(room) = self.shared.shell.room_of(root).await?
+        {
+            switch = switch.seeing(&room);
+        }
+        let switched = switch.run().await;
+        self.shared.shell.close_annex(self.agent).await;
+        switched?;
         git.args(["read-tree", "--reset", commit]).run().await
     }
 
@@ -259,7 +267,7 @@ impl Branch {
         let (home, agent) = (self.checkout.home.clone(), self.agent);
         self.shared.shell.forget_worktree(agent, &self.checkout.root).await;
         let note = &mut self.checkout.note;
-        (note.layers, note.copied, note.nested) = Default::default();
+        (note.layers, note.underlay, note.copied, note.nested) = Default::default();
         let files = home.clone();
         task::blocking(move || files.remove_files(agent)).await?;
         let turn = home.lock(note, Turn::Frozen, &CancellationToken::new()).await?;

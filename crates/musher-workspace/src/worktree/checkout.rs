@@ -1,7 +1,7 @@
 //! A folder of files in a repository: the user's own, or an agent's worktree.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashSet},
     fs, io,
     path::{Path, PathBuf},
     time::SystemTime,
@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     extras::{self, INSTALLED, LITTER},
     reference,
+    underlay::{self, NAMES},
 };
 use crate::{
     git::{self, Git, Kind},
@@ -171,7 +172,9 @@ impl Checkout {
         let index = scratch.path().join("index");
         let git = self.git.at(&self.root).with_index(&index);
         let tracked = self.tracked(&git, index).await?;
-        let untracked = untracked(&git).bytes().await?;
+        let changed = git.args(["diff-files", "-z", "--name-only", "--ignore-submodules=all"]);
+        let (changed, untracked) = tokio::join!(changed.bytes(), untracked(&git).bytes());
+        let (changed, untracked) = (changed?, untracked?);
 
         let names = git::records::<4>(&tracked).map(|(_, path)| path);
         let names = names.chain(git::fields(&untracked).map(git::path));
@@ -184,7 +187,15 @@ impl Checkout {
             note: self.note.clone(),
             ..Survey::default()
         };
-        let survey = task::blocking(move || survey.sort(&tracked, &untracked, &forced, skip)).await;
+        let underlaid = self.note.underlay.is_some().then(|| self.index.with_file_name(NAMES));
+        let sort = move || {
+            let mut changed = HashSet::from_iter(git::fields(&changed).map(git::path));
+            if let Some(names) = underlaid {
+                underlay::forget_untouched(&mut changed, &survey.root, &names)?;
+            }
+            Ok::<_, String>(Survey { changed, ..survey }.sort(&tracked, &untracked, &forced, skip))
+        };
+        let survey = task::blocking(sort).await?;
         let update = |options: &[&str]| git.args(["update-index"]).args(options);
         update(&["--no-assume-unchanged"]).on_paths(&survey.flagged).await?;
         update(&["--no-skip-worktree"]).on_paths(&survey.flagged).await?;
@@ -232,6 +243,8 @@ struct Survey {
     home: PathBuf,
     note: Note,
     with_filter: BTreeSet<PathBuf>,
+    /// The tracked files that may differ from the index, of those that git looks at.
+    changed: HashSet<PathBuf>,
 
     present: BTreeSet<PathBuf>,
     absent: BTreeSet<PathBuf>,
@@ -258,14 +271,17 @@ impl Survey {
         let mut submodules = Vec::new();
         for ([tag, mode, _id, stage], path) in git::records(tracked) {
             let (is_sparse, is_unmerged) = (tag.eq_ignore_ascii_case("S"), stage != "0");
+            let is_flagged = is_sparse || tag.starts_with(char::is_lowercase);
             if Kind::of_mode(mode) == Some(Kind::Submodule) && !is_unmerged {
                 submodules.push(path);
             } else if self.note.is_copied(&path) {
                 self.absent.insert(path);
-            } else if self.keeps_apart(&path) || is_skipped(&path, true) {
+            } else if self.keeps_apart(&path)
+                || !(is_flagged || is_unmerged || self.changed.contains(&path))
+                || is_skipped(&path, true)
+            {
                 self.absent.extend(is_unmerged.then_some(path));
             } else if self.is_file(&path) {
-                let is_flagged = is_sparse || tag.starts_with(char::is_lowercase);
                 self.flagged.extend(is_flagged.then(|| path.clone()));
                 self.present.insert(path);
             } else if !is_sparse {

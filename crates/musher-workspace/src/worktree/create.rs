@@ -6,6 +6,7 @@ use std::{
     sync::Arc,
 };
 
+use futures_util::future::join;
 use musher_host::{open, task};
 use musher_protocol::{AgentId, Isolation, Mode, Rights, Worktree};
 use tokio_util::sync::CancellationToken;
@@ -162,14 +163,16 @@ impl Parent<'_> {
         open::create_directory(&workspace).map_err(about(&workspace))?;
 
         let _no_merge = home.lock(note, Turn::Snapshot, self.cancel).await?;
-        // Builds are taken before the source, so that none is of later source than the child's.
-        // Another machine makes its own.
+        // Another machine makes its own builds.
         let is_here = self.rights.machine.is_none();
-        let ignored = if is_here { self.checkout.ignored().await? } else { Vec::new() };
+        let ignored =
+            async { if is_here { self.checkout.ignored().await } else { Ok(Vec::new()) } };
+        let (ignored, snapshot) = Box::pin(join(ignored, self.snapshot(BTreeSet::new()))).await;
+        // Builds are copied before the source, so that none passes for that of a later change.
         let brought =
-            self.bring_extras(branch, ignored, Reason::Ignored, Brought::default()).await?;
-        let snapshot = self.snapshot(BTreeSet::new()).await?;
-        fill::copy_snapshot(self, &snapshot, &branch.checkout).await?;
+            self.bring_extras(branch, ignored?, Reason::Ignored, Brought::default()).await?;
+        let snapshot = snapshot?;
+        Box::pin(fill::copy_snapshot(self, &snapshot, branch)).await?;
         let briefing = self.finish_extras(branch, &snapshot, brought).await?;
         Ok((self.commit(&snapshot.tree).await?, briefing))
     }

@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use musher_host::{Place, Scratch, remove_all};
+use musher_host::{Place, Scratch, door, remove_all};
 use rustix::fs::{AtFlags, linkat};
 use serde::{Deserialize, Serialize};
 
@@ -40,7 +40,7 @@ impl Entry {
     pub(super) fn new(workspace: &Path, path: &Path, backup: &Path, draft: Option<&Path>) -> Self {
         let above = path.ancestors().skip(1).take_while(|folder| !workspace.starts_with(folder));
         let mode =
-            |folder: &Path| Some(folder.symlink_metadata().ok().filter(|it| it.is_dir())?.mode());
+            |folder: &Path| Some(door::inspect(folder).ok().filter(|it| it.is_dir())?.mode());
         let draft = draft.and_then(|draft| Some((draft.into(), identity(draft)?)));
         Self { path: path.into(), backup: backup.into(), draft, folders: above.map(mode).collect() }
     }
@@ -97,8 +97,9 @@ impl Journal {
         let name = scratch.path().file_name().unwrap_or_default().display();
         let journal = Self { staging: workspace.join(format!(".musher-{name}")), scratch };
         std::os::unix::fs::symlink(&journal.staging, journal.scratch.path().join(STAGING))?;
-        fs::create_dir(&journal.staging)?;
-        fs::write(journal.staging.join(".gitignore"), "*")?;
+        let staging = door::through(&journal.staging).into_owned();
+        fs::create_dir(&staging)?;
+        fs::write(staging.join(".gitignore"), "*")?;
         Ok(journal)
     }
 
@@ -150,7 +151,7 @@ impl Drop for Journal {
     fn drop(&mut self) {
         // Without the old files, the steps would remove new ones and put nothing back.
         self.scratch.remove_note();
-        let _ = remove_all(&self.staging);
+        let _ = remove_all(&door::through(&self.staging));
         self.scratch.remove();
     }
 }
@@ -160,7 +161,7 @@ fn rename(from: &OsString, to: &OsString) -> io::Result<()> {
 }
 
 fn identity(path: &Path) -> Option<(u64, Version)> {
-    let found = path.symlink_metadata().ok().filter(|found| !found.is_dir())?;
+    let found = door::inspect(path).ok().filter(|it| it.is_file() || it.is_symlink())?;
     Some((found.ino(), Version::of(&found)))
 }
 

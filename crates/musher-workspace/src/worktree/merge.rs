@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use musher_host::{open, task};
+use musher_host::{door, open, task};
 use musher_policy::Verdict;
 use musher_protocol::{
     AgentId, Landing, MERGE_SUBAGENT, Merging, Mode, ToolOutput, Worktree, path, text::shorten,
@@ -323,7 +323,7 @@ impl<'a> Merge<'a> {
                     .map_err(about(file))?;
             }
             let blob = |file: &PathBuf| {
-                let is_executable = file.symlink_metadata().ok()?.mode() & 0o100 != 0;
+                let is_executable = door::inspect(file).ok()?.mode() & 0o100 != 0;
                 let kind = if is_executable { Kind::Executable } else { Kind::File };
                 Some(Blob { kind, id: String::new() })
             };

@@ -24,6 +24,7 @@ pub(crate) mod resting;
 mod tests;
 mod three_way;
 mod trial;
+mod underlay;
 mod upgrade;
 
 use std::{path::Path, sync::Arc};
@@ -95,10 +96,14 @@ impl Workspace {
     }
 }
 
-/// Updates the worktree that holds `workspace`, if it is stale. Call it before a program runs there.
-pub(crate) async fn refresh(shared: &Arc<Shared>, workspace: &Path) -> Result<(), String> {
-    if let Some(layout) = Layout::of(&shared.settings, workspace).filter(Layout::is_stale) {
+/// Readies the worktree that holds `workspace`, if one does, for a tool or a program.
+pub(crate) async fn enter(shared: &Arc<Shared>, workspace: &Path) -> Result<(), String> {
+    let Some(layout) = Layout::of(&shared.settings, workspace) else { return Ok(()) };
+    if layout.is_stale() {
         Box::pin(Branch::of(shared, layout.agent, &CancellationToken::new())).await?;
+    }
+    if layout.cover().is_some() {
+        shared.shell.room_of(workspace).await?;
     }
     Ok(())
 }

@@ -43,6 +43,8 @@ impl Branch {
 
     /// Makes the repository afresh, with the project's refs and the agent's branch at `commit`.
     pub(super) async fn make_own_git(&self, commit: &str) -> Result<(), String> {
+        // A room would go on showing the old one.
+        self.shared.shell.close_annex(self.agent).await;
         let (git, own) = (&self.checkout.git, self.own_git());
         let refs = git.args(["for-each-ref", "--format=%(objectname) %(refname)"]);
         let refs = refs.args(["refs/heads", "refs/tags", "refs/remotes"]).bytes().await?;

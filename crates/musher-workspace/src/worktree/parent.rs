@@ -30,6 +30,7 @@ impl<'a> Parent<'a> {
         rights: &'a Rights,
         cancel: &'a CancellationToken,
     ) -> Result<Self, String> {
+        Box::pin(super::enter(shared, &rights.workspace)).await?;
         let checkout =
             Checkout::around(&rights.workspace, &Home::open(&shared.settings)?, cancel).await?;
         Ok(Self { shared, rights, cancel, checkout, readable: shared.policy.walk_filter(rights) })

@@ -13,7 +13,7 @@ use musher_host::{disk, task::blocking};
 use musher_protocol::{AgentId, SessionId};
 use tokio_util::sync::CancellationToken;
 
-use super::Branch;
+use super::{Branch, underlay};
 use crate::{WorkspaceSettings, layout::home::Home, shared::Shared, tree::about};
 
 /// After this long, no process is still at work in a draft that it does not lock.
@@ -42,8 +42,7 @@ pub(crate) fn end(settings: &WorkspaceSettings, agent: AgentId) -> Result<(), St
 
 /// The agents that have a worktree's note, which was last changed `before` that time.
 fn agents(home: &Home, before: SystemTime) -> impl Iterator<Item = AgentId> {
-    let notes = disk::entries(&home.folder).filter(move |it| disk::is_older(&it.path(), before));
-    notes.filter_map(|it| it.file_name().to_str()?.strip_suffix(".json")?.parse().ok())
+    home.agents().filter(move |agent| disk::is_older(&home.note_path(*agent), before))
 }
 
 /// Those that have rested since `before`. It blocks.
@@ -90,8 +89,8 @@ async fn open(shared: &Arc<Shared>, home: &Home, agent: AgentId) -> Result<Optio
     Branch::of(shared, agent, &CancellationToken::new()).await.map(Some)
 }
 
-/// Removes the drafts that crashes have left among the worktrees, and the folders of worktrees that
-/// have been half made since `before`.
+/// Removes the drafts that crashes have left among the worktrees, the folders of worktrees that
+/// have been half made since `before`, and the underlays that none has needed since.
 pub(crate) async fn clear_litter(shared: &Arc<Shared>, before: SystemTime) {
     let Some(home) = Home::find(&shared.settings) else { return };
     let listed = home.clone();
@@ -117,4 +116,5 @@ pub(crate) async fn clear_litter(shared: &Arc<Shared>, before: SystemTime) {
             _ = branch.remove_files().await;
         }
     }
+    _ = underlay::remove_unused(home, before).await;
 }

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use musher_host::open;
+use musher_host::{door, open};
 
 use super::{
     Branch,
@@ -119,7 +119,7 @@ impl ThreeWay<'_> {
         let is_alike = || {
             output.file.as_deref().and_then(content).is_some_and(|it| Some(it) == content(&theirs))
         };
-        theirs.symlink_metadata().ok().as_ref().map(Version::of) != output.earlier && !is_alike()
+        door::inspect(&theirs).ok().as_ref().map(Version::of) != output.earlier && !is_alike()
     }
 
     /// Puts the agent's work on top of the parent's present files, with the conflicts marked.

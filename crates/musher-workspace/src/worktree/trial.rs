@@ -6,11 +6,11 @@ use std::{
 };
 
 use futures_util::future::BoxFuture;
-use musher_host::{Place, remove_all, task};
+use musher_host::{Place, door, remove_all, task};
 use musher_protocol::{Action, AgentId, Rights, ToolOutcome, ToolOutput};
 use sha2::{Digest, Sha256};
 
-use super::{Branch, apply::Plan, parent::Parent};
+use super::{Branch, apply::Plan, enter, parent::Parent};
 use crate::{
     Workspace,
     tool::{CUT_OFF, Call, Halt, ToolResult},
@@ -31,6 +31,7 @@ pub(super) async fn check(
     let mut trial = parent.new_branch(stand_in_for(child)).await?;
     let checked = async {
         parent.furnish(&mut trial).await?;
+        enter(&call.shared, &trial.checkout.workspace()).await?;
         let paths = Vec::from_iter(plan.changes.iter().map(|change| change.path.clone()));
         let (new, root) = (plan.new.clone(), trial.checkout.root.clone());
         let apply = move || lay_over(&paths, &new, &root);
@@ -90,7 +91,7 @@ fn lay_over(paths: &[PathBuf], new: &Path, root: &Path) -> Result<(), String> {
     for path in paths {
         let target = root.join(path);
         if Place::find(&target).is_ok() {
-            remove_all(&target).map_err(about(&target))?;
+            remove_all(&door::through(&target)).map_err(about(&target))?;
         }
     }
     for path in

@@ -16,12 +16,17 @@ pub(super) fn rules(walls: &Walls) -> io::Result<Option<RulesetCreated>> {
     let rules = if walls.level == Level::Namespaces {
         // The first version refuses every rename between folders, which breaks builds.
         is_supported(AccessFs::Refer).then(|| second_layer(walls))
-    } else if is_supported(AccessFs::Truncate) {
+    } else if has_own_sandbox() {
         Some(only_layer(walls))
     } else {
         return Err(io::Error::other("the sandbox needs Landlock from Linux 6.2 or later"));
     };
     rules.transpose().map_err(io::Error::other)
+}
+
+/// Whether Landlock can hold a program without namespaces.
+pub(crate) fn has_own_sandbox() -> bool {
+    is_supported(AccessFs::Truncate)
 }
 
 /// Whether Landlock can keep a program from the host's Unix sockets.

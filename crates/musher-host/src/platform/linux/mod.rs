@@ -22,6 +22,7 @@ use std::{
     process::Command,
 };
 
+pub(crate) use self::landlock::has_own_sandbox;
 pub(crate) use callers::is_from_agent;
 pub(crate) use environment::{conceal_variables, relocate_environment};
 pub(crate) use listeners::listeners_under;
@@ -34,7 +35,7 @@ pub(crate) use tree::{
     adopt_orphans, command_lines_under, has_command_line, has_strays, parent_of, signal_descendants,
 };
 pub(crate) use usage::Census;
-pub(crate) use view::{mount_overlay, refresh_overlays, try_overlay};
+pub(crate) use view::{mount_cover, mount_overlay, refresh_overlays, try_overlay};
 
 use crate::{Level, walls::Walls};
 

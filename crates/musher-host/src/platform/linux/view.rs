@@ -16,13 +16,15 @@ use rustix::{
 };
 
 use super::tree;
-use crate::{Bind, Overlay, View, platform::Context};
+use crate::{Bind, Cover, Overlay, View, platform::Context};
 
 /// Makes all of `view` but its mirror.
 pub(super) fn arrange(view: &View) -> io::Result<()> {
     // One overlay may cover the folders that the next one reads.
     let lowers = view.overlays.iter().map(hold_lower).collect::<io::Result<Vec<_>>>()?;
-    view.overlays.iter().zip(lowers).try_for_each(|(overlay, lower)| mount_on(overlay, &lower))?;
+    view.overlays.iter().zip(lowers).try_for_each(|(overlay, lower)| {
+        mount_on(overlay, &lower, &Overlay::changes_in(&overlay.store))
+    })?;
     view.writable.iter().chain(&view.read_only).try_for_each(bind)
 }
 
@@ -31,7 +33,14 @@ pub(super) fn bind(Bind { from, to }: &Bind) -> io::Result<()> {
 }
 
 pub(crate) fn mount_overlay(overlay: &Overlay) -> io::Result<()> {
-    mount_on(overlay, &hold_lower(overlay)?)
+    mount_on(overlay, &hold_lower(overlay)?, &Overlay::changes_in(&overlay.store))
+}
+
+pub(crate) fn mount_cover(Cover(overlay): &Cover) -> io::Result<()> {
+    let to = overlay.place.join(Cover::SPARED);
+    let spared = crate::open::directory(&to);
+    mount_on(overlay, &hold_lower(overlay)?, &overlay.place)?;
+    spared.map_or(Ok(()), |folder| bind(&Bind { from: name(&folder).into(), to }))
 }
 
 fn hold_lower(overlay: &Overlay) -> io::Result<Vec<OwnedFd>> {
@@ -44,14 +53,18 @@ fn hold(folder: &Path) -> io::Result<OwnedFd> {
         .context(|| format!("open {}", folder.display()))
 }
 
-fn mount_on(Overlay { place, store, .. }: &Overlay, lower: &[OwnedFd]) -> io::Result<()> {
+fn name(folder: &OwnedFd) -> String {
+    format!("/proc/self/fd/{}", folder.as_raw_fd())
+}
+
+fn mount_on(overlay: &Overlay, lower: &[OwnedFd], upper: &Path) -> io::Result<()> {
+    let Overlay { place, store, .. } = overlay;
     let mount = || -> io::Result<()> {
-        let (upper, work) = (Overlay::changes_in(store), Overlay::work_in(store));
+        let work = Overlay::work_in(store);
         // A volatile mount marks its work folder so that it cannot be used again.
         Overlay::tidy(store)?;
-        [&upper, &work].into_iter().try_for_each(fs::create_dir_all)?;
-        let name = |folder: &OwnedFd| format!("/proc/self/fd/{}", folder.as_raw_fd());
-        let (upper, work) = (hold(&upper)?, hold(&work)?);
+        [upper, &work].into_iter().try_for_each(fs::create_dir_all)?;
+        let (upper, work) = (hold(upper)?, hold(&work)?);
         // Unless it is volatile, unmounting syncs the whole file system that holds the changes.
         let options = CString::new(format!(
             "lowerdir={},upperdir={},workdir={},userxattr,volatile",

@@ -2,7 +2,7 @@
 
 use std::{io, path::PathBuf};
 
-use musher_host::Place;
+use musher_host::{Place, door};
 use musher_policy::{Verdict, expand_home};
 use musher_protocol::{APPLY_PATCH, Details, FileDiff, ToolOutput};
 
@@ -271,7 +271,8 @@ fn save(call: &Call, drafts: Vec<Draft>, changed: &[usize]) -> Result<(), Fault>
     let mut order = changed.to_vec();
     order.sort_by_key(|&at| matches!(drafts[at].content, Content::Absent));
     let folders = order.iter().flat_map(|&at| drafts[at].target.path.ancestors().skip(1));
-    let mut new_folders = Vec::from_iter(folders.filter(|it| !it.exists()).map(PathBuf::from));
+    let mut new_folders =
+        Vec::from_iter(folders.filter(|it| door::inspect(it).is_err()).map(PathBuf::from));
     let failed = order.iter().enumerate().find_map(|(count, &at)| {
         save_one(call, &drafts[at], &drafts[drafts[at].origin]).err().map(|error| (count, error))
     });

@@ -5,6 +5,7 @@ mod creating;
 mod keeping;
 mod merging;
 mod resolving;
+mod thin;
 
 use std::{
     fs,

@@ -7,7 +7,7 @@ use super::{Repo, sh};
 use crate::{Signals, request::Isolate, testing::is_rerun_with};
 
 impl Repo {
-    async fn resume(&self, earlier: &Worktree) -> Isolation {
+    pub(super) async fn resume(&self, earlier: &Worktree) -> Isolation {
         let agent = AgentId::from_random(1);
         self.toolbox
             .run(

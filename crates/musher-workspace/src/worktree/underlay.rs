@@ -1,0 +1,278 @@
+//! The copy of a large project's files that its worktrees share.
+//!
+//! Such a worktree is thin: its folder is the upper layer of an overlay, and holds only what differs
+//! from the underlay and what [`Sieve`] keeps out of it. An underlay never changes, since an overlay
+//! on the parent's own folder would show the parent's later work. It outlasts the session, and a new
+//! one is made once the project has drifted too far.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::SystemTime,
+};
+
+use musher_host::{Cover, disk, door, remove_all, task};
+use musher_policy::has_protected_name;
+use musher_snapshots::GIT_DIR_SIGNS;
+use tokio_util::sync::CancellationToken;
+
+use super::{Branch, checkout::Snapshot, fill::Original, parent::Parent};
+use crate::{
+    git::{self, IndexEntry, IndexWriter, Kind},
+    layout::{
+        UNDERLAY_FILES,
+        home::{Home, Note, Turn},
+    },
+    overlay, secrets,
+    tree::{self, about},
+};
+
+/// The paths of an underlay's files. Each worktree has it too, so that its work can be committed
+/// whatever becomes of the underlay.
+pub(super) const NAMES: &str = "underlaid";
+/// An index of those files. It is written last, and its time is that of the underlay's last use.
+const INDEX: &str = "index";
+/// One file in this many may differ before a new underlay is made.
+const DRIFT_RATIO: usize = 20;
+
+/// Tells which files a worktree's folder must hold itself: all that the sandbox, the guard of
+/// protected paths, the search for secrets and Musher's own git look for there.
+struct Sieve {
+    tops: BTreeSet<PathBuf>,
+}
+
+impl Sieve {
+    fn keeps_out(&self, path: &Path, mode: &str) -> bool {
+        !matches!(Kind::of_mode(mode), Some(Kind::File | Kind::Executable))
+            || path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+            || has_protected_name(path)
+            || secrets::is_wanted(path)
+            || path.iter().any(|name| GIT_DIR_SIGNS.iter().any(|sign| name == *sign))
+            || !self.tops.is_empty() && path.ancestors().any(|step| self.tops.contains(step))
+    }
+}
+
+/// Which of an underlay's files a worktree shows. The default is that of a worktree without one.
+#[derive(Default)]
+pub(super) struct Sharing {
+    index: Vec<u8>,
+    id_digits: usize,
+    /// For each entry of the index.
+    is_shared: Vec<bool>,
+    /// The files that are not shared, though they could be.
+    drift: usize,
+    /// The top of the parent's checkout.
+    parent: PathBuf,
+}
+
+/// Gives `child` an underlay, if the project is large and the system has overlays.
+pub(super) async fn share(
+    parent: &Parent<'_>,
+    snapshot: &Snapshot,
+    original: &Arc<Original>,
+    child: &mut Branch,
+) -> Result<Sharing, String> {
+    let (shell, files) = (&parent.shared.shell, git::fields(&original.listing).count());
+    if files <= parent.shared.settings.worktree.max_copied_files as usize
+        || parent.rights.machine.is_some()
+        || !shell.mounts().await?.has_overlays
+    {
+        return Ok(Sharing::default());
+    }
+    let (shell, workspace, top) =
+        (Arc::clone(shell), parent.rights.workspace.clone(), original.root.clone());
+    let restricted = task::blocking(move || shell.restricted(&workspace, &top)).await?;
+    let tops = restricted.into_iter().chain(parent.named()?).chain(snapshot.filtered.clone());
+    let sieve = Arc::new(Sieve { tops: tops.collect() });
+
+    let sharing = adopt(child, original, &sieve, parent.cancel).await?;
+    if sharing.drift * DRIFT_RATIO <= files {
+        return Ok(sharing);
+    }
+    adopt(child, original, &sieve, parent.cancel).await
+}
+
+/// Gives `child` the project's latest underlay, which is made first unless it is new to `child`.
+async fn adopt(
+    child: &mut Branch,
+    original: &Arc<Original>,
+    sieve: &Arc<Sieve>,
+    cancel: &CancellationToken,
+) -> Result<Sharing, String> {
+    let (agent, home) = (child.agent, child.checkout.home.clone());
+    let turn = home.lock(&child.checkout.note, Turn::Frozen, cancel).await?;
+    let series = home.underlays().join(tree::name_for(&child.shared.settings.workspace));
+    let (mut note, original, sieve) =
+        (child.checkout.note.clone(), Arc::clone(original), Arc::clone(sieve));
+    let adopt = move || {
+        let folder = match latest(&series).filter(|it| Some(it) != note.underlay.as_ref()) {
+            Some(folder) => folder,
+            None => make(&series, &original, &sieve)?,
+        };
+        let had_another = note.underlay.replace(folder.clone()).is_some();
+        home.write_note(agent, &note)?;
+        if had_another {
+            home.remove_underlays(SystemTime::UNIX_EPOCH);
+        }
+        drop(turn);
+        let (index, names) = (folder.join(INDEX), home.side(agent).join(NAMES));
+        let read = || {
+            fs::File::open(&index)?.set_modified(SystemTime::now())?;
+            remove_all(&names).and_then(|()| tree::make_parent(&names))?;
+            tree::link_entry(&folder.join(NAMES), &names, &folder.join(NAMES).metadata()?)?;
+            fs::read(&index)
+        };
+        Ok::<_, String>((Sharing::of(read().map_err(about(&folder))?, &original, &sieve), note))
+    };
+    let sharing;
+    (sharing, child.checkout.note) = task::blocking(adopt).await?;
+    Ok(sharing)
+}
+
+/// A project's underlays are numbered folders in one `series`.
+fn numbered(series: &Path) -> impl Iterator<Item = (u64, PathBuf)> {
+    disk::entries(series).filter_map(|it| Some((it.file_name().to_str()?.parse().ok()?, it.path())))
+}
+
+fn latest(series: &Path) -> Option<PathBuf> {
+    Some(numbered(series).filter(|(_, folder)| folder.join(INDEX).exists()).max()?.1)
+}
+
+fn make(series: &Path, original: &Original, sieve: &Sieve) -> Result<PathBuf, String> {
+    // No number comes twice, so no worktree can find other files beneath it than it began with.
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
+    let number = numbered(series).map(|(number, _)| number + 1).fold(now, u64::max);
+    let folder = series.join(number.to_string());
+    disk::create_private(&folder.join(UNDERLAY_FILES)).map_err(about(&folder))?;
+    let fill = || {
+        let (files, mut index, mut names) =
+            (folder.join(UNDERLAY_FILES), IndexWriter::default(), Vec::new());
+        let records = git::records(&original.listing);
+        for ([mode, id, _stage], path) in records.filter(|(it, path)| !sieve.keeps_out(path, it[0]))
+        {
+            // A sparse checkout lacks it.
+            if door::inspect(&original.root.join(&path)).is_ok() {
+                index.add(&path, [mode, id], original.copy(&path, &files)?.as_ref());
+                names.extend(path.as_os_str().as_encoded_bytes().iter().chain(b"\0"));
+            }
+        }
+        fs::write(folder.join(NAMES), names)
+            // After a power cut, an index must not stand beside files that never reached the disk.
+            .and_then(|()| sync(&folder))
+            .and_then(|()| {
+                disk::write_whole(&folder.join(INDEX), &index.finish(original.id_digits))
+            })
+            .map_err(about(&folder))
+    };
+    fill().inspect_err(|_| _ = remove_all(&folder))?;
+    Ok(folder)
+}
+
+fn sync(folder: &Path) -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    rustix::fs::syncfs(fs::File::open(folder)?)?;
+    Ok(())
+}
+
+impl Sharing {
+    fn of(index: Vec<u8>, original: &Original, sieve: &Sieve) -> Self {
+        let mut entries = IndexEntry::all(&index, original.id_digits).peekable();
+        let (mut is_shared, mut drift) = (Vec::new(), 0);
+        for ([mode, id, _stage], path) in git::records(&original.listing) {
+            let name = path.as_os_str().as_encoded_bytes();
+            while entries.next_if(|it| it.name < name).is_some() {
+                is_shared.push(false);
+                drift += 1;
+            }
+            let entry = entries.next_if(|it| it.name == name);
+            let found = (!sieve.keeps_out(&path, mode)).then(|| original.root.join(&path));
+            let found = found.and_then(|source| door::inspect(&source).ok());
+            let is_same = entry
+                .zip(found.as_ref())
+                .is_some_and(|(entry, found)| entry.is_copy_of(found, [mode, id]));
+            is_shared.extend(entry.map(|_| is_same));
+            drift += usize::from(found.is_some() && !is_same);
+        }
+        let gone = entries.count();
+        is_shared.extend(vec![false; gone]);
+        let (id_digits, parent) = (original.id_digits, original.root.clone());
+        Self { index, id_digits, is_shared, drift: drift + gone, parent }
+    }
+
+    fn select(&self, is_shared: bool) -> impl Iterator<Item = IndexEntry<'_>> {
+        let all = IndexEntry::all(&self.index, self.id_digits).zip(&self.is_shared);
+        all.filter(move |it| *it.1 == is_shared).map(|(entry, _)| entry)
+    }
+
+    /// The shared files, in git's order.
+    pub(super) fn entries(&self) -> impl Iterator<Item = IndexEntry<'_>> {
+        self.select(true)
+    }
+
+    /// Hides the others from the worktree at `root`, with any directories that its parent lacks.
+    pub(super) fn hide_the_rest(&self, root: &Path) -> io::Result<()> {
+        let is_folder = |path: &Path| door::inspect(path).is_ok_and(|it| it.is_dir());
+        for path in self.select(false).map(|entry| git::path(entry.name)) {
+            let gone = path.ancestors().skip(1).filter(|it| !is_folder(&self.parent.join(it)));
+            overlay::hide(root, gone.last().unwrap_or(&path))?;
+        }
+        Ok(())
+    }
+}
+
+/// Takes out of `paths` the files that the thin worktree at `root` shows as its underlay has them.
+/// Git cannot see those. `names` is its copy of [`NAMES`].
+pub(super) fn forget_untouched(
+    paths: &mut HashSet<PathBuf>,
+    root: &Path,
+    names: &Path,
+) -> Result<(), String> {
+    let own = tree::walk_where(root, |path| !path.ends_with(Cover::SPARED));
+    let hides_all_below = HashMap::<_, _>::from_iter(own.map(|(path, found)| {
+        let hides = !found.is_dir() || overlay::is_opaque(&root.join(&path));
+        (path, hides)
+    }));
+    for path in git::fields(&fs::read(names).map_err(about(names))?).map(git::path) {
+        let is_hidden = |folder: &Path| hides_all_below.get(folder) == Some(&true);
+        if !hides_all_below.contains_key(&path) && !path.ancestors().skip(1).any(is_hidden) {
+            paths.remove(&path);
+        }
+    }
+    Ok(())
+}
+
+/// Removes the underlays that no worktree has, but for each project's latest if it was used since
+/// `before`.
+pub(super) async fn remove_unused(home: Home, before: SystemTime) -> Result<(), String> {
+    let turn = home.lock(&Note::default(), Turn::Frozen, &CancellationToken::new()).await?;
+    task::blocking(move || (home.remove_underlays(before), drop(turn))).await;
+    Ok(())
+}
+
+impl Home {
+    /// No agent can read there, so a later rule need not reach the copies.
+    fn underlays(&self) -> PathBuf {
+        musher_protocol::path::real(&self.work).join("underlays")
+    }
+
+    /// As [`remove_unused`], for one who holds [`Turn::Frozen`].
+    fn remove_underlays(&self, before: SystemTime) {
+        let agents = self.agents().filter(|agent| self.root(*agent).exists());
+        let Ok(notes) = agents.map(|agent| self.note(agent)).collect::<Result<Vec<_>, _>>() else {
+            return;
+        };
+        let used = HashSet::<_>::from_iter(notes.into_iter().filter_map(|note| note?.underlay));
+        for series in disk::entries(self.underlays()).map(|entry| entry.path()) {
+            let kept = latest(&series).filter(|it| !disk::is_older(&it.join(INDEX), before));
+            for (_, folder) in numbered(&series) {
+                if !used.contains(&folder) && Some(&folder) != kept.as_ref() {
+                    // Half of it must not pass for the whole.
+                    _ = remove_all(&folder.join(INDEX)).and_then(|()| remove_all(&folder));
+                }
+            }
+            _ = fs::remove_dir(series);
+        }
+    }
+}
