@@ -1,10 +1,11 @@
-"""Runs 2,000 turns on a 16k context window, and reports the requests' sizes and Musher's memory.
+"""Runs 2,000 turns on a 16k context window, and reports the requests' sizes and Musher's memory and CPU.
 
 Usage: python3 scripts/long_run.py PATH_TO_MUSHER
 Needs Linux. Give it a release build. It fails on an invalid history or an overflow.
 """
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -14,7 +15,7 @@ from scripted import Json, Model, expect, project
 
 TURNS = 2000
 WINDOW_TOKENS = 16_000
-SAMPLE_EVERY_TURNS = 250
+SAMPLE_EVERY_TURNS = 200
 
 pids: SimpleQueue[int] = SimpleQueue()
 
@@ -58,9 +59,10 @@ class Script(Model):
             if Script.turns % SAMPLE_EVERY_TURNS == 0:
                 Script.pid = Script.pid or pids.get()
                 status = Path(f"/proc/{Script.pid}/status").read_text()
-                print(
-                    f"turn {Script.turns}: resident {status.split('VmRSS:')[1].split()[0]} kB"
-                )
+                resident_kb = status.split("VmRSS:")[1].split()[0]
+                stat = Path(f"/proc/{Script.pid}/stat").read_text().split()
+                cpu_s = (int(stat[13]) + int(stat[14])) / os.sysconf("SC_CLK_TCK")
+                print(f"turn {Script.turns}: resident {resident_kb} kB, CPU {cpu_s} s")
             self.call("read", path="notes.txt", offset=Script.turns, limit=20)
 
 

@@ -24,6 +24,8 @@ use self::world::World;
 /// One seed (`17`), whose journal is then printed, or a range (`0..1000000`).
 const SEEDS_VARIABLE: &str = "MUSHER_SEEDS";
 const DEFAULT_SEEDS: Range<u64> = 0..1000;
+/// Rare schedules that have found a fault, and are run by default too.
+const TELLING_SEEDS: [u64; 4] = [11_279, 81_904, 120_675, 393_870];
 /// Failed seeds after which a run ends.
 const MAX_FAILURES: usize = 20;
 
@@ -134,12 +136,13 @@ fn every_invariant_holds_under_faults_and_then_every_agent_ends() {
     let seeds = chosen.clone().unwrap_or(DEFAULT_SEEDS);
     let is_replay = seeds.end == seeds.start + 1;
     let mut tally = Tally::default();
+    let telling = TELLING_SEEDS.into_iter().filter(|_| chosen.is_none());
     let fails = |&seed: &u64| {
         tally.note("seeds");
         let run = AssertUnwindSafe(|| World::new(seed, is_replay, &mut tally).run());
         panic::catch_unwind(run).is_err()
     };
-    let failed = Vec::from_iter(seeds.filter(fails).take(MAX_FAILURES));
+    let failed = Vec::from_iter(seeds.chain(telling).filter(fails).take(MAX_FAILURES));
     assert!(failed.is_empty(), "seeds {failed:?} failed; replay one with {SEEDS_VARIABLE}=SEED");
     println!("{:#?}", tally.0);
     if chosen.is_none() {
