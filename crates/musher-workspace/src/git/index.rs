@@ -2,6 +2,9 @@
 
 use std::{collections::BTreeMap, fs::Metadata, iter, os::unix::fs::MetadataExt, path::Path};
 
+use sha1::Sha1;
+use sha2::{Digest, Sha256};
+
 use super::{Git, fields, path};
 
 /// By path, the entries of its stages as `git ls-files --stage` prints them.
@@ -100,10 +103,20 @@ impl IndexWriter {
         self.count += 1;
     }
 
-    /// The file, with zeroes for its checksum, which git does not check.
+    /// Adds entries that all come later.
+    pub(crate) fn append(&mut self, later: Self) {
+        self.entries.extend(later.entries);
+        self.count += later.count;
+    }
+
     pub(crate) fn finish(self, id_digits: usize) -> Vec<u8> {
         let (version, count) = (2_u32.to_be_bytes(), self.count.to_be_bytes());
-        [b"DIRC", &version[..], &count, &self.entries, &vec![0; id_digits / 2]].concat()
+        let mut index = [b"DIRC", &version[..], &count, &self.entries].concat();
+        match id_digits / 2 == Sha256::output_size() {
+            true => index.extend(Sha256::digest(&index)),
+            false => index.extend(Sha1::digest(&index)),
+        }
+        index
     }
 }
 

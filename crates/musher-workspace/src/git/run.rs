@@ -370,8 +370,8 @@ pub(crate) fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
 pub(crate) fn records<const N: usize>(output: &[u8]) -> impl Iterator<Item = ([&str; N], PathBuf)> {
     fields(output).filter_map(|entry| {
         let (head, name) = entry.split_at(entry.iter().position(|&byte| byte == b'\t')?);
-        let words = Vec::from_iter(str::from_utf8(head).ok()?.split(' '));
-        Some((words.try_into().ok()?, path(&name[1..])))
+        let mut words = str::from_utf8(head).ok()?.split(' ');
+        Some((std::array::from_fn(|_| words.next().unwrap_or_default()), path(&name[1..])))
     })
 }
 

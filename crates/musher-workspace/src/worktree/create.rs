@@ -52,6 +52,13 @@ pub(crate) async fn create(
     }
     let mut branch = Branch::of(shared, agent, cancel).await?;
     let base = branch.checkout.note.base.clone().or(earlier.map(|it| it.base.clone()));
+    if let (Some(base), Some(underlay)) = (&base, &branch.checkout.note.underlay)
+        && !underlay.exists()
+        && branch.commit_work(base, &[]).await?.outputs.is_empty()
+    {
+        // Somebody has deleted it, and the ref has all that the folder does.
+        branch.mark_filled(false)?;
+    }
     let base = match (base, branch.tip().await?) {
         (Some(base), _) if branch.checkout.exists() => base,
         (Some(base), Some(tip)) if tip != base => {

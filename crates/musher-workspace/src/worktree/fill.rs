@@ -5,8 +5,10 @@
 
 use std::{
     fs::Metadata,
+    panic::resume_unwind,
     path::{Path, PathBuf},
     sync::Arc,
+    thread,
     time::SystemTime,
 };
 
@@ -24,6 +26,9 @@ use crate::{
     git::{self, IndexWriter, Kind},
     tree::{self, about},
 };
+
+/// Threads that go through one large project's files.
+const MAX_THREADS: usize = 8;
 
 /// Puts the files of `snapshot`, which is of `parent`, in `child`, and writes its index.
 pub(super) async fn copy_snapshot(
@@ -47,8 +52,6 @@ pub(super) async fn copy_snapshot(
     let ([from_git, absent], sharing) = task::blocking(fill).await?;
 
     let git = child.git.at(&child.root).with_index(&child.index);
-    // This also gives the index its checksum.
-    git.args(["update-index", "--force-write-index"]).bytes().await?;
     git.args(["update-index", "--skip-worktree"]).on_paths(absent).await?;
     git.args(["checkout-index", "--force", "--index"]).on_paths(from_git).await?;
     let root = child.root.clone();
@@ -98,6 +101,21 @@ impl Original {
         }
         disk::write_whole(index, &writer.finish(self.id_digits)).map_err(about(index))?;
         Ok([from_git, absent])
+    }
+
+    /// Does `work` on consecutive parts of the listing, all at once.
+    pub(super) fn in_parts<T: Send>(&self, work: impl Fn(&[u8]) -> T + Sync) -> Vec<T> {
+        let count = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+        let (mut rest, mut parts) = (&self.listing[..], Vec::new());
+        for left in (1..=count).rev() {
+            let least = rest.len() / left;
+            let end = memchr::memchr(0, &rest[least..]).map_or(rest.len(), |at| least + at);
+            parts.extend(rest.split_off(..end));
+        }
+        thread::scope(|scope| {
+            let threads = Vec::from_iter(parts.into_iter().map(|part| scope.spawn(|| work(part))));
+            threads.into_iter().map(|it| it.join().unwrap_or_else(|it| resume_unwind(it))).collect()
+        })
     }
 
     /// Copies the file at `path` to the same under `top`. `None` unless the copy holds its blob.

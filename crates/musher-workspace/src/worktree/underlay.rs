@@ -7,7 +7,8 @@
 
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
-    fs, io,
+    fs::{self, Metadata},
+    io,
     path::{Path, PathBuf},
     sync::Arc,
     time::SystemTime,
@@ -44,6 +45,11 @@ struct Sieve {
 }
 
 impl Sieve {
+    /// The file at `path`, if an underlay may hold it. A sparse checkout lacks some.
+    fn admitted(&self, original: &Original, path: &Path, mode: &str) -> Option<Metadata> {
+        (!self.keeps_out(path, mode)).then(|| door::inspect(&original.root.join(path)).ok())?
+    }
+
     fn keeps_out(&self, path: &Path, mode: &str) -> bool {
         !matches!(Kind::of_mode(mode), Some(Kind::File | Kind::Executable))
             || path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
@@ -61,7 +67,7 @@ pub(super) struct Sharing {
     id_digits: usize,
     /// For each entry of the index.
     is_shared: Vec<bool>,
-    /// The files that are not shared, though they could be.
+    /// The files that must be copied or else hidden, whichever are more.
     drift: usize,
     /// The top of the parent's checkout.
     parent: PathBuf,
@@ -146,17 +152,28 @@ fn make(series: &Path, original: &Original, sieve: &Sieve) -> Result<PathBuf, St
     let number = numbered(series).map(|(number, _)| number + 1).fold(now, u64::max);
     let folder = series.join(number.to_string());
     disk::create_private(&folder.join(UNDERLAY_FILES)).map_err(about(&folder))?;
-    let fill = || {
-        let (files, mut index, mut names) =
-            (folder.join(UNDERLAY_FILES), IndexWriter::default(), Vec::new());
-        let records = git::records(&original.listing);
-        for ([mode, id, _stage], path) in records.filter(|(it, path)| !sieve.keeps_out(path, it[0]))
-        {
-            // A sparse checkout lacks it.
-            if door::inspect(&original.root.join(&path)).is_ok() {
-                index.add(&path, [mode, id], original.copy(&path, &files)?.as_ref());
+    let files = folder.join(UNDERLAY_FILES);
+    let copy = |part: &[u8]| {
+        let (mut index, mut names) = (IndexWriter::default(), Vec::<u8>::new());
+        for ([mode, id, _stage], path) in git::records(part) {
+            if sieve.admitted(original, &path, mode).is_none() {
+                continue;
+            }
+            let copy = original.copy(&path, &files)?;
+            // One that changed meanwhile is there all the same, and must be hidden.
+            if copy.is_some() || files.join(&path).symlink_metadata().is_ok() {
+                index.add(&path, [mode, id], copy.as_ref());
                 names.extend(path.as_os_str().as_encoded_bytes().iter().chain(b"\0"));
             }
+        }
+        Ok::<_, String>((index, names))
+    };
+    let fill = || {
+        let (mut index, mut names) = (IndexWriter::default(), Vec::<u8>::new());
+        for part in original.in_parts(copy) {
+            let (entries, more_names) = part?;
+            index.append(entries);
+            names.extend(more_names);
         }
         fs::write(folder.join(NAMES), names)
             // After a power cut, an index must not stand beside files that never reached the disk.
@@ -178,27 +195,29 @@ fn sync(folder: &Path) -> io::Result<()> {
 
 impl Sharing {
     fn of(index: Vec<u8>, original: &Original, sieve: &Sieve) -> Self {
-        let mut entries = IndexEntry::all(&index, original.id_digits).peekable();
-        let (mut is_shared, mut drift) = (Vec::new(), 0);
-        for ([mode, id, _stage], path) in git::records(&original.listing) {
-            let name = path.as_os_str().as_encoded_bytes();
-            while entries.next_if(|it| it.name < name).is_some() {
-                is_shared.push(false);
-                drift += 1;
-            }
-            let entry = entries.next_if(|it| it.name == name);
-            let found = (!sieve.keeps_out(&path, mode)).then(|| original.root.join(&path));
-            let found = found.and_then(|source| door::inspect(&source).ok());
-            let is_same = entry
-                .zip(found.as_ref())
-                .is_some_and(|(entry, found)| entry.is_copy_of(found, [mode, id]));
-            is_shared.extend(entry.map(|_| is_same));
-            drift += usize::from(found.is_some() && !is_same);
+        let entries = Vec::from_iter(IndexEntry::all(&index, original.id_digits));
+        // For each file that an underlay could hold, the entry that does.
+        let compare = |part: &[u8]| {
+            let mut rest = entries.iter().enumerate().peekable();
+            Vec::from_iter(git::records(part).filter_map(|([mode, id, _stage], path)| {
+                let found = sieve.admitted(original, &path, mode)?;
+                let name = path.as_os_str().as_encoded_bytes();
+                while rest.next_if(|(_, it)| it.name < name).is_some() {}
+                let holds = |it: &IndexEntry| it.name == name && it.is_copy_of(&found, [mode, id]);
+                Some(rest.next_if(|(_, it)| holds(it)).map(|(at, _)| at))
+            }))
+        };
+        let (matches, mut is_shared) =
+            (original.in_parts(compare).concat(), vec![false; entries.len()]);
+        matches.iter().flatten().for_each(|&at| is_shared[at] = true);
+        let drift = matches.len().max(entries.len()) - matches.iter().flatten().count();
+        Self {
+            id_digits: original.id_digits,
+            is_shared,
+            drift,
+            parent: original.root.clone(),
+            index,
         }
-        let gone = entries.count();
-        is_shared.extend(vec![false; gone]);
-        let (id_digits, parent) = (original.id_digits, original.root.clone());
-        Self { index, id_digits, is_shared, drift: drift + gone, parent }
     }
 
     fn select(&self, is_shared: bool) -> impl Iterator<Item = IndexEntry<'_>> {

@@ -186,7 +186,12 @@ async fn a_thin_worktree_can_be_a_parent_be_checked_and_resolve_a_conflict() {
     assert!(!parent.path.join("bulk").exists());
 
     let parent = repo.commit(&parent).await.unwrap();
-    fs::remove_dir_all(repo.root.with_file_name("layers").join("underlays")).unwrap();
+    let underlays = repo.root.with_file_name("layers").join("underlays");
+    fs::remove_dir_all(&underlays).unwrap();
+    let parent = repo.resume(&parent).await.worktree;
+    assert_eq!(repo.bash(&parent, "cat c/?; ls a").await, "both\nc/y\nx");
+    let parent = repo.commit(&parent).await.unwrap();
+    fs::remove_dir_all(&underlays).unwrap();
     assert_eq!(repo.merge(&parent).await["status"], "merged");
     assert_eq!(repo.sh("ls | xargs; cat c/x; ls bulk | wc -l"), "a bulk c x\nboth\n400");
     repo.assert_nothing_is_left();
