@@ -1,6 +1,6 @@
 //! What the kernel asks the driver to do, and what the driver reports back.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use musher_protocol::{
     AgentId, AgentProgram, Backend, Compaction, Content, Entry, Isolation, Mode, ModelError,
@@ -242,6 +242,8 @@ pub struct Wanted {
     pub machine: Option<String>,
     /// Files to attach, read under the parent's rights.
     pub files: Vec<String>,
+    /// The worktree that the agent is to review, and whose files those are.
+    pub reviewed: Option<PathBuf>,
     /// Whether a cost limit applies, which needs the model's price.
     pub has_cost_limit: bool,
     /// A schema to check for validity.

@@ -94,15 +94,18 @@ impl Services {
         let mut known = HashMap::new();
         let mut setups = Vec::with_capacity(tasks.len());
         for wanted in tasks {
-            let Wanted { agent, model, isolated, machine, files, has_cost_limit, output_schema } =
-                &wanted;
-            let place = (*isolated, machine.clone());
-            let schema = output_schema.as_ref().map(ToString::to_string);
+            let Wanted { agent, model, files, reviewed, has_cost_limit, .. } = &wanted;
+            let place = (wanted.isolated, wanted.machine.clone(), reviewed.clone());
+            let schema = wanted.output_schema.as_ref().map(ToString::to_string);
             let key = (agent.clone(), model.clone(), place, files.clone(), *has_cost_limit, schema);
             if !known.contains_key(&key) {
                 let setup = async {
                     let by = Attacher::Agent(parent);
-                    let attached = self.workspace.attach(&lineage.rights, by, files, &[], cancel);
+                    let mut rights = lineage.rights.clone();
+                    if let Some(worktree) = reviewed {
+                        (rights.workspace, rights.machine) = (worktree.clone(), None);
+                    }
+                    let attached = self.workspace.attach(&rights, by, files, &[], cancel);
                     self.setup(&agents, lineage, &wanted, attached.await?).await
                 };
                 let setup = cancel.run_until_cancelled(setup).await;

@@ -206,8 +206,11 @@ impl Kernel {
 
     fn wanted(&self, parent: AgentId, task: Task) -> Wanted {
         let resumed = task.resume.as_ref().and_then(|named| self.descendant(parent, named).ok());
+        let host = self.host(parent, &task, resumed).ok().flatten();
         let resumed = resumed.map(|child| &self.state.agent(child).spec);
         Wanted {
+            reviewed: host
+                .and_then(|it| Some(self.state.agent(it).worktree.as_ref()?.path.clone())),
             isolated: task.isolated(),
             machine: task.machine,
             has_cost_limit: task.max_cost_usd.is_some() || self.has_cost_limit(parent),

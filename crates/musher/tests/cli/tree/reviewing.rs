@@ -7,7 +7,10 @@ fn a_reviewer_sees_the_unmerged_work_and_cannot_change_it() {
     let write = |content| json!({ "path": "a.txt", "content": content });
     let scene = Scene::new(move |request| match step(request) {
         ("root", 0) => delegate(json!({ "goal": "child", "isolation": "worktree" })),
-        ("root", 1) => delegate(json!({ "goal": "review", "worktree_of": child(request, 0) })),
+        ("root", 1) => {
+            let (host, files) = (child(request, 0), ["a.txt"]);
+            delegate(json!({ "goal": "review", "worktree_of": host, "files": files }))
+        }
         ("root", 2) => {
             Response::call("merge_subagent", json!({ "subagent_id": child(request, 0) }))
         }
@@ -22,6 +25,7 @@ fn a_reviewer_sees_the_unmerged_work_and_cannot_change_it() {
     let report = scene.run(0);
 
     assert_mentions(&scene.last_request("review").last_results()[0].text, &["the work"]);
+    assert_mentions(scene.last_request("review").task(), &["the work"]);
     assert_mentions(text(&report["agents"][1]["denied"][0]["description"]), &["read-only"]);
     assert_eq!(scene.project.read("a.txt"), "the work");
 }
