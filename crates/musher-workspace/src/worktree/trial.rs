@@ -34,7 +34,8 @@ pub(super) async fn check(
         enter(&call.shared, &trial.checkout.workspace()).await?;
         let paths = Vec::from_iter(plan.changes.iter().map(|change| change.path.clone()));
         let (new, root) = (plan.new.clone(), trial.checkout.root.clone());
-        let apply = move || lay_over(&paths, &new, &root);
+        let workspace = trial.checkout.workspace();
+        let apply = move || lay_over(&paths, &new, &root, &workspace);
         task::blocking(apply.clone()).await?;
         if parent.run_setup(&trial).await? {
             // The setup needs the change, and may have written over it.
@@ -86,12 +87,18 @@ fn verify(call: Call, command: &str) -> BoxFuture<'static, ToolResult> {
 }
 
 /// Makes `paths` under `root` what they are under `new`, which lacks those that are deleted.
-fn lay_over(paths: &[PathBuf], new: &Path, root: &Path) -> Result<(), String> {
+fn lay_over(paths: &[PathBuf], new: &Path, root: &Path, workspace: &Path) -> Result<(), String> {
     // All removals come first, as they may free a name.
     for path in paths {
         let target = root.join(path);
         if Place::find(&target).is_ok() {
             remove_all(&door::through(&target)).map_err(about(&target))?;
+        }
+        // As in the merge, a folder goes with its last file.
+        if new.join(path).symlink_metadata().is_err() {
+            let mut folders =
+                target.ancestors().skip(1).take_while(|it| !workspace.starts_with(it));
+            _ = folders.try_for_each(|folder| Place::find(folder)?.remove_folder());
         }
     }
     for path in
