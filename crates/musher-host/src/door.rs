@@ -15,7 +15,7 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
-use crate::{open, walls::Cover};
+use crate::walls::Cover;
 
 /// By folder, the room's root directory as this process can name it.
 static DOORS: Mutex<BTreeMap<PathBuf, PathBuf>> = Mutex::new(BTreeMap::new());
@@ -75,15 +75,4 @@ pub fn beyond(path: &Path) -> Cow<'_, Path> {
 /// What is at the absolute `path`, which is not followed if it is a link.
 pub fn inspect(path: &Path) -> io::Result<Metadata> {
     through(path).symlink_metadata()
-}
-
-/// Has the covered folder itself hold the file or directory at the resolved `path`, for whatever
-/// takes no door. A directory's entries stay where they are.
-pub fn surface(path: &Path) -> io::Result<()> {
-    if split(path).is_none() || path.symlink_metadata().is_ok() {
-        return Ok(());
-    }
-    // An overlay copies what is changed, even to the same.
-    let file = open::for_reading(path)?;
-    file.set_permissions(file.metadata()?.permissions())
 }

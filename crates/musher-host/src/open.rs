@@ -71,6 +71,17 @@ pub fn create_directory(path: &Path) -> io::Result<OwnedFd> {
     }
 }
 
+/// Has a folder behind a [`door`] itself hold the file or directory at the resolved `path`, for whatever
+/// takes no door. A directory's entries stay where they are.
+pub fn surface(path: &Path) -> io::Result<()> {
+    if door::split(path).is_none() || path.symlink_metadata().is_ok() {
+        return Ok(());
+    }
+    // An overlay copies what is changed, even to the same.
+    let file = for_reading(path)?;
+    file.set_permissions(file.metadata()?.permissions())
+}
+
 fn without_links(path: &Path, flags: OFlags) -> io::Result<OwnedFd> {
     let path = door::beyond(path);
     let Some((root, way)) = door::split(&path) else { return below(CWD, &path, flags) };

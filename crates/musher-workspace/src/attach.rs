@@ -68,7 +68,9 @@ impl Workspace {
                  {READ_IT_INSTEAD}."
             ));
         }
-        worktree::enter(&self.shared, &rights.workspace).await?;
+        if !files.is_empty() {
+            worktree::enter(&self.shared, &rights.workspace).await?;
+        }
         let mut attachments = Vec::new();
         for (source, names) in [(Source::File, files), (Source::Url, urls)] {
             for (index, name) in names.iter().enumerate() {

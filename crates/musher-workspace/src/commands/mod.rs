@@ -10,7 +10,7 @@ mod patching;
 use std::path::PathBuf;
 
 use musher_host::task;
-use musher_policy::Verdict;
+use musher_policy::{Placement, Verdict};
 use musher_protocol::text::headline;
 
 use crate::{
@@ -52,7 +52,8 @@ async fn judge(call: &Call, order: Order<'_>) -> ToolResult<Launch> {
     });
     let verdict = signals.cancel.run_until_cancelled(verdict).await.ok_or(CUT_OFF)?;
     call.enforce(noting(verdict, "The agent says", description), NAME, || launch.command.clone())?;
-    if is_unsandboxed || CONTAINER_CLIENTS.iter().any(|name| launch.command.contains(name)) {
+    let names_client = CONTAINER_CLIENTS.iter().any(|name| launch.command.contains(name));
+    if is_unsandboxed || (names_client && placement != Placement::Sandboxed) {
         thicken(call).await?;
     }
     let watched = call.watch(&launch.setting).await?;

@@ -59,7 +59,7 @@ impl Layout {
             && end.starts_with(&self.root)
             && door::inspect(&end).is_ok_and(|found| found.is_dir())
         {
-            _ = door::surface(&end);
+            _ = open::surface(&end);
         }
     }
 
@@ -71,7 +71,7 @@ impl Layout {
         for top in tops.into_iter().map(|top| self.root.join(top)) {
             let start = door::through(&top);
             let inner = tree::walk_where(&start, is_own).map(|(name, _)| top.join(name));
-            inner.chain([top.clone()]).try_for_each(|it| disk::unless_gone(door::surface(&it)))?;
+            inner.chain([top.clone()]).try_for_each(|it| disk::unless_gone(open::surface(&it)))?;
         }
         Ok(())
     }

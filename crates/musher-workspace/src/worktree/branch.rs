@@ -267,11 +267,19 @@ impl Branch {
         let (home, agent) = (self.checkout.home.clone(), self.agent);
         self.shared.shell.forget_worktree(agent, &self.checkout.root).await;
         let note = &mut self.checkout.note;
-        (note.layers, note.underlay, note.copied, note.nested) = Default::default();
+        let was_thin = note.underlay.take().is_some();
+        (note.layers, note.copied, note.nested) = Default::default();
         let files = home.clone();
         task::blocking(move || files.remove_files(agent)).await?;
         let turn = home.lock(note, Turn::Frozen, &CancellationToken::new()).await?;
-        task::blocking(move || (home.thaw(agent).map_err(about(&home.folder)), drop(turn)).0).await
+        task::blocking(move || {
+            let _turn = turn;
+            if was_thin {
+                home.remove_replaced_underlays();
+            }
+            home.thaw(agent).map_err(about(&home.folder))
+        })
+        .await
     }
 
     /// Removes the worktree, the ref and the note.

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     extras::{self, INSTALLED, LITTER},
     reference,
-    underlay::{self, NAMES},
+    untouched::{self, NAMES},
 };
 use crate::{
     git::{self, Git, Kind},
@@ -191,7 +191,7 @@ impl Checkout {
         let sort = move || {
             let mut changed = HashSet::from_iter(git::fields(&changed).map(git::path));
             if let Some(names) = underlaid {
-                underlay::forget_untouched(&mut changed, &survey.root, &names)?;
+                untouched::forget(&mut changed, &survey.root, &names)?;
             }
             Ok::<_, String>(Survey { changed, ..survey }.sort(&tracked, &untracked, &forced, skip))
         };

@@ -13,6 +13,7 @@ mod frozen;
 mod journal;
 mod merge;
 mod mirror;
+mod original;
 mod outputs;
 mod own_git;
 mod parent;
@@ -25,6 +26,7 @@ mod tests;
 mod three_way;
 mod trial;
 mod underlay;
+mod untouched;
 mod upgrade;
 
 use std::{path::Path, sync::Arc};

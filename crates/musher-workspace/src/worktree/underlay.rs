@@ -6,7 +6,7 @@
 //! one is made once the project has drifted too far.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeSet, HashSet},
     fs::{self, Metadata},
     io,
     path::{Path, PathBuf},
@@ -14,12 +14,12 @@ use std::{
     time::SystemTime,
 };
 
-use musher_host::{Cover, disk, door, remove_all, task};
+use musher_host::{disk, door, remove_all, task};
 use musher_policy::has_protected_name;
 use musher_snapshots::GIT_DIR_SIGNS;
 use tokio_util::sync::CancellationToken;
 
-use super::{Branch, checkout::Snapshot, fill::Original, parent::Parent};
+use super::{Branch, checkout::Snapshot, original::Original, parent::Parent, untouched::NAMES};
 use crate::{
     git::{self, IndexEntry, IndexWriter, Kind},
     layout::{
@@ -30,9 +30,6 @@ use crate::{
     tree::{self, about},
 };
 
-/// The paths of an underlay's files. Each worktree has it too, so that its work can be committed
-/// whatever becomes of the underlay.
-pub(super) const NAMES: &str = "underlaid";
 /// An index of those files. It is written last, and its time is that of the underlay's last use.
 const INDEX: &str = "index";
 /// One file in this many may differ before a new underlay is made.
@@ -120,7 +117,7 @@ async fn adopt(
         let had_another = note.underlay.replace(folder.clone()).is_some();
         home.write_note(agent, &note)?;
         if had_another {
-            home.remove_underlays(SystemTime::UNIX_EPOCH);
+            home.remove_replaced_underlays();
         }
         drop(turn);
         let (index, names) = (folder.join(INDEX), home.side(agent).join(NAMES));
@@ -241,27 +238,6 @@ impl Sharing {
     }
 }
 
-/// Takes out of `paths` the files that the thin worktree at `root` shows as its underlay has them.
-/// Git cannot see those. `names` is its copy of [`NAMES`].
-pub(super) fn forget_untouched(
-    paths: &mut HashSet<PathBuf>,
-    root: &Path,
-    names: &Path,
-) -> Result<(), String> {
-    let own = tree::walk_where(root, |path| !path.ends_with(Cover::SPARED));
-    let hides_all_below = HashMap::<_, _>::from_iter(own.map(|(path, found)| {
-        let hides = !found.is_dir() || overlay::is_opaque(&root.join(&path));
-        (path, hides)
-    }));
-    for path in git::fields(&fs::read(names).map_err(about(names))?).map(git::path) {
-        let is_hidden = |folder: &Path| hides_all_below.get(folder) == Some(&true);
-        if !hides_all_below.contains_key(&path) && !path.ancestors().skip(1).any(is_hidden) {
-            paths.remove(&path);
-        }
-    }
-    Ok(())
-}
-
 /// Removes the underlays that no worktree has, but for each project's latest if it was used since
 /// `before`.
 pub(super) async fn remove_unused(home: Home, before: SystemTime) -> Result<(), String> {
@@ -274,6 +250,13 @@ impl Home {
     /// No agent can read there, so a later rule need not reach the copies.
     fn underlays(&self) -> PathBuf {
         musher_protocol::path::real(&self.work).join("underlays")
+    }
+
+    /// Those that no worktree has. Hold [`Turn::Frozen`].
+    pub(super) fn remove_replaced_underlays(&self) {
+        if disk::entries(self.underlays()).any(|series| numbered(&series.path()).count() > 1) {
+            self.remove_underlays(SystemTime::UNIX_EPOCH);
+        }
     }
 
     /// As [`remove_unused`], for one who holds [`Turn::Frozen`].

@@ -2,7 +2,7 @@
 
 use std::{fs, sync::Arc};
 
-use musher_protocol::{Action, Landing, Rights, ToolOutcome, Worktree};
+use musher_protocol::{Action, Landing, Mode, Rights, ToolOutcome, Worktree};
 use serde_json::{Value, json};
 
 use super::{Repo, sh};
@@ -101,7 +101,7 @@ async fn a_thin_worktree_behaves_as_a_copy_does() {
 #[needs(namespaces)]
 #[tokio::test]
 async fn its_folder_holds_only_what_differs_until_a_daemon_may_need_the_rest() {
-    let repo = Repo::with(&format!("{FILES}; touch a/.hidden"), thin);
+    let mut repo = Repo::with(&format!("{FILES}; touch a/.hidden"), thin);
     let first = repo.create(1).await;
     repo.sh("echo later > c/x; touch -d 2001-01-01 c/y");
     let second = repo.create(2).await;
@@ -111,6 +111,9 @@ async fn its_folder_holds_only_what_differs_until_a_daemon_may_need_the_rest() {
     assert_eq!(repo.bash(&first, "cat a/x c/x").await, "a/x\nc/x");
 
     repo.bash(&first, "rm c/y; : docker run").await;
+    assert!(!first.path.join("bulk").exists(), "no daemon is in a sandbox's reach");
+    repo.rights.mode = Mode::Yolo;
+    repo.bash(&first, ": docker run").await;
     assert_eq!(sh(&first.path, "cat a/b/y; ls bulk | wc -l"), "a/b/y\n400");
     let first = repo.commit(&first).await.unwrap();
     assert_eq!(repo.merge(&first).await["applied"], json!(["c/y"]));
@@ -169,7 +172,7 @@ async fn a_thin_worktree_can_be_a_parent_be_checked_and_resolve_a_conflict() {
     let child = repo.create_in(&parent, 2).await;
     repo.bash(&child, "[ ! -e a/y ] && echo child >> a/x && echo child > c/x && rm -r a/b").await;
     let child = repo.commit(&child).await.unwrap();
-    let verify = Some("[ ! -e a/b/x -a ! -e a/y -a -e c/y ] && grep child c/x".into());
+    let verify = Some("[ ! -e a/b -a ! -e a/y -a -e c/y ] && grep child c/x".into());
     let merge = Action::Merge(child, Default::default(), Landing { verify, ..Landing::default() });
     let outcome = repo.run(&Rights::new(repo.rights.mode, &parent.path), merge).await;
     assert!(matches!(&outcome, ToolOutcome::Done(it) if !it.is_error), "{outcome:?}");
@@ -215,5 +218,6 @@ async fn an_underlay_is_replaced_once_the_project_has_drifted_and_goes_when_nobo
     let (long_ago, now) = (std::time::UNIX_EPOCH, std::time::SystemTime::now());
     assert_eq!(tidy(now).await, 2);
     assert_eq!([repo.commit(&early).await, repo.commit(&late).await], [None, None]);
+    assert_eq!(repo.underlays(), 1);
     assert_eq!([tidy(long_ago).await, tidy(now).await], [1, 0]);
 }
