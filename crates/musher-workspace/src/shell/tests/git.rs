@@ -159,8 +159,14 @@ async fn commits_keep_their_index_while_an_editor_keeps_refreshing_it() {
     let agent = project.agent();
     let work = async {
         for name in 0..15 {
-            let commit = command(&format!("touch {name}; git add {name}; git commit -qm {name}"));
-            assert_eq!(agent.ok("bash", commit).await, "[No output]");
+            // As anywhere, git gives up if it meets the editor's lock.
+            let script =
+                format!("touch {name}; (git add {name} && git commit -qm {name}) 2>&1 | cat");
+            let mut said = String::from("index.lock': File exists");
+            while said.contains("index.lock': File exists") {
+                said = agent.ok("bash", command(&script)).await;
+            }
+            assert_eq!(said, "[No output]");
         }
         project.put(".git/done", "");
     };
