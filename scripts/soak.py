@@ -102,6 +102,7 @@ class Gateway:
         self.replies: SimpleQueue[Json] = SimpleQueue()
         self.children: list[str] = []
         self.faults: list[Json] = []
+        self.refusal: Json | None = None
         self.is_idle = threading.Event()
         threading.Thread(target=self.listen, daemon=True).start()
 
@@ -132,6 +133,7 @@ class Gateway:
             sys.exit(f"{method} hangs")
         if reply.get("error", {}).get("data", {}).get("reason") == "internal":
             self.faults.append(reply)
+        self.refusal = reply.get("error")
         result: Json = reply.get("result", {})
         return result
 
@@ -225,9 +227,10 @@ def play(place: Project, gateway: Gateway, seed: str) -> None:
         gateway.children.clear()
         gateway.is_idle.clear()
         if stored["status"] in ("suspended", "running"):
-            if not gateway.call("session.resume", session_id=session, after_seq=0)[
-                "running"
-            ]:
+            resumed = gateway.call("session.resume", session_id=session, after_seq=0)
+            if not resumed:
+                sys.exit(f"{stored} cannot be resumed: {gateway.refusal}")
+            if not resumed["running"]:
                 gateway.is_idle.set()
             finish(gateway, session, dice)
         run(place, place.musher, "sessions", "delete", session)
