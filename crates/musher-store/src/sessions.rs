@@ -130,7 +130,7 @@ impl Store {
     /// Removes a session that nobody holds, and erases its text from the store's files. That
     /// rewrites the database, and other writers wait meanwhile.
     pub async fn delete(&self, id: SessionId) -> Result<(), StoreError> {
-        let lease = self.leases.take(id)?;
+        let lease = self.leases.take(id).await?;
         self.run(move |database| delete(database, &lease).and_then(|()| erase(database, id))).await
     }
 
@@ -138,7 +138,7 @@ impl Store {
     pub async fn delete_unused(&self, ids: Vec<SessionId>) -> Result<Vec<SessionId>, StoreError> {
         let mut deleted = Vec::new();
         for id in ids {
-            let lease = self.leases.take(id);
+            let lease = self.leases.take(id).await;
             match self.run(move |database| delete(database, &lease?)).await {
                 Ok(()) => deleted.push(id),
                 Err(StoreError::InUse { .. } | StoreError::NotFound(_)) => {}

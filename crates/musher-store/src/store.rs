@@ -46,7 +46,7 @@ impl Store {
 
     /// Takes the sole right to write to a session, which need not exist yet.
     pub async fn lease(&self, id: SessionId) -> Result<Lease, StoreError> {
-        self.leases.take(id)
+        self.leases.take(id).await
     }
 
     /// Finishes the calls made so far and closes the database. Later calls, on any clone, fail
