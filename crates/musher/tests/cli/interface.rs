@@ -401,7 +401,7 @@ fn unmerged_work_shows_in_the_transcript_and_on_leaving_and_the_root_hears_of_it
     terminal.type_keys(CTRL_T);
     terminal.wait_for(&["The user merged"]);
     terminal.type_keys("Next\r");
-    terminal.wait_for(&["I know of the merge."]);
+    terminal.wait_for(&["I know of the merge.", IDLE]);
     terminal.type_keys("/quit\r");
     assert!(!terminal.expect_code(0).contains("warning: the work"));
     assert_eq!(project.read("ode.txt"), "O tree\n");
