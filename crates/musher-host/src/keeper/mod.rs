@@ -141,7 +141,7 @@ fn start(plan: &Plan, input: Option<OwnedFd>) -> io::Result<Pid> {
     }
     let mut command = match &plan.walls {
         Some(walls) => platform::restricted_command(name, walls)?,
-        None => process::Command::new(name),
+        None => platform::unrestricted_command(name, &plan.view)?,
     };
     command.args(arguments).stdin(input.map_or_else(Stdio::null, Stdio::from));
     platform::detach(&mut command, plan.open_file_limit, plan.has_terminal);

@@ -173,6 +173,11 @@ pub(crate) fn try_overlay(_overlay: &Overlay) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
+pub(crate) fn unrestricted_command(program: &OsStr, _view: &View) -> io::Result<Command> {
+    #[expect(clippy::disallowed_methods, reason = "only a keeper calls this")]
+    Ok(Command::new(program))
+}
+
 /// A command that starts `program` under Seatbelt.
 pub(crate) fn restricted_command(program: &OsStr, walls: &Walls) -> io::Result<Command> {
     #[expect(clippy::disallowed_methods, reason = "only a keeper calls this")]

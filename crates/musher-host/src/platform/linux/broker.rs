@@ -1,6 +1,6 @@
 //! The keeper's thread that sees a program's system calls before the kernel does. It passes those
-//! on files to [`stores`], connects a program only to its [`neighbours`], and gives a loopback to one
-//! that has no network namespace.
+//! on files to [`stores`] and [`renames`], connects a program only to its [`neighbours`], and gives a
+//! loopback to one that has no network namespace.
 //!
 //! There, each socket is TCP and tied to the loopback device. It connects only to the ports that the
 //! program was given, and to servers of the same sandbox. The keeper makes the connection itself,
@@ -40,10 +40,12 @@ use seccompiler::BpfProgram;
 use super::{
     checked, landlock, listeners,
     neighbours::{self, Peer},
-    read_memory, seccomp, stores,
+    read_memory, renames,
+    seccomp::{self, Brokered},
+    stores,
     tree::Tree,
 };
-use crate::{Level, task, walls::Walls};
+use crate::{Level, View, task, walls::Walls};
 
 // From the kernel's `seccomp.h`.
 const NOTIF_SET_FLAGS: libc::Ioctl = 0x4008_2104;
@@ -66,35 +68,53 @@ pub(super) struct Handover {
 /// Starts the keeper's side, if a program inside `walls` needs one.
 pub(super) fn start(walls: &Walls) -> io::Result<Option<Handover>> {
     let on_sockets = walls.level == Level::Landlock && !walls.access.has_network;
-    let guards_unix_sockets = landlock::guards_unix_sockets();
     let introduces = neighbours::can_be_told(walls) && can_connect_for_others();
-    let own_sockets =
-        ((introduces || on_sockets) && guards_unix_sockets).then(|| landlock::own_sockets(walls));
+    let own_sockets = ((introduces || on_sockets) && landlock::guards_unix_sockets())
+        .then(|| landlock::own_sockets(walls));
     let own_sockets = own_sockets.transpose().map_err(io::Error::other)?;
-    let on_connect = on_sockets || introduces;
-    if !on_connect && !walls.access.spares_stores {
+    let wanted = Brokered {
+        on_sockets,
+        on_connect: on_sockets || introduces,
+        on_files: walls.access.spares_stores,
+        on_renames: walls.access.view.mirror.is_some(),
+    };
+    Ok(start_for(wanted, Some(walls))?.map(|handover| Handover { own_sockets, ..handover }))
+}
+
+/// The same for a program that has only the mounts of `view`.
+pub(super) fn start_without_walls(view: &View) -> io::Result<Option<Handover>> {
+    start_for(Brokered { on_renames: view.mirror.is_some(), ..Brokered::default() }, None)
+}
+
+fn start_for(wanted: Brokered, walls: Option<&Walls>) -> io::Result<Option<Handover>> {
+    if wanted == Brokered::default() {
         return Ok(None);
     }
-    let (brokered, refused) =
-        seccomp::broker_filters(on_sockets, on_connect, walls.access.spares_stores)
-            .map_err(io::Error::other)?;
+    let (brokered, refused) = seccomp::broker_filters(wanted).map_err(io::Error::other)?;
     let (to_keeper, from_program) = UnixStream::pair()?;
-    let walls = walls.clone();
+    let (walls, guards_unix_sockets) = (walls.cloned(), landlock::guards_unix_sockets());
     // It ends with the keeper.
     task::thread("broker", move || {
         let Some(calls) = receive_file(&from_program) else { return };
-        Arc::new(Broker { calls, walls, guards_unix_sockets }).serve();
+        Arc::new(Broker { calls, guards_unix_sockets }).serve(walls.as_ref());
     })?;
-    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | if on_connect { UNINTERRUPTED } else { 0 };
-    Ok(Some(Handover { to_keeper, brokered, refused, own_sockets, flags }))
+    let may_take_long = wanted.on_connect || (wanted.on_renames && can_finish_calls());
+    let flags =
+        libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | if may_take_long { UNINTERRUPTED } else { 0 };
+    Ok(Some(Handover { to_keeper, brokered, refused, own_sockets: None, flags }))
 }
 
-/// Whether the system lets the keeper take a program's socket, and finish a call that it has begun.
-fn can_connect_for_others() -> bool {
+/// Whether the system lets the keeper finish a call that it has begun.
+fn can_finish_calls() -> bool {
     let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | UNINTERRUPTED;
-    let ptrace_scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope");
     // The flags are checked before the filter is missed.
     set_filter(flags, None).is_err_and(|error| error == Errno::FAULT)
+}
+
+/// Whether it also lets the keeper take a program's socket.
+fn can_connect_for_others() -> bool {
+    let ptrace_scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope");
+    can_finish_calls()
         && !ptrace_scope.is_ok_and(|scope| scope.trim() == "3")
         && copy_of_file(process::id(), libc::STDERR_FILENO).is_some()
 }
@@ -146,7 +166,6 @@ fn receive_file(socket: &UnixStream) -> Option<OwnedFd> {
 
 struct Broker {
     calls: OwnedFd,
-    walls: Walls,
     guards_unix_sockets: bool,
 }
 
@@ -166,7 +185,7 @@ impl Broker {
         !calls[0].revents().contains(PollFlags::HUP)
     }
 
-    fn serve(self: &Arc<Self>) {
+    fn serve(self: &Arc<Self>, walls: Option<&Walls>) {
         // Until a call has been received, a signal makes it fail. This has the caller hand over its
         // processor, which shortens that time. It needs Linux 6.6.
         // SAFETY: this request takes a number.
@@ -181,11 +200,16 @@ impl Broker {
                 Err(Errno::INTR | Errno::NOENT) if self.has_callers() => continue,
                 Err(_) => return,
             }
-            let answer = match call.data.nr.into() {
-                libc::SYS_socket => self.make_socket(&call),
-                libc::SYS_connect if self.walls.level == Level::Namespaces => self.introduce(&call),
-                libc::SYS_connect => self.connect(&call),
-                _ => stores::spare(&call, &self.walls).map(|()| Answer::Proceeds),
+            let answer = match (call.data.nr.into(), walls) {
+                (libc::SYS_socket, _) => self.make_socket(&call),
+                (libc::SYS_connect, Some(walls)) if walls.level == Level::Namespaces => {
+                    self.introduce(&call, walls)
+                }
+                (libc::SYS_connect, Some(walls)) => self.connect(&call, walls),
+                (_, Some(walls)) if !renames::is_rename(&call) => {
+                    stores::spare(&call, walls).map(|()| Answer::Proceeds)
+                }
+                _ => self.ready_rename(&call),
             };
             self.reply(call.id, answer);
         }
@@ -205,19 +229,35 @@ impl Broker {
 
     /// Connects the caller by the very address or file that was judged. Were the call to proceed,
     /// another thread could first turn it to a socket of the host.
-    fn introduce(self: &Arc<Self>, call: &seccomp_notif) -> Result<Answer, Errno> {
-        let peer = Peer::at(raw_address_in(call)?, call.pid, &self.walls)?;
+    fn introduce(self: &Arc<Self>, call: &seccomp_notif, walls: &Walls) -> Result<Answer, Errno> {
+        let peer = Peer::at(raw_address_in(call)?, call.pid, walls)?;
         // Where Landlock has the last word, a program's own servers can learn who is calling.
         if self.guards_unix_sockets && matches!(peer, Peer::Own(_)) {
             return Ok(Answer::Proceeds);
         }
         let socket = self.socket_in(call)?.ok_or(Errno::BADF)?;
-        let (broker, id) = (Arc::clone(self), call.id);
         // A busy server keeps its callers waiting.
-        let waiter = task::thread("connect", move || {
-            broker.reply(id, peer.connect(&socket).map(|()| Answer::Returns(0)));
-        });
-        waiter.map(|_| Answer::Pending).map_err(|_| Errno::AGAIN)
+        self.later(call, move || peer.connect(&socket).map(|()| Answer::Returns(0)))
+    }
+
+    fn ready_rename(self: &Arc<Self>, call: &seccomp_notif) -> Result<Answer, Errno> {
+        let Some(directory) = renames::directory_in(call) else { return Ok(Answer::Proceeds) };
+        self.later(call, move || {
+            // After a failure, the kernel says why it cannot be renamed.
+            _ = renames::loosen(&directory);
+            Ok(Answer::Proceeds)
+        })
+    }
+
+    /// Has another thread find the `answer`, so that other calls need not wait for it.
+    fn later(
+        self: &Arc<Self>,
+        call: &seccomp_notif,
+        answer: impl FnOnce() -> Result<Answer, Errno> + Send + 'static,
+    ) -> Result<Answer, Errno> {
+        let (broker, id) = (Arc::clone(self), call.id);
+        let helper = task::thread("answer", move || broker.reply(id, answer()));
+        helper.map(|_| Answer::Pending).map_err(|_| Errno::AGAIN)
     }
 
     /// A copy of the socket that a call of `connect` names, where the system gives one.
@@ -238,7 +278,7 @@ impl Broker {
         self.hand_over(call, &socket, None, flags).map(Answer::Returns)
     }
 
-    fn connect(&self, call: &seccomp_notif) -> Result<Answer, Errno> {
+    fn connect(&self, call: &seccomp_notif, walls: &Walls) -> Result<Answer, Errno> {
         let Some(address) = address_in(call) else {
             // Where Landlock guards Unix sockets, it also refuses any TCP address put in later.
             return if self.guards_unix_sockets { Ok(Answer::Proceeds) } else { Err(Errno::PERM) };
@@ -248,7 +288,7 @@ impl Broker {
             return Err(Errno::NETUNREACH);
         }
         let port = address.port();
-        if !self.walls.access.host_ports.contains(&port) && !is_served_from_inside(port) {
+        if !walls.access.host_ports.contains(&port) && !is_served_from_inside(port) {
             return Err(Errno::CONNREFUSED);
         }
         let number = call.data.args[0] as c_int;

@@ -8,6 +8,7 @@ mod listeners;
 mod mounts;
 mod namespaces;
 mod neighbours;
+mod renames;
 mod seccomp;
 mod sockets;
 mod stores;
@@ -16,9 +17,10 @@ mod usage;
 mod view;
 
 use std::{
-    ffi::{OsStr, c_int},
+    ffi::{CStr, OsStr, c_int},
     io,
-    path::PathBuf,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
     process::Command,
 };
 
@@ -37,7 +39,7 @@ pub(crate) use tree::{
 pub(crate) use usage::Census;
 pub(crate) use view::{mount_cover, mount_overlay, refresh_overlays, try_overlay};
 
-use crate::{Level, walls::Walls};
+use crate::{Level, View, walls::Walls};
 
 /// The kinds of sandbox, strongest first.
 pub(crate) const LEVELS: &[Level] = &[Level::Namespaces, Level::Landlock];
@@ -78,6 +80,16 @@ pub(crate) fn restricted_command(program: &OsStr, walls: &Walls) -> io::Result<C
     Ok(command)
 }
 
+/// A command that starts `program` among the mounts of `view`, with all its rights.
+pub(crate) fn unrestricted_command(program: &OsStr, view: &View) -> io::Result<Command> {
+    #[expect(clippy::disallowed_methods, reason = "only a keeper calls this")]
+    let mut command = Command::new(program);
+    if let Some(mut broker) = broker::start_without_walls(view)? {
+        super::before_exec(&mut command, move || broker.apply());
+    }
+    Ok(command)
+}
+
 /// What a C function returned, or else the error that it left.
 fn checked(result: c_int) -> Result<c_int, Errno> {
     let error = || Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::IO);
@@ -92,4 +104,17 @@ fn read_memory(thread: u32, address: u64, bytes: &mut [u8]) -> Result<usize, Err
     // SAFETY: only `bytes` is written, and the kernel checks the other address.
     let read = unsafe { libc::process_vm_readv(thread.cast_signed(), &here, 1, &there, 1, 0) };
     checked(read as c_int).map(|count| count as usize)
+}
+
+/// The path that is argument `at` of `call`, as the keeper can reach it. The two share their mounts.
+/// What comes before a path is the directory that it starts from.
+fn path_in(call: &libc::seccomp_notif, at: usize) -> Option<PathBuf> {
+    let (process, mut bytes) = (format!("/proc/{}", call.pid), [0; libc::PATH_MAX as usize]);
+    read_memory(call.pid, call.data.args[at], &mut bytes).ok()?;
+    let start = match call.data.args[..at].first().map(|&number| number as c_int) {
+        None | Some(libc::AT_FDCWD) => format!("{process}/cwd"),
+        Some(number) => format!("{process}/fd/{number}"),
+    };
+    let given = CStr::from_bytes_until_nul(&bytes).ok()?;
+    Some(Path::new(&start).join(OsStr::from_bytes(given.to_bytes())))
 }

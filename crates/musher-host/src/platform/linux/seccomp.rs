@@ -5,10 +5,10 @@ use std::{collections::BTreeMap, env};
 use libc::{c_int, c_long};
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
-    SeccompFilter, SeccompRule,
+    SeccompFilter, SeccompRule, sock_filter,
 };
 
-use super::{landlock, stores};
+use super::{landlock, renames, stores};
 use crate::{Level, walls::Walls};
 
 const REFUSED: &[c_long] = &[
@@ -81,13 +81,21 @@ pub(super) fn filter(walls: &Walls) -> Result<BpfProgram, BackendError> {
     compile(rules, REFUSE)
 }
 
-/// Two filters. The first hands to a [broker](super::broker) the calls on internet sockets, those
-/// that connect and those that write an existing file, as far as it is asked to. The second refuses
-/// internet sockets.
+/// The calls that go to a [broker](super::broker).
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) struct Brokered {
+    /// Those that make an internet socket.
+    pub(super) on_sockets: bool,
+    pub(super) on_connect: bool,
+    /// Those that write an existing file.
+    pub(super) on_files: bool,
+    pub(super) on_renames: bool,
+}
+
+/// Two filters. The first hands calls to a broker. The second refuses internet sockets, if those
+/// are among them.
 pub(super) fn broker_filters(
-    on_sockets: bool,
-    on_connect: bool,
-    on_files: bool,
+    Brokered { on_sockets, on_connect, on_files, on_renames }: Brokered,
 ) -> Result<(BpfProgram, Option<BpfProgram>), BackendError> {
     let is_of = |family| SeccompRule::new(vec![argument(0, SeccompCmpOp::Eq, family)?]);
     let sockets = (libc::SYS_socket, vec![is_of(libc::AF_INET)?, is_of(libc::AF_INET6)?]);
@@ -101,12 +109,22 @@ pub(super) fn broker_filters(
             modes.map(|(at, mode)| SeccompRule::new(vec![argument(at, mask.clone(), mode)?]));
         calls.insert(call, rules.collect::<Result<_, _>>()?);
     }
-    // The compiler lacks this action, so another stands in for it.
+    calls.extend(renames::CALLS.iter().filter(|_| on_renames).map(|&(call, _)| (call, Vec::new())));
     let mut brokered = compile(calls, SeccompAction::Trace(0))?;
-    for step in brokered.iter_mut().filter(|step| step.k == libc::SECCOMP_RET_TRACE) {
-        step.k = libc::SECCOMP_RET_USER_NOTIF;
+    for step in brokered.iter_mut().filter(|step| is_return(step)) {
+        step.k = match step.k {
+            // The compiler lacks this action, so another stands in for it.
+            libc::SECCOMP_RET_TRACE => libc::SECCOMP_RET_USER_NOTIF,
+            // Whether another processor's programs may run is for the sandbox's filter to say.
+            libc::SECCOMP_RET_KILL_PROCESS => libc::SECCOMP_RET_ALLOW,
+            other => other,
+        };
     }
     Ok((brokered, on_sockets.then(|| compile([sockets].into(), REFUSE)).transpose()?))
+}
+
+fn is_return(step: &sock_filter) -> bool {
+    u32::from(step.code) == libc::BPF_RET | libc::BPF_K
 }
 
 fn compile(

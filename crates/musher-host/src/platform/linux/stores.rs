@@ -4,17 +4,17 @@
 //! mount can tell the two names apart. So the file is replaced by a copy just before it is written.
 
 use std::{
-    ffi::{CStr, OsStr},
+    ffi::OsStr,
     fs::{self, File},
     io,
     os::{
         fd::{AsRawFd, OwnedFd},
-        unix::{ffi::OsStrExt, fs::MetadataExt},
+        unix::fs::MetadataExt,
     },
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
-use libc::{c_int, c_long, seccomp_notif};
+use libc::{c_long, seccomp_notif};
 use rustix::{
     fs::{Mode, OFlags, open, openat},
     io::Errno,
@@ -24,7 +24,7 @@ use tempfile::NamedTempFile;
 use crate::walls::Walls;
 
 /// The calls that write a file by its name, each with the places of its path and of its flags among
-/// the arguments. What comes before a path is the directory that it starts from.
+/// the arguments.
 pub(super) const CALLS: &[(c_long, usize, Option<u8>)] = &[
     (libc::SYS_openat, 1, Some(2)),
     (libc::SYS_truncate, 0, None),
@@ -55,19 +55,9 @@ pub(super) fn spare(call: &seccomp_notif, walls: &Walls) -> Result<(), Errno> {
     replace_with_copy(&folder, name).map_err(|it| Errno::from_io_error(&it).unwrap_or(Errno::IO))
 }
 
-/// The path that `call` names, as the keeper can reach it. The two share their mounts.
 fn path_in(call: &seccomp_notif) -> Option<PathBuf> {
     let &(_, at, _) = CALLS.iter().find(|(number, ..)| *number == c_long::from(call.data.nr))?;
-    let (process, mut bytes) = (format!("/proc/{}", call.pid), [0; libc::PATH_MAX as usize]);
-    super::read_memory(call.pid, call.data.args[at], &mut bytes).ok()?;
-    let start = match call.data.args[..at].first().map(|&number| number as c_int) {
-        None | Some(libc::AT_FDCWD) => format!("{process}/cwd"),
-        Some(number) => format!("{process}/fd/{number}"),
-    };
-    Some(
-        Path::new(&start)
-            .join(OsStr::from_bytes(CStr::from_bytes_until_nul(&bytes).ok()?.to_bytes())),
-    )
+    super::path_in(call, at)
 }
 
 fn replace_with_copy(folder: &OwnedFd, name: &OsStr) -> io::Result<()> {

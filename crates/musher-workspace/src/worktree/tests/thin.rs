@@ -121,6 +121,40 @@ async fn its_folder_holds_only_what_differs_until_a_daemon_may_need_the_rest() {
 
 #[needs(namespaces)]
 #[tokio::test]
+async fn a_directory_is_renamed_in_one_step_with_or_without_a_sandbox() {
+    for mode in [Mode::Auto, Mode::Yolo] {
+        let mut repo = Repo::with(&format!("{FILES}; ln -s x a/b/link; chmod +x a/y"), thin);
+        repo.rights.mode = mode;
+        let worktree = repo.create(1).await;
+        let before = repo.bash(&worktree, &format!("chmod 550 a/b; (cd a; {LISTING})")).await;
+        // Perl's `rename` is the system call, where `mv` would copy.
+        let refused = repo.bash(&worktree, "perl -e 'rename \"a\", \"c\" or print $!'").await;
+        assert_eq!(refused, "Directory not empty");
+        repo.bash(&worktree, "git mv a/ moved; git mv c moved/").await;
+        let after = "git mv moved/c d; ls -A | xargs; stat -c %a moved/b; chmod 750 moved/b";
+        assert_eq!(repo.bash(&worktree, after).await, ".git bulk d moved x y\n550");
+        assert_eq!(repo.bash(&worktree, &format!("(cd moved; {LISTING})")).await, before);
+
+        let worktree = repo.commit(&worktree).await.unwrap();
+        assert_eq!(repo.merge(&worktree).await["status"], "merged");
+        assert_eq!(repo.sh("ls | xargs; cat moved/b/link d/y"), "bulk d moved x y\na/b/x\nc/y");
+    }
+}
+
+#[needs(namespaces)]
+#[tokio::test]
+async fn a_directory_that_holds_a_dependency_folder_is_left_whole_by_a_rename() {
+    let installed =
+        "echo node_modules > .gitignore; mkdir a/b/node_modules; touch a/b/node_modules/z";
+    let repo = Repo::with(&format!("{FILES}; {installed}"), thin);
+    let worktree = repo.create(1).await;
+    let said = repo.bash(&worktree, "git mv a moved; ls -A . a a/b | xargs").await;
+    let whole = ".: .git .gitignore a bulk c x y a: b x y a/b: node_modules x y\n";
+    assert!(said.contains(whole) && said.contains("Use `mv`"), "{said}");
+}
+
+#[needs(namespaces)]
+#[tokio::test]
 async fn a_running_job_sees_what_the_file_tools_change() {
     let repo = Repo::with(FILES, thin);
     let worktree = repo.create(1).await;
