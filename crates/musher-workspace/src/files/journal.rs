@@ -26,6 +26,30 @@ pub(super) struct Journal(Scratch);
 enum Note {
     Draft(OsString),
     Overwrite(OsString),
+    Patch(Vec<Noted>),
+}
+
+/// One file of a patch. Its contents are the next so many bytes of [`OLD`] and [`NEW`].
+#[derive(Serialize, Deserialize)]
+struct Noted {
+    path: OsString,
+    mode: Option<u32>,
+    old_bytes: Option<usize>,
+    new_bytes: Option<usize>,
+}
+
+/// What a save that was cut off may have left half done.
+pub(super) enum Unfinished {
+    Overwrite(Overwrite),
+    Patch(Vec<Patched<Vec<u8>>>),
+}
+
+/// What a patch does to one file. `None` means that there is no file.
+pub(super) struct Patched<Bytes> {
+    pub(super) path: PathBuf,
+    pub(super) mode: Option<u32>,
+    pub(super) old: Option<Bytes>,
+    pub(super) new: Option<Bytes>,
 }
 
 /// A write in place that may have been cut off.
@@ -43,14 +67,34 @@ impl Journal {
         Ok(Self(scratch))
     }
 
-    /// Notes in `home`, so that it outlasts a power cut, that `new` is about to be written over `old`.
+    /// Notes in `home` that `new` is about to be written over `old`.
     pub(super) fn of_overwrite(
         home: &Path,
         path: &Path,
         old: &[u8],
         new: &[u8],
     ) -> io::Result<Self> {
-        let scratch = Scratch::new_in(home, PREFIX)?;
+        Self::with_contents(home, &Note::Overwrite(path.into()), old, new)
+    }
+
+    /// Notes in `home` that several files are about to be changed together.
+    pub(super) fn of_patch(home: &Path, files: &[Patched<&[u8]>]) -> io::Result<Self> {
+        let noted = files.iter().map(|file| Noted {
+            path: file.path.clone().into(),
+            mode: file.mode,
+            old_bytes: file.old.map(<[u8]>::len),
+            new_bytes: file.new.map(<[u8]>::len),
+        });
+        let old = Vec::from_iter(files.iter().filter_map(|file| file.old)).concat();
+        let new = Vec::from_iter(files.iter().filter_map(|file| file.new)).concat();
+        Self::with_contents(home, &Note::Patch(noted.collect()), &old, &new)
+    }
+
+    /// Such a note outlasts a power cut.
+    fn with_contents(home: &Path, note: &Note, old: &[u8], new: &[u8]) -> io::Result<Self> {
+        let unnoted =
+            |error| io::Error::other(format!("the change cannot be noted first: {error}"));
+        let scratch = Scratch::new_in(home, PREFIX).map_err(unnoted)?;
         let (folder, sync) = (scratch.path(), |path: &Path| File::open(path)?.sync_all());
         let sync_files = || fs::read_dir(folder)?.try_for_each(|entry| sync(&entry?.path()));
         let write = || {
@@ -58,25 +102,38 @@ impl Journal {
             fs::write(folder.join(NEW), new)?;
             // A note must never be found beside half of those.
             sync_files()?;
-            scratch.write_note(&Note::Overwrite(path.into()))?;
+            scratch.write_note(note)?;
             sync_files()?;
             [folder, home].into_iter().try_for_each(sync)
         };
-        write().inspect_err(|_| scratch.remove())?;
+        write().inspect_err(|_| scratch.remove()).map_err(unnoted)?;
         Ok(Self(scratch))
     }
 
-    /// The saves in `home` whose process has gone.
+    /// The saves in `home` whose process has gone. A patch comes after the saves that it is made of.
     pub(super) fn abandoned_in(home: &Path) -> impl Iterator<Item = Self> {
-        Scratch::abandoned_in(home, PREFIX).map(Self)
+        let mut found = Vec::from_iter(Scratch::abandoned_in(home, PREFIX));
+        found.sort_by_cached_key(|scratch| matches!(scratch.note(), Some(Note::Patch(_))));
+        found.into_iter().map(Self)
     }
 
-    /// Removes the draft that was noted, or gives the write that was.
-    pub(super) fn clear_up(&self) -> io::Result<Option<Overwrite>> {
+    /// Removes the draft that was noted, or gives the change that was.
+    pub(super) fn clear_up(&self) -> io::Result<Option<Unfinished>> {
         let read = |name| fs::read(self.0.path().join(name));
         match self.0.note() {
             Some(Note::Overwrite(path)) => {
-                return Ok(Some(Overwrite { path: path.into(), old: read(OLD)?, new: read(NEW)? }));
+                let write = Overwrite { path: path.into(), old: read(OLD)?, new: read(NEW)? };
+                return Ok(Some(Unfinished::Overwrite(write)));
+            }
+            Some(Note::Patch(files)) => {
+                let (mut old, mut new) = (read(OLD)?.into_iter(), read(NEW)?.into_iter());
+                let files = files.into_iter().map(|file| Patched {
+                    path: file.path.into(),
+                    mode: file.mode,
+                    old: file.old_bytes.map(|count| old.by_ref().take(count).collect()),
+                    new: file.new_bytes.map(|count| new.by_ref().take(count).collect()),
+                });
+                return Ok(Some(Unfinished::Patch(files.collect())));
             }
             // It may have been renamed, or never made.
             Some(Note::Draft(path)) => {

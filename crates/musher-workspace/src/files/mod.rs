@@ -9,9 +9,11 @@ mod mismatch;
 mod notebook;
 pub(crate) mod patch;
 pub(crate) mod read;
+mod recovery;
 mod save;
 #[cfg(test)]
 mod tests;
 pub(crate) mod write;
 
-pub(crate) use save::{Claim, copy_attributes, recover};
+pub(crate) use recovery::recover;
+pub(crate) use save::{Claim, copy_attributes};

@@ -88,7 +88,7 @@ impl<'a> Claim<'a> {
         }
     }
 
-    /// Makes `bytes` the file's content. What [`recover`] needs is noted in `home`.
+    /// Makes `bytes` the file's content. What [`recover`](super::recover) needs is noted in `home`.
     pub(super) fn save(&self, bytes: &[u8], home: &Path) -> io::Result<()> {
         require_size(bytes.len() as u64)?;
         let Some(existing) = &self.existing else {
@@ -190,10 +190,7 @@ impl<'a> Claim<'a> {
 
     /// Writes in place, which keeps hard links and every property but is not atomic.
     fn overwrite(&self, existing: &Existing, bytes: &[u8], home: &Path) -> io::Result<()> {
-        let journal =
-            Journal::of_overwrite(home, self.path, &existing.bytes, bytes).map_err(|error| {
-                io::Error::other(format!("the change cannot be noted first: {error}"))
-            })?;
+        let journal = Journal::of_overwrite(home, self.path, &existing.bytes, bytes)?;
         let mut outcome = self.require_unchanged(&existing.metadata);
         if outcome.is_ok() {
             outcome = existing.write(bytes);
@@ -221,6 +218,10 @@ impl Existing {
         &self.bytes
     }
 
+    pub(super) fn mode(&self) -> u32 {
+        self.metadata.mode()
+    }
+
     /// Gives the file at `path` this one's owner, attributes and permissions, as far as it may.
     pub(super) fn lend_properties(&self, path: &Path) {
         let Ok(file) = open::for_reading(path) else { return };
@@ -229,7 +230,7 @@ impl Existing {
         _ = file.set_permissions(self.metadata.permissions());
     }
 
-    fn write(&self, bytes: &[u8]) -> io::Result<()> {
+    pub(super) fn write(&self, bytes: &[u8]) -> io::Result<()> {
         let Self { file, metadata, bytes: old } = self;
         let (overlap, growth) = bytes.split_at(bytes.len().min(old.len()));
         // The growth goes first, so that a full disk strikes while the old content is whole.
@@ -240,38 +241,6 @@ impl Existing {
         let _ = file.set_permissions(metadata.permissions());
         file.sync_data()
     }
-}
-
-/// Takes back the saves that a crash cut off, and says so. It blocks.
-pub(crate) fn recover(home: &Path) -> Vec<String> {
-    let settle = |journal: Journal| match take_back(&journal, home) {
-        Ok(news) => {
-            journal.end();
-            news
-        }
-        // The next process tries again.
-        Err(error) => Some(format!("an edit was cut off, and could not be taken back: {error}")),
-    };
-    Journal::abandoned_in(home).filter_map(settle).collect()
-}
-
-fn take_back(journal: &Journal, home: &Path) -> io::Result<Option<String>> {
-    let Some(write) = journal.clear_up()? else { return Ok(None) };
-    let name = write.path.display();
-    let named = |error: io::Error| io::Error::other(format!("{name}: {error}"));
-    let claim = Claim::take(&write.path).map_err(named)?;
-    let fate = match claim.existing() {
-        Some(found) if found.bytes == write.old || found.bytes == write.new => return Ok(None),
-        Some(found) if write.could_leave(&found.bytes) => {
-            found.write(&write.old).map_err(named)?;
-            "has been taken back".into()
-        }
-        _ => {
-            let kept = journal.set_aside(home).map_err(named)?;
-            format!("the file has changed since. What it held before is in {}", kept.display())
-        }
-    };
-    Ok(Some(format!("an edit of {name} was cut off, and {fate}")))
 }
 
 fn require_size(size_bytes: u64) -> io::Result<()> {

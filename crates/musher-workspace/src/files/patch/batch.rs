@@ -16,8 +16,9 @@ use crate::{
         buffer::Buffer,
         change::{self, Attempt, Held, MAX_SHOWN_DIFF_BYTES, Present, Target},
         document::{Document, MAX_DIFF_TIME},
+        journal::{Journal, Patched},
         notebook,
-        save::{CONTENDED, Claim},
+        save::{CONTENDED, Claim, Existing},
         write,
     },
     lsp::edits::Edit,
@@ -104,7 +105,12 @@ pub(super) fn attempt(call: &Call, sections: &[Section], encoding: Option<Encodi
 
     let edits = Vec::from_iter(changed.iter().filter_map(|&at| drafts[at].edit(call)));
     let files_written = Vec::from_iter(changed.iter().map(|&at| targets[at].name.clone()));
-    if let Err(fault) = save(call, drafts, &changed) {
+    let saved = note(call, &drafts, &changed).and_then(|journal| {
+        let saved = save(call, drafts, &changed);
+        journal.into_iter().for_each(Journal::end);
+        saved
+    });
+    if let Err(fault) = saved {
         return failure(fault);
     }
     let room = MAX_SHOWN_DIFF_BYTES.max(diffs.len() << 12) / diffs.len().max(1);
@@ -263,6 +269,25 @@ fn describe(drafts: &[Draft], index: usize) -> Option<(String, FileDiff)> {
     };
     let (before, after) = (before.unwrap_or_default(), draft.text().unwrap_or_default());
     Some((line, FileDiff::between(name, Some(before), after, MAX_DIFF_TIME)))
+}
+
+/// Lets the next process take back a patch that a crash cuts off between two files.
+fn note(call: &Call, drafts: &[Draft], changed: &[usize]) -> Result<Option<Journal>, Fault> {
+    if changed.len() < 2 {
+        return Ok(None);
+    }
+    let files = changed.iter().map(|&at| &drafts[at]).map(|draft| Patched {
+        path: draft.target.path.clone(),
+        mode: draft.held.claim.existing().map(Existing::mode),
+        old: draft.held.claim.bytes(),
+        new: match &draft.content {
+            Content::Absent => None,
+            Content::Text(document) => Some(document.bytes()),
+            Content::Binary => drafts[draft.origin].held.claim.bytes(),
+        },
+    });
+    let noted = Journal::of_patch(&call.shared.settings.layers_dir, &Vec::from_iter(files));
+    noted.map(Some).map_err(|error| (changed[0], error))
 }
 
 /// Saves the `changed` drafts. If one fails, those before it are put back.

@@ -1,7 +1,14 @@
-use std::{fs, path::PathBuf};
+use std::{fs, os::unix::fs::MetadataExt, path::PathBuf};
+
+use serde_json::json;
 
 use super::edit;
-use crate::{Signals, files::journal::Journal, request::Recover, testing::Project};
+use crate::{
+    Signals,
+    files::journal::{Journal, Patched},
+    request::Recover,
+    testing::Project,
+};
 
 fn home(project: &Project) -> PathBuf {
     project.outside("").with_file_name("layers")
@@ -55,6 +62,33 @@ async fn a_whole_file_and_later_work_outlast_the_recovery() {
 }
 
 #[tokio::test]
+async fn a_patch_that_was_cut_off_is_taken_back_in_every_file_that_has_not_changed_since() {
+    let project = Project::new();
+    let cases = [
+        ("updated", Some("old"), Some("new"), Some("new")),
+        ("created", None, Some("made"), Some("made")),
+        ("deleted", Some("script"), None, None),
+        ("not-reached", Some("as it was"), Some("due"), Some("as it was")),
+        ("worked-on", Some("first"), Some("second"), Some("third")),
+    ];
+    let files = cases.map(|(name, old, new, left)| Patched {
+        path: left.map_or_else(|| project.path(name), |text| project.put(name, text)),
+        mode: old.map(|_| 0o750),
+        old: old.map(str::as_bytes),
+        new: new.map(str::as_bytes),
+    });
+    drop(Journal::of_patch(&home(&project), &files).unwrap());
+
+    let news = recover(&project).await.concat();
+    let is_named = cases.map(|(name, ..)| news.contains(&format!("/{name}")));
+    assert_eq!(is_named, [true, true, true, false, false], "{news}");
+    let found = files.each_ref().map(|file| fs::read_to_string(&file.path).unwrap_or("-".into()));
+    assert_eq!(found, ["old", "-", "script", "as it was", "third"]);
+    assert_eq!(files[2].path.metadata().unwrap().mode() & 0o777, 0o750);
+    assert!(recover(&project).await.is_empty());
+}
+
+#[tokio::test]
 async fn a_draft_is_removed_once_its_process_has_gone() {
     let project = Project::new();
     let draft = project.put(".musher-1.tmp", "half");
@@ -67,7 +101,7 @@ async fn a_draft_is_removed_once_its_process_has_gone() {
 }
 
 #[tokio::test]
-async fn nothing_is_written_in_place_without_a_note_and_no_note_outlasts_its_save() {
+async fn what_is_not_one_step_needs_a_note_and_no_note_outlasts_its_save() {
     let project = Project::new();
     let (agent, home) = (project.agent(), home(&project));
     fs::hard_link(project.put("a", "one"), project.path("link")).unwrap();
@@ -75,11 +109,18 @@ async fn nothing_is_written_in_place_without_a_note_and_no_note_outlasts_its_sav
     for name in ["a", "b"] {
         agent.ok("edit", edit(name, "one", "two")).await;
     }
+    let patch = |prefix| {
+        let files = format!("*** Add File: {prefix}1\n+1\n*** Add File: {prefix}2\n+2");
+        json!({"patch": format!("*** Begin Patch\n{files}\n*** End Patch")})
+    };
+    agent.ok("apply_patch", patch("c")).await;
     assert_eq!(Journal::abandoned_in(&home).count(), 0);
 
     fs::remove_dir_all(&home).unwrap();
     fs::write(&home, "in the way").unwrap();
     assert!(agent.error("edit", edit("a", "two", "six")).await.contains("cannot be noted"));
+    assert!(agent.error("apply_patch", patch("d")).await.contains("cannot be noted"));
+    assert!(!project.path("d1").exists());
     agent.ok("edit", edit("b", "two", "six")).await;
     assert_eq!([project.text("link"), project.text("b")], ["two", "six"]);
 }
