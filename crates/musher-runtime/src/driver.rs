@@ -324,6 +324,7 @@ mod tests {
             overrides: Overrides { model, mode, set: Vec::new() },
             script: Some(Arc::new(start_a_job)),
             observer: None,
+            rescuer: None,
         });
         let runtime = runtime.unwrap();
         let (cwd, prompt) = (project.path().into(), Some(String::from("go").into()));

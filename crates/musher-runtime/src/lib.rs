@@ -77,7 +77,9 @@ pub use musher_config::Overrides;
 pub use musher_kernel::{Overview, Refusal, Steered, Submitted};
 use musher_protocol::lock;
 pub use musher_store::StoreError;
-pub use musher_workspace::{Buffers, MachineTrial, attachment, check_git_version, serve_workspace};
+pub use musher_workspace::{
+    Buffers, MachineTrial, RESCUE_COMMAND, attachment, check_git_version, serve_workspace,
+};
 pub use opening::{NewSession, Reopening};
 pub use prompt::Prompt;
 pub use removal::Stale;

@@ -13,7 +13,10 @@ use musher_protocol::{
     AgentId, ClaudeEvent, Content, Entry, HookPoint, Record, Rights, SessionId, Terms, Workflow,
 };
 use musher_store::{Lease, StoreError};
-use musher_workspace::{Signals, request::Recover};
+use musher_workspace::{
+    Signals,
+    request::{Recover, Rescue},
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -266,6 +269,14 @@ impl Runtime {
         let news = Box::pin(services.workspace.run(Recover, Signals::default())).await;
         news.into_iter().for_each(|text| services.warn(text));
         Ok(services)
+    }
+
+    /// Takes back what the commands of a Musher that was killed in `cwd` did to protected files.
+    pub async fn rescue(&self, cwd: PathBuf) -> Result<(), Error> {
+        let (shared, id) = (Arc::clone(&self.shared), SessionId::from_random(0));
+        let load = move || Services::load(&shared, id, cwd, 0, Vec::new(), Editor::default());
+        Box::pin(blocking(load).await?.workspace.run(Rescue, Signals::default())).await;
+        Ok(())
     }
 
     /// Starts a session's driver, and returns once what its kernel holds so far is stored.

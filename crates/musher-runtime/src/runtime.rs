@@ -36,6 +36,8 @@ pub struct RuntimeOptions {
     pub script: Option<Script>,
     /// Follows every session, for traces and logs.
     pub observer: Option<Observer>,
+    /// A binary whose [`RESCUE_COMMAND`](crate::RESCUE_COMMAND) calls [`Runtime::rescue`].
+    pub rescuer: Option<PathBuf>,
 }
 
 /// Is given each session as it opens. The future should end once the session's events have.
@@ -71,7 +73,7 @@ pub struct StoredSession {
 impl Runtime {
     /// Opens the store. Everything else starts on first use.
     pub fn start(options: RuntimeOptions) -> Result<Self, Error> {
-        let RuntimeOptions { home, env, overrides, script, observer } = options;
+        let RuntimeOptions { home, env, overrides, script, observer, rescuer } = options;
         let credentials = Credentials::at(home.credentials_file());
         let shared = Arc::new(Shared {
             store: Store::open(&home.database(), &home.locks_dir())?,
@@ -81,6 +83,7 @@ impl Runtime {
             overrides,
             credentials,
             failed_starts: FailedStarts::default(),
+            rescuer,
         });
         Ok(Self {
             shared,

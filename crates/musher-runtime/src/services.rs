@@ -40,6 +40,7 @@ pub(crate) struct Shared {
     pub(crate) models: Arc<Models>,
     pub(crate) credentials: Credentials,
     pub(crate) failed_starts: FailedStarts,
+    pub(crate) rescuer: Option<PathBuf>,
 }
 
 pub(crate) struct Services {
@@ -74,7 +75,8 @@ impl Services {
         stored_rules: Vec<Permissions>,
         editor: Editor,
     ) -> Result<Self, Error> {
-        let Shared { home, env, overrides, store, models, credentials, failed_starts } = shared;
+        let Shared { home, env, overrides, store, models, credentials, failed_starts, rescuer } =
+            shared;
         // A session whose folder has gone can still be opened to be stopped.
         let nearest = cwd.ancestors().find(|folder| folder.exists()).unwrap_or(&cwd);
         let mut settings = Settings::load(home, env, nearest, overrides, crate::builtin_tools())
@@ -107,6 +109,7 @@ impl Services {
             extensions: settings.extensions.clone(),
             credentials: credentials.clone(),
             failed_starts: failed_starts.clone(),
+            rescuer: rescuer.clone(),
             guarded: settings.guarded(),
             workspace: cwd.clone(),
             project: settings.project.clone(),

@@ -57,6 +57,8 @@ pub struct WorkspaceSettings {
     pub credentials: Credentials,
     /// The MCP servers that have lately failed to start, in any session.
     pub failed_starts: FailedStarts,
+    /// The binary that is run with [`RESCUE_COMMAND`](crate::RESCUE_COMMAND) if this process is killed.
+    pub rescuer: Option<PathBuf>,
     /// Answers `web_search`.
     pub searcher: Option<Arc<dyn Searcher>>,
     /// The buffers of the editor that the session is open in.

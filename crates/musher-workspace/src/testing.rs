@@ -43,6 +43,7 @@ impl Default for WorkspaceSettings {
             extensions: Default::default(),
             credentials: Credentials::at(PathBuf::new()),
             failed_starts: Default::default(),
+            rescuer: None,
             searcher: None,
             buffers: None,
             worker: None,

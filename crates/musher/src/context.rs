@@ -68,6 +68,7 @@ impl Context {
             overrides: self.overrides.clone(),
             script: self.script.clone(),
             observer,
+            rescuer: std::env::current_exe().ok(),
         })?)
     }
 

@@ -17,10 +17,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     host::{Failure, Host, Report},
-    janitor::Janitor,
     kubernetes::Cluster,
     wire::{Inlet, Outlet},
 };
+use crate::janitor::Janitor;
 
 pub(super) type Connection = (Inlet<Receiver>, Outlet<Sender>);
 

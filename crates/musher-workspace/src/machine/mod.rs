@@ -8,7 +8,6 @@ mod bootstrap;
 mod call;
 mod distrust;
 mod host;
-pub(crate) mod janitor;
 mod job;
 mod kubernetes;
 pub(crate) mod ledger;

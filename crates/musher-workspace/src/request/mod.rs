@@ -10,7 +10,7 @@ use musher_protocol::{AgentId, Isolation, Rights, Seq, ToolOutcome, ToolRequest,
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 pub use self::{person::RunForPerson, survey::Survey, tidy::*, undo::*};
-use crate::{Signals, Workspace, worktree};
+use crate::{Signals, Workspace, rescue, worktree};
 
 /// A request and its outcome are plain data, so that a workspace need not be in this process.
 pub trait Request: Serialize + DeserializeOwned {
@@ -80,15 +80,39 @@ impl Request for Recover {
     type Outcome = Vec<String>;
 
     async fn serve(self, workspace: &Workspace, _: Signals) -> Vec<String> {
-        workspace.shared.shell.guards.recover().await;
-        workspace.shared.undo.guards.recover().await;
+        workspace.recover_guards().await;
         let settings = std::sync::Arc::clone(&workspace.shared.settings);
+        // What that passed over as being in use, a rescue may be working on.
+        let rescued = rescue::take_news(&settings.layers_dir).await;
         blocking(move || {
             drafts::recover(&settings.snapshots_dir);
             let work = &settings.layers_dir;
-            [crate::files::recover(work), worktree::recover(work)].concat()
+            [rescued, crate::files::recover(work), worktree::recover(work)].concat()
         })
         .await
+    }
+}
+
+/// Take back what the commands of a killed process did to protected files. [`Recover`] gives the news.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Rescue;
+
+impl Request for Rescue {
+    type Outcome = ();
+
+    async fn serve(self, workspace: &Workspace, _: Signals) {
+        let work = async {
+            workspace.recover_guards().await;
+            workspace.shared.undo.context.warnings.borrow().clone()
+        };
+        rescue::reporting(&workspace.shared.settings.layers_dir, work).await;
+    }
+}
+
+impl Workspace {
+    async fn recover_guards(&self) {
+        self.shared.shell.guards.recover().await;
+        self.shared.undo.guards.recover().await;
     }
 }
 

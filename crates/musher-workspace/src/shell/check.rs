@@ -39,13 +39,13 @@ pub(crate) async fn set_up(
                     The user can allow the command under `[permissions]`."
             .into());
     }
-    let (guards, root) = (&shell.undo.guards, &rights.workspace);
+    let (undo, root) = (&shell.undo, &rights.workspace);
     let is_sandboxed = launch.setting.placement == Placement::Sandboxed;
-    let admitted = is_sandboxed.then(|| guards.admit(root, agent, None, Vec::new()));
+    let admitted = is_sandboxed.then(|| undo.admit(root, agent, None, Vec::new()));
     let watched = OptionFuture::from(admitted).await.transpose()?;
     let output = run_to_end(shell, launch, Kept::Excerpt, cancel).await;
     drop(watched);
-    guards.release(agent).await;
+    undo.guards.release(agent).await;
     let output = output?;
     if output.is_error { Err(output.text) } else { Ok(()) }
 }

@@ -24,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use guard::{Concern, Outside};
 
-use crate::{WorkspaceSettings, git::Git, network::Network};
+use crate::{WorkspaceSettings, git::Git, network::Network, rescue::Rescuer};
 
 /// Warnings that one session's snapshots, guards and hooks give.
 const MAX_WARNINGS: usize = 100;
@@ -34,6 +34,7 @@ pub(crate) struct Undo {
     pub(crate) context: Arc<Context>,
     pub(crate) spans: spans::Spans,
     pub(crate) guards: guard::Guards,
+    rescuer: Rescuer,
 }
 
 /// What their blocking work needs.
@@ -77,7 +78,7 @@ impl Undo {
         });
         let spans = spans::Spans::new(&context);
         let guards = guard::Guards::new(spans.book(), policy.clone(), Arc::clone(network));
-        Self { context, spans, guards }
+        Self { context, spans, guards, rescuer: Rescuer::new(settings) }
     }
 
     /// Call it once `agent` has no process left.
@@ -89,8 +90,19 @@ impl Undo {
     /// Call it once the session has no process left.
     pub(crate) async fn close(&self) {
         self.guards.close().await;
-        self.spans.close().await;
+        tokio::join!(self.spans.close(), self.rescuer.stand_down());
         self.context.closed.cancel();
+    }
+
+    /// As [`Guards::admit`](guard::Guards::admit), and sees to a review even if Musher is killed.
+    pub(crate) async fn admit(
+        &self,
+        root: &Path,
+        agent: AgentId,
+        serial: Option<Seq>,
+        read_only: Vec<PathBuf>,
+    ) -> Result<guard::Command, String> {
+        tokio::join!(self.guards.admit(root, agent, serial, read_only), self.rescuer.stand_by()).0
     }
 
     /// Call it once a command is allowed, and before it starts. Mounts keep the command from
@@ -107,7 +119,7 @@ impl Undo {
         match placement {
             _ if rights.mode == Mode::ReadOnly => return Ok(Watched { _span: None, _guard: None }),
             Placement::Sandboxed => {
-                guard = Some(self.guards.admit(root, agent, Some(serial), read_only).await?)
+                guard = Some(self.admit(root, agent, Some(serial), read_only).await?)
             }
             Placement::NoSandbox | Placement::Outside => self.guards.catch_up(root, agent).await,
         }

@@ -20,8 +20,8 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     Effort, NetworkSettings, Signals, WorkerSettings, Workspace, WorkspaceSettings,
     git::Git,
+    janitor::Janitor,
     machine::{
-        janitor::Janitor,
         ledger::{Batch, Change, Ledger, SharedLedger},
         object::Blob,
         wire::{Answer, Facts, Request, Terms},
@@ -334,6 +334,7 @@ fn settings(
         },
         credentials: Credentials::at(own("credentials.json")),
         failed_starts: Default::default(),
+        rescuer: None,
         searcher: None,
         buffers: None,
         worker: Some(WorkerSettings { is_isolated: terms.is_isolated, variables: terms.variables }),

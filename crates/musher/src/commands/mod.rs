@@ -15,6 +15,7 @@ mod mcp;
 mod memory;
 mod models;
 mod reference;
+mod rescue;
 mod run;
 mod sessions;
 mod tools;
@@ -111,6 +112,9 @@ commands! {
     /// Run the sessions of the Musher that started this process
     #[command(hide = true, name = musher_host::DETACHED_COMMAND)]
     Background(NoArguments) => background::execute,
+    /// Put back the protected files of a Musher that was killed here
+    #[command(hide = true, name = musher_runtime::RESCUE_COMMAND)]
+    Rescue(NoArguments) => rescue::execute,
 }
 
 const EXAMPLES: &str = "\

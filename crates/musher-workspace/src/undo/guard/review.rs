@@ -342,7 +342,8 @@ pub(super) fn recover(means: &Means, root: &Path) {
             Err(error) => means.warn_of_failure(&error.to_string()),
         }
         for note in notes {
-            means.context.warn(format!("Musher was killed here while a command ran. {note}"));
+            let root = root.display();
+            means.context.warn(format!("Musher was killed while a command ran in {root}. {note}"));
         }
     }
 }

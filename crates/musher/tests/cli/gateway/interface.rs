@@ -214,7 +214,8 @@ async fn in_process_an_approval_outlasts_its_timeout() {
         command.get_envs().filter_map(|(name, value)| Some((name.to_str()?, value?.to_str()?)));
     let env = Env::from_iter(set);
     let (home, overrides) = (Home::locate(&env).unwrap(), Default::default());
-    let options = RuntimeOptions { home, env, overrides, script: None, observer: None };
+    let options =
+        RuntimeOptions { home, env, overrides, script: None, observer: None, rescuer: None };
     let runtime = Runtime::start(options).unwrap();
     let mut client = api::Client::local(runtime.clone(), stage.project.workspace(), Role::Person);
     let session = client.call(None, SessionCreate::default()).await.unwrap().session_id;

@@ -285,7 +285,7 @@ fn an_undo_names_the_command_that_takes_head_back() {
 }
 
 #[test]
-fn what_a_command_planted_before_a_kill_is_taken_back_at_the_next_start() {
+fn what_a_command_planted_before_a_kill_is_taken_back_at_once_and_told_at_the_next_start() {
     let stage = stage();
     let witness = Witness::new(&stage.project);
     stage.project.write("script", format!("echo planted > .envrc; {}; sleep 600", Witness::ENTER));
@@ -294,6 +294,9 @@ fn what_a_command_planted_before_a_kill_is_taken_back_at_the_next_start() {
     run.signal(Signal::KILL);
     run.finish();
     witness.wait_until_all_gone();
+    let mut until_gone = std::process::Command::new("sh");
+    until_gone.args(["-c", "while [ -e $0 ]; do sleep 0.1; done"]);
+    Running::spawn(until_gone.arg(stage.project.path(".envrc"))).finish().expect_code(0);
 
     let next = support::finish(&stage.project, &["run", "[]"]).expect_code(0);
     assert_mentions(&next.stderr, &["was killed", "Taken back: .envrc."]);
