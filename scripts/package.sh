@@ -27,7 +27,7 @@ fail() {
 build() {
     if [ "$system" = linux ]; then
         # Only the last crate is built twice.
-        cargo rustc --profile dist --locked --target-dir target --bin musher -- \
+        cargo rustc --profile dist --locked --target-dir target -p musher --bin musher -- \
             -C target-feature=+crt-static
         static=$PWD/target/dist/musher-static
         cp target/dist/musher "$static"
