@@ -34,6 +34,7 @@ enum Note {
 struct Noted {
     path: OsString,
     mode: Option<u32>,
+    new_folders: usize,
     old_bytes: Option<usize>,
     new_bytes: Option<usize>,
 }
@@ -48,6 +49,8 @@ pub(super) enum Unfinished {
 pub(super) struct Patched<Bytes> {
     pub(super) path: PathBuf,
     pub(super) mode: Option<u32>,
+    /// How many of the folders above it have yet to be made.
+    pub(super) new_folders: usize,
     pub(super) old: Option<Bytes>,
     pub(super) new: Option<Bytes>,
 }
@@ -82,6 +85,7 @@ impl Journal {
         let noted = files.iter().map(|file| Noted {
             path: file.path.clone().into(),
             mode: file.mode,
+            new_folders: file.new_folders,
             old_bytes: file.old.map(<[u8]>::len),
             new_bytes: file.new.map(<[u8]>::len),
         });
@@ -130,6 +134,7 @@ impl Journal {
                 let files = files.into_iter().map(|file| Patched {
                     path: file.path.into(),
                     mode: file.mode,
+                    new_folders: file.new_folders,
                     old: file.old_bytes.map(|count| old.by_ref().take(count).collect()),
                     new: file.new_bytes.map(|count| new.by_ref().take(count).collect()),
                 });

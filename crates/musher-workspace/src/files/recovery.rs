@@ -1,10 +1,11 @@
 //! Takes back the saves that a crash cut off.
 
 use std::{
+    collections::BTreeSet,
     fs::Permissions,
     io,
     os::unix::fs::{FileTypeExt, PermissionsExt},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use musher_host::{Place, door, open};
@@ -13,6 +14,7 @@ use super::{
     journal::{Journal, Overwrite, Patched, Unfinished},
     save::Claim,
 };
+use crate::tree::list;
 
 /// Gives the news for the person. It blocks.
 pub(crate) fn recover(home: &Path) -> Vec<String> {
@@ -62,28 +64,55 @@ fn take_back_write(
 }
 
 fn take_back_patch(files: &[Patched<Vec<u8>>], home: &Path) -> io::Result<Option<String>> {
-    let mut names = Vec::new();
+    let (mut restored, mut worked_on) = (Vec::new(), Vec::new());
     for file in files {
-        if put_back(file, home).map_err(naming(&file.path))? {
-            names.push(file.path.to_string_lossy());
+        match put_back(file, home).map_err(naming(&file.path))? {
+            Found::Patched => restored.push(file.path.to_string_lossy()),
+            Found::WorkedOn => worked_on.push(file.path.to_string_lossy()),
+            Found::Unreached => {}
         }
     }
-    let news = format!("a patch was cut off, and has been taken back in {}", names.join(", "));
-    Ok((!names.is_empty()).then_some(news))
+    let folders = files.iter().flat_map(|it| it.path.ancestors().skip(1).take(it.new_folders));
+    remove_unused(&folders.map(PathBuf::from).collect());
+
+    let sentences = [
+        ("It has been taken back in", restored),
+        ("These have changed since, and may hold part of it:", worked_on),
+    ];
+    let told = sentences.iter().filter(|(_, names)| !names.is_empty());
+    let told = String::from_iter(told.map(|(start, names)| format!(" {start} {}.", list(names))));
+    Ok((!told.is_empty()).then(|| format!("a patch was cut off.{told}")))
 }
 
-/// Tells whether the file was as the patch left it. Anything else is later work, or was not reached.
-fn put_back(Patched { path, mode, old, new }: &Patched<Vec<u8>>, home: &Path) -> io::Result<bool> {
-    let Ok(place) = Place::find(path) else { return Ok(false) };
+/// Removes the new `folders` of a patch, unless they have come into use.
+pub(super) fn remove_unused(folders: &BTreeSet<PathBuf>) {
+    for folder in folders.iter().rev() {
+        _ = Place::find(folder).and_then(|place| place.remove_folder());
+    }
+}
+
+/// The state of one file of a patch.
+enum Found {
+    Unreached,
+    Patched,
+    WorkedOn,
+}
+
+/// Puts the file back if it is as the patch left it.
+fn put_back(file: &Patched<Vec<u8>>, home: &Path) -> io::Result<Found> {
+    let Patched { path, mode, old, new, .. } = file;
+    let Ok(place) = Place::find(path) else { return Ok(Found::Unreached) };
     match door::inspect(path).map(|found| found.file_type()) {
         // This is how the folder of a thin worktree shows that a file was deleted.
         Ok(kind) if kind.is_char_device() && new.is_none() => place.remove_file()?,
-        Ok(kind) if !kind.is_file() => return Ok(false),
+        Ok(kind) if !kind.is_file() => return Ok(Found::WorkedOn),
         _ => {}
     }
     let claim = Claim::take(path)?;
-    if claim.bytes() != new.as_deref() {
-        return Ok(false);
+    match claim.bytes() {
+        found if found == new.as_deref() => {}
+        Some(found) if Some(found) != old.as_deref() => return Ok(Found::WorkedOn),
+        _ => return Ok(Found::Unreached),
     }
     match old.as_ref().zip(*mode) {
         Some((old, mode)) => {
@@ -93,5 +122,5 @@ fn put_back(Patched { path, mode, old, new }: &Patched<Vec<u8>>, home: &Path) ->
         }
         None => claim.remove()?,
     }
-    Ok(true)
+    Ok(Found::Patched)
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs::Metadata, os::unix::fs::MetadataExt};
 use serde::{Deserialize, Serialize};
 
 /// A file's size, time and whether it is executable, which its copy shares.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Version(u64, i64, i64, bool);
 
 impl Version {

@@ -316,7 +316,7 @@ impl Job {
             );
         }
         if shown.contains("cross-device link") {
-            let fix = "Use `mv`, which copies, and `git add -A` in place of `git mv`.";
+            let fix = "Use `mv` on its entries, except dependency folders, then `git add -A`.";
             lines.push(format!("[That cannot be renamed in one step here. {fix}]"));
         }
         lines.extend(self.note_on(&stage));

@@ -13,7 +13,10 @@ use std::{
 
 use musher_host::{Place, door, open};
 
-use super::journal::{Entry, Journal};
+use super::{
+    journal::{Entry, Journal},
+    moves,
+};
 use crate::{
     files::{Claim, copy_attributes},
     git::{Change, Kind},
@@ -56,6 +59,7 @@ impl Plan {
 
         let paths: Vec<_> =
             self.changes.iter().map(|change| self.root.join(&change.path)).collect();
+        let origins = moves::origins(&self.changes);
         let (mut claims, mut steps, mut stale) = (Vec::new(), Vec::new(), Vec::new());
         for (at, (change, path)) in self.changes.iter().zip(&paths).enumerate() {
             let Ok(claim) = Claim::reserve(path) else {
@@ -64,7 +68,8 @@ impl Plan {
             };
             claims.push(claim);
             let draft = journal.staging.join(at.to_string());
-            let step = self.prepare(change, path, &draft, at < MAX_LOCKED_FILES);
+            let origin = origins.get(&*change.path).copied();
+            let step = self.prepare(change, origin, &draft, at < MAX_LOCKED_FILES);
             match step.map_err(about(path)).map_err(untouched)? {
                 Some(step) => steps.push((change, path, step)),
                 None => stale.push(change.path.clone()),
@@ -82,15 +87,17 @@ impl Plan {
         Ok(stale)
     }
 
-    /// Checks what is at `path`, and writes its successor to `draft`. `None` if it is stale.
+    /// Checks the file that is to change, and writes its successor to `draft`. `None` if it is stale.
+    /// `origin` is the removal of its old name, if it has moved.
     fn prepare(
         &self,
         change: &Change,
-        path: &Path,
+        origin: Option<&Change>,
         draft: &Path,
         should_lock: bool,
     ) -> io::Result<Option<Step>> {
-        let found = file_at(path);
+        let (path, earlier) = (&self.root.join(&change.path), origin.unwrap_or(change));
+        let (found, earlier_path) = (file_at(path), self.root.join(&earlier.path));
         let (old, new) = (self.old.join(&change.path), self.new.join(&change.path));
         let (mut lock, mut own_line_ends) = (None, None);
         match (&found, &change.old) {
@@ -126,16 +133,17 @@ impl Plan {
             if let Some(model) = own_line_ends {
                 fs::write(draft, with_line_ends_of(&model, &fs::read(&new)?))?;
             }
-            if let Some(found) = found.as_ref().filter(|found| found.is_file()) {
-                let is_same_kind = change.old.as_ref().is_some_and(|old| old.kind == blob.kind);
+            if let Some(found) = file_at(&earlier_path).filter(Metadata::is_file) {
+                let is_same_kind = earlier.old.as_ref().is_some_and(|old| old.kind == blob.kind);
                 // Not every file system has them, and not every user may set them all.
-                let _ = copy_attributes(&open::for_reading(path)?, &File::open(draft)?);
-                inherit(&File::open(draft)?, found, (!is_same_kind).then_some(blob.kind))?;
+                let _ = copy_attributes(&open::for_reading(&earlier_path)?, &File::open(draft)?);
+                inherit(&File::open(draft)?, &found, (!is_same_kind).then_some(blob.kind))?;
             }
         }
         let backup =
             draft.with_extension(format!("old.{}", path.extension().unwrap_or_default().display()));
         let entry = Entry::new(&self.workspace, path, &backup, change.new.as_ref().map(|_| draft));
+        let entry = entry.moved_from(&self.workspace, &earlier_path);
         Ok(Some(Step { entry, found: found.as_ref().map(stamp), _lock: lock }))
     }
 }

@@ -209,9 +209,13 @@ impl Branch {
         let inside = |path: &String| Some(workspace.join(path).strip_prefix(root).ok()?.to_owned());
         let is_gits = |path: &PathBuf| path.iter().any(|part| part == ".git" || part == "..");
         let written = written.iter().filter_map(inside).filter(|path| !is_gits(path));
-        // One that came from the parent, such as `.env`, must not get into the repository.
+        // One that came from the parent, such as `.env`, must not get into the repository, even if its
+        // folder has been renamed.
+        let note = &self.checkout.note;
+        let has_namesake =
+            |path: &Path| note.copied.iter().any(|it| it.file_name() == path.file_name());
         let (apart, forced): (BTreeSet<_>, _) =
-            written.partition(|it| self.checkout.note.is_copied(it));
+            written.partition(|it| note.is_copied(it) || has_namesake(it));
         if !apart.is_empty() {
             self.checkout.note.written.extend(apart);
             self.save_note()?;

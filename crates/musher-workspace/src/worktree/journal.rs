@@ -34,15 +34,20 @@ pub(super) struct Entry {
     /// For each folder above `path`, nearest first, its mode if it existed before the merge. The
     /// workspace and the folders above that are left out.
     folders: Vec<Option<u32>>,
+    /// The same for the file's old name, if it has moved. New folders are made like those.
+    #[serde(skip)]
+    old_folders: Vec<Option<u32>>,
 }
 
 impl Entry {
     pub(super) fn new(workspace: &Path, path: &Path, backup: &Path, draft: Option<&Path>) -> Self {
-        let above = path.ancestors().skip(1).take_while(|folder| !workspace.starts_with(folder));
-        let mode =
-            |folder: &Path| Some(door::inspect(folder).ok().filter(|it| it.is_dir())?.mode());
+        let (folders, old_folders) = (modes_above(workspace, path), Vec::new());
         let draft = draft.and_then(|draft| Some((draft.into(), identity(draft)?)));
-        Self { path: path.into(), backup: backup.into(), draft, folders: above.map(mode).collect() }
+        Self { path: path.into(), backup: backup.into(), draft, folders, old_folders }
+    }
+
+    pub(super) fn moved_from(self, workspace: &Path, old: &Path) -> Self {
+        Self { old_folders: modes_above(workspace, old), ..self }
     }
 
     fn carry_out(&self) -> io::Result<()> {
@@ -80,8 +85,12 @@ impl Entry {
     }
 
     fn make_folders(&self) -> io::Result<()> {
-        let mut folders = self.folders().into_iter().rev();
-        folders.try_for_each(|(it, mode)| Place::find(it)?.create_folder(mode.unwrap_or(0o777)))
+        for (level, (folder, mode)) in self.folders().into_iter().enumerate().rev() {
+            // Its owner has yet to put files in it.
+            let like_old = || Some((*self.old_folders.get(level)?)? | 0o700);
+            Place::find(folder)?.create_folder(mode.or_else(like_old).unwrap_or(0o777))?;
+        }
+        Ok(())
     }
 
     fn prune_folders(&self, may_go: fn(Option<u32>) -> bool) {
@@ -154,6 +163,12 @@ impl Drop for Journal {
         let _ = remove_all(&door::through(&self.staging));
         self.scratch.remove();
     }
+}
+
+fn modes_above(workspace: &Path, path: &Path) -> Vec<Option<u32>> {
+    let above = path.ancestors().skip(1).take_while(|folder| !workspace.starts_with(folder));
+    let mode = |folder: &Path| Some(door::inspect(folder).ok().filter(|it| it.is_dir())?.mode());
+    above.map(mode).collect()
 }
 
 fn rename(from: &OsString, to: &OsString) -> io::Result<()> {

@@ -20,6 +20,7 @@ use super::{
     Branch, apply,
     branch::{self, Work},
     checkout::Checkout,
+    moves,
     outputs::{self, Output},
     parent::Parent,
     report,
@@ -139,7 +140,11 @@ async fn apply(
         Outcome::Applied(paths) => {
             let warning = match only {
                 Some(_) => Some("The rest stays in the worktree, to merge or discard.".into()),
-                None => clear_up(branch, work, &job.outputs).await,
+                None => {
+                    let left = moves::left_behind(&job.three_way, &job.changes).await;
+                    let kept = clear_up(branch, work, &job.outputs).await;
+                    left.into_iter().chain(kept).reduce(|first, next| first + " " + &next)
+                }
             };
             return Ok(report::merged(named(&paths), warning));
         }

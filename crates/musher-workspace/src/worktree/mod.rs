@@ -13,6 +13,7 @@ mod frozen;
 mod journal;
 mod merge;
 mod mirror;
+mod moves;
 mod original;
 mod outputs;
 mod own_git;

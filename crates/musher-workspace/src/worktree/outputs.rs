@@ -1,7 +1,8 @@
 //! The files that an agent made or changed, and that git does not hold.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashMap},
+    ffi::OsString,
     fs, io,
     path::{Path, PathBuf},
 };
@@ -28,8 +29,8 @@ pub(super) struct Output {
     pub(super) file: Option<PathBuf>,
     /// The parent's file at the start, if it had one.
     pub(super) earlier: Option<Version>,
-    /// Whether it is plainly meant for the parent: written with a tool, filtered, or in another
-    /// repository.
+    /// Whether it is plainly meant for the parent: written with a tool, moved with its folder,
+    /// filtered, or in another repository.
     pub(super) is_meant: bool,
 }
 
@@ -77,7 +78,41 @@ pub(super) fn find(
             add(path.into(), None, Some(version));
         }
     }
+    follow_moves(&mut outputs, &root, &manifest);
     outputs
+}
+
+/// Makes the ignored files of a renamed folder go with it, as they do in the worktree. Were they left
+/// behind, they might have lost the `.gitignore` that kept them out of commits.
+fn follow_moves(outputs: &mut Vec<Output>, root: &Path, manifest: &Manifest) {
+    let key = |path: &Path, version| (path.file_name().map(OsString::from), version);
+    let mut originals = HashMap::<_, Vec<_>>::new();
+    for (path, version) in manifest.iter().map(|(name, version)| (Path::new(name), *version)) {
+        originals.entry(key(path, version)).or_default().push(path);
+    }
+    let has_no_files = |folder: &Path| {
+        disk::entries(root.join(folder)).all(|it| it.file_type().is_ok_and(|it| !it.is_file()))
+    };
+    let mut accounted = BTreeSet::from_iter(outputs.iter().map(|it| it.path.clone()));
+    let mut removals = Vec::new();
+    for output in outputs.iter_mut().filter(|it| it.earlier.is_none() && !it.is_meant) {
+        let Some(Ok(found)) = output.file.as_ref().map(fs::symlink_metadata) else { continue };
+        let version = Version::of(&found);
+        let mut alike = originals.get(&key(&output.path, version)).into_iter().flatten();
+        let has_left =
+            |old: &&&Path| !accounted.contains(**old) && old.parent().is_some_and(has_no_files);
+        if let Some(&old) = alike.find(has_left) {
+            output.is_meant = true;
+            accounted.insert(old.into());
+            removals.push(Output {
+                path: old.into(),
+                file: None,
+                earlier: Some(version),
+                is_meant: true,
+            });
+        }
+    }
+    outputs.extend(removals);
 }
 
 /// Counts `paths` as part of what the worktree began with, as they are now in `root`.

@@ -1,8 +1,12 @@
 //! One attempt at a whole patch: every file is judged, claimed and revised before any is saved.
 
-use std::{io, path::PathBuf};
+use std::{
+    collections::BTreeSet,
+    io,
+    path::{Path, PathBuf},
+};
 
-use musher_host::{Place, door};
+use musher_host::door;
 use musher_policy::{Verdict, expand_home};
 use musher_protocol::{APPLY_PATCH, Details, FileDiff, ToolOutput};
 
@@ -18,6 +22,7 @@ use crate::{
         document::{Document, MAX_DIFF_TIME},
         journal::{Journal, Patched},
         notebook,
+        recovery::remove_unused,
         save::{CONTENDED, Claim, Existing},
         write,
     },
@@ -231,6 +236,10 @@ impl Draft<'_> {
         if let Content::Text(document) = &self.content { Some(document.text()) } else { None }
     }
 
+    fn missing_folders(&self) -> impl Iterator<Item = &Path> {
+        self.target.path.ancestors().skip(1).take_while(|it| door::inspect(it).is_err())
+    }
+
     fn is_changed(&self, index: usize) -> bool {
         let (saved, is_unsaved) = (self.held.claim.bytes(), self.held.buffer.unsaved().is_some());
         match &self.content {
@@ -279,6 +288,7 @@ fn note(call: &Call, drafts: &[Draft], changed: &[usize]) -> Result<Option<Journ
     let files = changed.iter().map(|&at| &drafts[at]).map(|draft| Patched {
         path: draft.target.path.clone(),
         mode: draft.held.claim.existing().map(Existing::mode),
+        new_folders: draft.missing_folders().count(),
         old: draft.held.claim.bytes(),
         new: match &draft.content {
             Content::Absent => None,
@@ -295,9 +305,8 @@ fn save(call: &Call, drafts: Vec<Draft>, changed: &[usize]) -> Result<(), Fault>
     // Removals go last, so that even a crash loses no moved file.
     let mut order = changed.to_vec();
     order.sort_by_key(|&at| matches!(drafts[at].content, Content::Absent));
-    let folders = order.iter().flat_map(|&at| drafts[at].target.path.ancestors().skip(1));
-    let mut new_folders =
-        Vec::from_iter(folders.filter(|it| door::inspect(it).is_err()).map(PathBuf::from));
+    let folders = order.iter().flat_map(|&at| drafts[at].missing_folders());
+    let new_folders = BTreeSet::from_iter(folders.map(PathBuf::from));
     let failed = order.iter().enumerate().find_map(|(count, &at)| {
         save_one(call, &drafts[at], &drafts[drafts[at].origin]).err().map(|error| (count, error))
     });
@@ -309,11 +318,7 @@ fn save(call: &Call, drafts: Vec<Draft>, changed: &[usize]) -> Result<(), Fault>
             left.push(format!("`{}`", target.name));
         }
     }
-    new_folders.sort_unstable_by(|a, b| b.cmp(a));
-    for folder in &new_folders {
-        // One that is not empty has come into use.
-        _ = Place::find(folder).and_then(|place| place.remove_folder());
-    }
+    remove_unused(&new_folders);
     let text = match &left[..] {
         [] if error.kind() == CONTENDED => return Err((order[count], error)),
         [] => format!("{error}. No file was changed"),

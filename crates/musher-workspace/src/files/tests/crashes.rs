@@ -66,7 +66,7 @@ async fn a_patch_that_was_cut_off_is_taken_back_in_every_file_that_has_not_chang
     let project = Project::new();
     let cases = [
         ("updated", Some("old"), Some("new"), Some("new")),
-        ("created", None, Some("made"), Some("made")),
+        ("new/created", None, Some("made"), Some("made")),
         ("deleted", Some("script"), None, None),
         ("not-reached", Some("as it was"), Some("due"), Some("as it was")),
         ("worked-on", Some("first"), Some("second"), Some("third")),
@@ -74,14 +74,17 @@ async fn a_patch_that_was_cut_off_is_taken_back_in_every_file_that_has_not_chang
     let files = cases.map(|(name, old, new, left)| Patched {
         path: left.map_or_else(|| project.path(name), |text| project.put(name, text)),
         mode: old.map(|_| 0o750),
+        new_folders: name.matches('/').count(),
         old: old.map(str::as_bytes),
         new: new.map(str::as_bytes),
     });
     drop(Journal::of_patch(&home(&project), &files).unwrap());
 
     let news = recover(&project).await.concat();
-    let is_named = cases.map(|(name, ..)| news.contains(&format!("/{name}")));
-    assert_eq!(is_named, [true, true, true, false, false], "{news}");
+    let news = news.replace(project.path("").to_str().unwrap(), "");
+    let expected = "a patch was cut off. It has been taken back in updated, new/created, deleted. \
+                    These have changed since, and may hold part of it: worked-on.";
+    assert_eq!((&*news, project.path("new").exists()), (expected, false));
     let found = files.each_ref().map(|file| fs::read_to_string(&file.path).unwrap_or("-".into()));
     assert_eq!(found, ["old", "-", "script", "as it was", "third"]);
     assert_eq!(files[2].path.metadata().unwrap().mode() & 0o777, 0o750);

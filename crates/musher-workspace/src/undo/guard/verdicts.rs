@@ -178,7 +178,7 @@ impl Judge<'_> {
             let shared =
                 old.path.iter().rev().zip(new.path.iter().rev()).take_while(|(a, b)| a == b);
             let moved = old.path.ancestors().nth(shared.count()).filter(|it| *it != old.path);
-            old.part == new.part && moved.is_some_and(|it| !self.root.join(it).exists())
+            old.part == new.part && moved.is_some_and(|it| !self.root.join(it).is_dir())
         };
         let gone = changes.iter().filter(|old| new.before.is_none() && old.after.is_none());
         let origins = gone.filter(is_origin).filter_map(|old| old.before.as_ref());

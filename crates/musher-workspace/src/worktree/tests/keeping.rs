@@ -37,6 +37,21 @@ async fn whatever_the_child_did_to_git_its_files_reach_its_branch_and_no_other()
 }
 
 #[tokio::test]
+async fn an_ignored_file_that_is_moved_and_then_edited_stays_out_of_the_branch() {
+    let repo = Repo::new("mkdir app; echo .env > app/.gitignore; echo KEY=1 > app/.env");
+    let worktree = repo.child(1, "git mv app web; echo PORT=2 >> web/.env").await;
+    let written = ["web/.env".into()];
+    let worktree = repo.toolbox.commit_worktree(&worktree, &written).await.unwrap().unwrap();
+    assert_eq!(
+        repo.sh(&format!("git ls-tree -r --name-only {}", worktree.branch)),
+        "web/.gitignore"
+    );
+    let warning = repo.merge(&worktree).await["warning"].to_string();
+    assert!(warning.contains("lost their `.gitignore`: app/.env."), "{warning}");
+    assert_eq!(repo.sh("cat web/.env"), "KEY=1\nPORT=2");
+}
+
+#[tokio::test]
 async fn a_repository_that_the_child_made_is_merged_as_files_and_its_history_is_kept() {
     let repo = Repo::new("touch a");
     let worktree = repo.child(1, "git init -q inner; echo work > inner/a").await;

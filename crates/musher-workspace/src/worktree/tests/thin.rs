@@ -143,6 +143,27 @@ async fn a_directory_is_renamed_in_one_step_with_or_without_a_sandbox() {
 
 #[needs(namespaces)]
 #[tokio::test]
+async fn a_renamed_folder_is_merged_with_its_ignored_files_and_its_permissions() {
+    let private = "printf '.env\\n*.pyc\\n' > a/.gitignore; echo KEY=1 > a/.env; touch a/x.pyc
+        echo use > a/.envrc; chmod 600 a/.env a/b/x c/x; chmod 700 a/b";
+    let files = format!("{FILES}; {private}");
+    for mut repo in [Repo::with(&files, thin), Repo::new(&files)] {
+        let worktree = repo.create(1).await;
+        let said = repo.bash(&worktree, "git mv a web; git mv c/x c/z; echo more >> web/b/x").await;
+        assert_eq!(said, "[No output]");
+        let worktree = repo.commit(&worktree).await.unwrap();
+        // Moving `.envrc` needs the person otherwise.
+        repo.rights.mode = Mode::Yolo;
+        let warning = repo.merge(&worktree).await["warning"].to_string();
+        assert!(warning.contains("lost their `.gitignore`: a/x.pyc."), "{warning}");
+        let seen = "rm a/x.pyc; rmdir a; git add -A; git ls-files '*.env*'; cat web/.env
+            stat -c %a web/.env web/b web/b/x c/z | xargs";
+        assert_eq!(repo.sh(seen), "web/.envrc\nKEY=1\n600 700 600 600");
+    }
+}
+
+#[needs(namespaces)]
+#[tokio::test]
 async fn a_directory_that_holds_a_dependency_folder_is_left_whole_by_a_rename() {
     let installed =
         "echo node_modules > .gitignore; mkdir a/b/node_modules; touch a/b/node_modules/z";
