@@ -129,7 +129,8 @@ impl Kernel {
         if agent.has_live_children() {
             return;
         }
-        if agent.task.has_answered() && agent.inbox.results.is_empty() {
+        // Checks that the person has halted must not start again unasked.
+        if agent.task.has_answered() && agent.task.goes_on() && agent.inbox.results.is_empty() {
             self.conclude(id);
         } else {
             self.stop(id, Status::BudgetExhausted, Some(limit));

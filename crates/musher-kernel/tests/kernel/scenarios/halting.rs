@@ -64,6 +64,18 @@ fn a_halted_child_waits_for_a_steer_and_its_time_stands_still() {
 }
 
 #[test]
+fn a_halted_check_is_not_run_again_for_a_steer_that_the_child_has_no_turn_left_to_hear() {
+    let mut bench = Bench::usual();
+    let [child] = bench.delegate(ROOT, json!({ "goal": "a", "verify": "make", "max_turns": 1 }));
+    bench.answer(child, "done");
+    assert!(halt(&mut bench, child));
+    bench.settle(child, Outcome::Crashed("cut off".into()));
+    bench.command(|kernel| kernel.steer(child, "go left".into(), false, None)).unwrap();
+    let report = bench.last_report(ROOT);
+    assert_eq!([&report["status"], &report["missed_steer"]], ["budget_exhausted", "go left"]);
+}
+
+#[test]
 fn a_halted_child_that_hears_nothing_ends_and_its_parent_goes_on() {
     let mut bench = Bench::usual();
     let [child] = bench.delegate(ROOT, json!({ "goal": "a" }));

@@ -25,7 +25,7 @@ use self::world::World;
 const SEEDS_VARIABLE: &str = "MUSHER_SEEDS";
 const DEFAULT_SEEDS: Range<u64> = 0..1000;
 /// Rare schedules that have found a fault, and are run by default too.
-const TELLING_SEEDS: [u64; 4] = [11_279, 81_904, 120_675, 393_870];
+const TELLING_SEEDS: [u64; 6] = [11_279, 81_904, 120_675, 393_870, 3_420_379, 4_605_844];
 /// Failed seeds after which a run ends.
 const MAX_FAILURES: usize = 20;
 
