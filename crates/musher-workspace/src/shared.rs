@@ -1,9 +1,10 @@
 //! The state that every call in a session shares.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use musher_peers::{lsp, mcp};
 use musher_policy::Policy;
+use tokio::task::JoinSet;
 
 use crate::{
     Secrets, WorkspaceSettings,
@@ -37,4 +38,6 @@ pub(crate) struct Shared {
     pub(crate) language_servers: lsp::Servers,
     pub(crate) undo: Arc<Undo>,
     pub(crate) preparation: HeadStart,
+    /// Deletions for which only the session's end waits.
+    pub(crate) sweeps: Mutex<JoinSet<()>>,
 }

@@ -17,6 +17,7 @@ use super::{
     name,
     outputs::{self, Output},
     parent::Parent,
+    sweeping,
 };
 use crate::{
     git::{self, Git},
@@ -276,14 +277,18 @@ impl Branch {
         let files = home.clone();
         task::blocking(move || files.remove_files(agent)).await?;
         let turn = home.lock(note, Turn::Frozen, &CancellationToken::new()).await?;
-        task::blocking(move || {
+        let thawed = task::blocking(move || {
             let _turn = turn;
             if was_thin {
-                home.remove_replaced_underlays();
+                home.discard_replaced_underlays();
             }
             home.thaw(agent).map_err(about(&home.folder))
         })
-        .await
+        .await;
+        if was_thin {
+            sweeping::begin(&self.shared);
+        }
+        thawed
     }
 
     /// Removes the worktree, the ref and the note.

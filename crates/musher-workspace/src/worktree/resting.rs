@@ -14,7 +14,12 @@ use musher_protocol::{AgentId, SessionId};
 use tokio_util::sync::CancellationToken;
 
 use super::{Branch, underlay};
-use crate::{WorkspaceSettings, layout::home::Home, shared::Shared, tree::about};
+use crate::{
+    WorkspaceSettings,
+    layout::home::{Home, Turn},
+    shared::Shared,
+    tree::about,
+};
 
 /// After this long, no process is still at work in a draft that it does not lock.
 const DRAFT_LIFE: Duration = Duration::from_secs(86_400);
@@ -89,6 +94,29 @@ async fn open(shared: &Arc<Shared>, home: &Home, agent: AgentId) -> Result<Optio
     Branch::of(shared, agent, &CancellationToken::new()).await.map(Some)
 }
 
+/// One that no agent was ever given, such as that of a merge's check, goes with its ref and its note.
+async fn remove_half_made(shared: &Arc<Shared>, home: &Home, agent: AgentId) -> Result<(), String> {
+    let Some(note) = home.note(agent)? else { return Ok(()) };
+    let was_never_given = note.has_own_git && note.base.is_none();
+    match open(shared, home, agent).await? {
+        Some(mut branch) if was_never_given => branch.remove().await,
+        Some(mut branch) => branch.remove_files().await,
+        None if was_never_given => {
+            let (home, turn) =
+                (home.clone(), home.lock(&note, Turn::Frozen, &CancellationToken::new()).await?);
+            blocking(move || {
+                let thawed = home.thaw(agent).map_err(about(&home.folder));
+                drop(turn);
+                thawed
+                    .and_then(|()| home.remove_files(agent))
+                    .and_then(|()| home.remove_note(agent))
+            })
+            .await
+        }
+        None => Ok(()),
+    }
+}
+
 /// Removes the drafts that crashes have left among the worktrees, the folders of worktrees that
 /// have been half made since `before`, and the underlays that none has needed since.
 pub(crate) async fn clear_litter(shared: &Arc<Shared>, before: SystemTime) {
@@ -112,9 +140,7 @@ pub(crate) async fn clear_litter(shared: &Arc<Shared>, before: SystemTime) {
         Vec::from_iter(agents(&listed, before).filter(is_half_made))
     });
     for agent in half_made.await {
-        if let Ok(Some(mut branch)) = open(shared, &home, agent).await {
-            _ = branch.remove_files().await;
-        }
+        _ = remove_half_made(shared, &home, agent).await;
     }
     _ = underlay::remove_unused(home, before).await;
 }

@@ -19,7 +19,9 @@ use musher_policy::has_protected_name;
 use musher_snapshots::GIT_DIR_SIGNS;
 use tokio_util::sync::CancellationToken;
 
-use super::{Branch, checkout::Snapshot, original::Original, parent::Parent, untouched::NAMES};
+use super::{
+    Branch, checkout::Snapshot, original::Original, parent::Parent, sweeping, untouched::NAMES,
+};
 use crate::{
     git::{self, IndexEntry, IndexWriter, Kind},
     layout::{
@@ -94,7 +96,9 @@ pub(super) async fn share(
     if sharing.drift * DRIFT_RATIO <= files {
         return Ok(sharing);
     }
-    adopt(child, original, &sieve, parent.cancel).await
+    let sharing = adopt(child, original, &sieve, parent.cancel).await;
+    sweeping::begin(parent.shared);
+    sharing
 }
 
 /// Gives `child` the project's latest underlay, which is made first unless it is new to `child`.
@@ -117,7 +121,7 @@ async fn adopt(
         let had_another = note.underlay.replace(folder.clone()).is_some();
         home.write_note(agent, &note)?;
         if had_another {
-            home.remove_replaced_underlays();
+            home.discard_replaced_underlays();
         }
         drop(turn);
         let (index, names) = (folder.join(INDEX), home.side(agent).join(NAMES));
@@ -242,7 +246,12 @@ impl Sharing {
 /// `before`.
 pub(super) async fn remove_unused(home: Home, before: SystemTime) -> Result<(), String> {
     let turn = home.lock(&Note::default(), Turn::Frozen, &CancellationToken::new()).await?;
-    task::blocking(move || (home.remove_underlays(before), drop(turn))).await;
+    task::blocking(move || {
+        home.discard_underlays(before);
+        drop(turn);
+        sweeping::sweep(&home.work);
+    })
+    .await;
     Ok(())
 }
 
@@ -252,15 +261,15 @@ impl Home {
         musher_protocol::path::real(&self.work).join("underlays")
     }
 
-    /// Those that no worktree has. Hold [`Turn::Frozen`].
-    pub(super) fn remove_replaced_underlays(&self) {
+    /// Those that no worktree has. Hold [`Turn::Frozen`], and [sweep](sweeping) afterwards.
+    pub(super) fn discard_replaced_underlays(&self) {
         if disk::entries(self.underlays()).any(|series| numbered(&series.path()).count() > 1) {
-            self.remove_underlays(SystemTime::UNIX_EPOCH);
+            self.discard_underlays(SystemTime::UNIX_EPOCH);
         }
     }
 
-    /// As [`remove_unused`], for one who holds [`Turn::Frozen`].
-    fn remove_underlays(&self, before: SystemTime) {
+    /// Those that [`remove_unused`] names. Hold [`Turn::Frozen`].
+    fn discard_underlays(&self, before: SystemTime) {
         let agents = self.agents().filter(|agent| self.root(*agent).exists());
         let Ok(notes) = agents.map(|agent| self.note(agent)).collect::<Result<Vec<_>, _>>() else {
             return;
@@ -270,8 +279,7 @@ impl Home {
             let kept = latest(&series).filter(|it| !disk::is_older(&it.join(INDEX), before));
             for (_, folder) in numbered(&series) {
                 if !used.contains(&folder) && Some(&folder) != kept.as_ref() {
-                    // Half of it must not pass for the whole.
-                    _ = remove_all(&folder.join(INDEX)).and_then(|()| remove_all(&folder));
+                    _ = sweeping::discard(&folder, &self.work);
                 }
             }
             _ = fs::remove_dir(series);

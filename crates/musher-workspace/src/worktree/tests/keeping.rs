@@ -1,7 +1,17 @@
 //! Committing a child's work, and showing it.
 
+use std::{
+    fs,
+    time::{Duration, SystemTime},
+};
+
+use serde_json::{Value, json};
+
 use super::{Repo, sh};
-use crate::{Signals, request::DiffWorktree};
+use crate::{
+    Signals,
+    request::{ClearLitter, DiffWorktree},
+};
 
 #[tokio::test]
 async fn a_resumed_child_adds_to_its_branch() {
@@ -30,7 +40,7 @@ async fn whatever_the_child_did_to_git_its_files_reach_its_branch_and_no_other()
         let repo = Repo::new("echo '*.log' > .gitignore; touch kept.log; git add -f kept.log");
         let state = repo.users_state();
         let worktree = repo.child(1, &format!("echo work > a; {script}")).await;
-        assert_eq!(repo.merge(&worktree).await["applied"], serde_json::json!(["a"]), "{script}");
+        assert_eq!(repo.merge(&worktree).await["applied"], json!(["a"]), "{script}");
         assert_eq!(repo.users_state(), state);
         repo.assert_nothing_is_left();
     }
@@ -49,6 +59,26 @@ async fn an_ignored_file_that_is_moved_and_then_edited_stays_out_of_the_branch()
     let warning = repo.merge(&worktree).await["warning"].to_string();
     assert!(warning.contains("lost their `.gitignore`: app/.env."), "{warning}");
     assert_eq!(repo.sh("cat web/.env"), "KEY=1\nPORT=2");
+}
+
+#[tokio::test]
+async fn a_worktree_that_no_agent_was_given_is_cleared_whole_even_if_its_project_has_moved() {
+    for has_moved in [false, true] {
+        let repo = Repo::new("touch a");
+        let worktree = repo.create(1).await;
+        // As a crash leaves the worktree in which a merge is checked.
+        let path = worktree.path.with_extension("json");
+        let mut note: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+        (note["base"], note["is_filled"]) = (Value::Null, false.into());
+        if has_moved {
+            note["repository"] = json!(repo.root.with_file_name("gone"));
+            repo.sh(&format!("git update-ref -d refs/{}", worktree.branch));
+        }
+        fs::write(&path, note.to_string()).unwrap();
+        let before = SystemTime::now() + Duration::from_secs(1);
+        repo.toolbox.run(ClearLitter { before }, Signals::default()).await;
+        repo.assert_nothing_is_left();
+    }
 }
 
 #[tokio::test]

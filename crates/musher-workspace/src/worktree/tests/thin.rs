@@ -275,4 +275,6 @@ async fn an_underlay_is_replaced_once_the_project_has_drifted_and_goes_when_nobo
     assert_eq!([repo.commit(&early).await, repo.commit(&late).await], [None, None]);
     assert_eq!(repo.underlays(), 1);
     assert_eq!([tidy(long_ago).await, tidy(now).await], [1, 0]);
+    repo.toolbox.close().await;
+    assert_eq!(repo.sh("find ../layers -name bulk"), "");
 }
