@@ -294,7 +294,7 @@ fn what_a_command_planted_before_a_kill_is_taken_back_at_once_and_told_at_the_ne
     run.signal(Signal::KILL);
     run.finish();
     witness.wait_until_all_gone();
-    let mut until_gone = std::process::Command::new("sh");
+    let mut until_gone = stage.project.command("sh");
     until_gone.args(["-c", "while [ -e $0 ]; do sleep 0.1; done"]);
     Running::spawn(until_gone.arg(stage.project.path(".envrc"))).finish().expect_code(0);
 
