@@ -16,7 +16,7 @@ use crate::{
         home::{Home, Note},
         manifest::{Manifest, Version},
     },
-    tree,
+    secrets, tree,
 };
 
 /// Endings of files that compilers leave beside the source.
@@ -85,29 +85,32 @@ pub(super) fn find(
 /// Makes the ignored files of a renamed folder go with it, as they do in the worktree. Were they left
 /// behind, they might have lost the `.gitignore` that kept them out of commits.
 fn follow_moves(outputs: &mut Vec<Output>, root: &Path, manifest: &Manifest) {
-    let key = |path: &Path, version| (path.file_name().map(OsString::from), version);
+    // A file of secrets is followed even if it was edited on the way.
+    let key = |path: &Path, version| {
+        (path.file_name().map(OsString::from), (!secrets::is_wanted(path)).then_some(version))
+    };
     let mut originals = HashMap::<_, Vec<_>>::new();
     for (path, version) in manifest.iter().map(|(name, version)| (Path::new(name), *version)) {
-        originals.entry(key(path, version)).or_default().push(path);
+        originals.entry(key(path, version)).or_default().push((path, version));
     }
     let has_no_files = |folder: &Path| {
         disk::entries(root.join(folder)).all(|it| it.file_type().is_ok_and(|it| !it.is_file()))
     };
     let mut accounted = BTreeSet::from_iter(outputs.iter().map(|it| it.path.clone()));
     let mut removals = Vec::new();
-    for output in outputs.iter_mut().filter(|it| it.earlier.is_none() && !it.is_meant) {
+    for output in outputs.iter_mut().filter(|it| it.earlier.is_none()) {
         let Some(Ok(found)) = output.file.as_ref().map(fs::symlink_metadata) else { continue };
         let version = Version::of(&found);
-        let mut alike = originals.get(&key(&output.path, version)).into_iter().flatten();
-        let has_left =
-            |old: &&&Path| !accounted.contains(**old) && old.parent().is_some_and(has_no_files);
-        if let Some(&old) = alike.find(has_left) {
+        let alike = originals.get(&key(&output.path, version)).into_iter().flatten();
+        let gone = alike
+            .filter(|(old, _)| !accounted.contains(*old) && old.parent().is_some_and(has_no_files));
+        if let Some(&(old, earlier)) = gone.min_by_key(|(_, earlier)| *earlier != version) {
             output.is_meant = true;
             accounted.insert(old.into());
             removals.push(Output {
                 path: old.into(),
                 file: None,
-                earlier: Some(version),
+                earlier: Some(earlier),
                 is_meant: true,
             });
         }

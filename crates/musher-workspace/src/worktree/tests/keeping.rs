@@ -47,7 +47,7 @@ async fn whatever_the_child_did_to_git_its_files_reach_its_branch_and_no_other()
 }
 
 #[tokio::test]
-async fn an_ignored_file_that_is_moved_and_then_edited_stays_out_of_the_branch() {
+async fn an_ignored_file_that_is_moved_and_then_edited_leaves_no_copy_for_git_to_take() {
     let repo = Repo::new("mkdir app; echo .env > app/.gitignore; echo KEY=1 > app/.env");
     let worktree = repo.child(1, "git mv app web; echo PORT=2 >> web/.env").await;
     let written = ["web/.env".into()];
@@ -56,9 +56,8 @@ async fn an_ignored_file_that_is_moved_and_then_edited_stays_out_of_the_branch()
         repo.sh(&format!("git ls-tree -r --name-only {}", worktree.branch)),
         "web/.gitignore"
     );
-    let warning = repo.merge(&worktree).await["warning"].to_string();
-    assert!(warning.contains("lost their `.gitignore`: app/.env."), "{warning}");
-    assert_eq!(repo.sh("cat web/.env"), "KEY=1\nPORT=2");
+    assert_eq!(repo.merge(&worktree).await["warning"], Value::Null);
+    assert_eq!(repo.sh("ls; cat web/.env"), "web\nKEY=1\nPORT=2");
 }
 
 #[tokio::test]
