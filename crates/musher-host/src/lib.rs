@@ -1,6 +1,6 @@
 //! The one place that starts tasks, threads and processes, so that each has an owner.
 //!
-//! Every [`Program`] runs under a keeper of its own: this same binary, run again, which adopts
+//! Every [`Program`] runs under a keeper, which has no other: this same binary, run again, which adopts
 //! whatever the program leaves behind and kills it all when its socket to Musher closes. So a
 //! binary that starts programs calls [`run_keeper_if_asked`] first thing in `main`, and a test
 //! binary says [`keeper_for_tests!`] once.
@@ -23,6 +23,7 @@ mod room;
 mod sandbox;
 mod scratch;
 mod sharing;
+mod spares;
 pub mod task;
 mod terminal;
 mod walls;

@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use serde::Serialize;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{UnixStream, unix::pipe::Receiver},
@@ -49,29 +50,42 @@ impl Process {
         plan: &Plan,
         files: &[BorrowedFd<'_>],
     ) -> io::Result<Self> {
-        let body = serde_json::to_vec(plan)?;
         let (socket, keepers_end) = net::UnixStream::pair()?;
-        wire::send_header(&socket, body.len(), files)?;
         socket.set_nonblocking(true)?;
         let socket = UnixStream::from_std(socket)?;
         let child = keeper.stdin(OwnedFd::from(keepers_end)).spawn()?;
         // It holds the keeper's ends of the socket and pipes, which would hide their closing.
         drop(keeper);
+        Self { keeper: child, socket, unread: Vec::new(), exit: None }.order(plan, files).await
+    }
 
-        let mut process = Self { keeper: child, socket, unread: Vec::new(), exit: None };
+    /// Readies the keeper for a [`Sequel`](wire::Sequel). `None` if it has been killed.
+    pub(crate) async fn go_on(mut self) -> Option<Self> {
+        self.socket.write_all(&Order::Next.encode()).await.ok()?;
+        Some(Self { exit: None, ..self })
+    }
+
+    /// Tells the keeper what to run, and waits until that has started.
+    pub(crate) async fn order(
+        mut self,
+        program: &impl Serialize,
+        files: &[BorrowedFd<'_>],
+    ) -> io::Result<Self> {
+        let body = serde_json::to_vec(program)?;
         let report = timeout(START_LIMIT, async {
-            process.socket.write_all(&body).await?;
-            process.next_report().await
+            wire::send_header(&self.socket, body.len(), files)?;
+            self.socket.write_all(&body).await?;
+            self.next_report().await
         });
         let error = match report.await {
-            Ok(Ok(Report::Started)) => return Ok(process),
+            Ok(Ok(Report::Started)) => return Ok(self),
             Ok(Ok(Report::Failed(error))) | Ok(Err(error)) => error,
             Ok(Ok(Report::Exited(_))) => {
                 io::Error::other("its supervisor process reported an exit before the start")
             }
             Err(_) => io::Error::new(io::ErrorKind::TimedOut, "the program did not start in time"),
         };
-        process.stop(Duration::ZERO).await;
+        self.stop(Duration::ZERO).await;
         Err(error)
     }
 

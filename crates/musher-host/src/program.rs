@@ -1,6 +1,8 @@
 //! Describes a program to run, and runs it to its end.
 
 use std::{
+    collections::HashMap,
+    env,
     ffi::OsString,
     io,
     os::fd::{AsFd, OwnedFd},
@@ -17,8 +19,12 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Confinement, Exit, Loopback, OutputPipe, Process, Room, Terminal, View,
-    keeper::{self, wire::Plan},
+    keeper::{
+        self,
+        wire::{Plan, Sequel},
+    },
     platform,
+    spares::Spares,
 };
 
 /// Nobody is there to page, edit or type a password, so programs are told not to wait for it.
@@ -49,6 +55,7 @@ pub struct Program {
     environment: Vec<(OsString, Option<OsString>)>,
     input: Option<Vec<u8>>,
     room: Option<Room>,
+    spares: Option<Spares>,
 }
 
 /// Musher's ends of the standard streams of a program that it converses with.
@@ -106,7 +113,7 @@ impl Program {
     pub fn new(path: impl Into<OsString>) -> Self {
         let plan = Plan { words: vec![path.into()], ..Plan::default() };
         let environment = UNATTENDED.map(|(name, value)| (name.into(), Some(value.into()))).into();
-        Self { plan, environment, input: None, room: None }
+        Self { plan, environment, input: None, room: None, spares: None }
     }
 
     /// Adds an argument.
@@ -168,6 +175,13 @@ impl Program {
     /// killed. It is for one that clears up when its input closes.
     pub fn lingering(mut self, linger: Duration) -> Self {
         self.plan.linger = linger;
+        self
+    }
+
+    /// Lets this and its clones hand their keepers on from one [`Program::output`] to the next, which
+    /// saves more time than a quick program takes. Those keepers end with the last clone.
+    pub fn in_series(mut self) -> Self {
+        self.spares = Some(Spares::default());
         self
     }
 
@@ -257,7 +271,15 @@ impl Program {
             }
             None => (None, None),
         };
-        let mut process = self.start(stdin, stdout_writer, stderr_writer).await?;
+        // A keeper can leave no room, and cannot find its first directory again.
+        let has_own_place = self.plan.directory.as_ref().is_some_and(|it| Path::new(it).has_root());
+        let spares = self.spares.take().filter(|_| self.room.is_none() && has_own_place);
+        self.plan.stays = spares.is_some();
+        let spare = match &spares {
+            Some(spares) => spares.take().await,
+            None => None,
+        };
+        let mut process = self.start_under(spare, stdin, stdout_writer, stderr_writer).await?;
 
         let (mut out, mut err, mut is_truncated) = (Vec::new(), Vec::new(), false);
         let keep = |kept: &mut Vec<u8>, more: &[u8]| {
@@ -272,7 +294,12 @@ impl Program {
                 () = cancel.cancelled() => Ok(Ending::Cancelled),
                 never = feed(input) => match never {},
             };
-            process.stop(STOP_GRACE).await;
+            match (spares, &ending) {
+                (Some(spares), Ok(Ending::Exited(exit))) if !exit.has_leftovers => {
+                    spares.put(process);
+                }
+                _ => process.stop(STOP_GRACE).await,
+            }
             ending
         };
         let run = stderr.read_during(run, |bytes| _ = keep(&mut err, bytes));
@@ -282,7 +309,17 @@ impl Program {
     }
 
     async fn start(
+        self,
+        stdin: Option<OwnedFd>,
+        stdout: OwnedFd,
+        stderr: OwnedFd,
+    ) -> io::Result<Process> {
+        self.start_under(None, stdin, stdout, stderr).await
+    }
+
+    async fn start_under(
         mut self,
+        spare: Option<Process>,
         stdin: Option<OwnedFd>,
         stdout: OwnedFd,
         stderr: OwnedFd,
@@ -297,6 +334,12 @@ impl Program {
             let cause = "a command or path cannot contain a NUL byte";
             return Err(io::Error::new(io::ErrorKind::InvalidInput, cause));
         }
+        self.plan.open_file_limit = platform::original_open_file_limit();
+        self.plan.has_input = stdin.is_some();
+        if let Some(spare) = spare {
+            let files = Vec::from_iter(stdin.iter().chain([&stdout, &stderr]).map(AsFd::as_fd));
+            return spare.order(&self.into_sequel(), &files).await;
+        }
         let mut keeper = keeper::command()?;
         keeper.stdout(Stdio::from(stdout)).stderr(Stdio::from(stderr));
         for (name, value) in self.environment {
@@ -305,12 +348,17 @@ impl Program {
                 None => keeper.env_remove(name),
             };
         }
-        self.plan.open_file_limit = platform::original_open_file_limit();
-        self.plan.has_input = stdin.is_some();
         let namespaces = self.room.iter().flat_map(|room| &room.namespaces);
         let files: Vec<_> =
             namespaces.flat_map(|it| &it.files).chain(&stdin).map(AsFd::as_fd).collect();
         Process::start(keeper, &self.plan, &files).await
+    }
+
+    fn into_sequel(self) -> Sequel {
+        let inherited = env::vars_os().map(|(name, value)| (name, Some(value)));
+        let latest = HashMap::<_, _>::from_iter(inherited.chain(self.environment));
+        let environment = latest.into_iter().filter_map(|(name, value)| Some((name, value?)));
+        Sequel { plan: self.plan, environment: environment.collect() }
     }
 }
 

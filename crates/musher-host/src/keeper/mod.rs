@@ -11,6 +11,7 @@ pub(crate) mod wire;
 
 use std::{
     env,
+    ffi::OsString,
     io::{self, Write},
     os::{
         fd::{AsFd, OwnedFd},
@@ -22,7 +23,7 @@ use std::{
 
 use rustix::process::Pid;
 pub(crate) use supervise::KILL_LIMIT;
-use wire::{Plan, Report};
+use wire::{Order, Plan, Report, Sequel};
 
 use crate::platform::{self, Context};
 
@@ -111,7 +112,7 @@ fn keep() -> io::Result<()> {
 }
 
 fn carry_out(socket: &mut UnixStream) -> io::Result<()> {
-    let (plan, mut files) = wire::receive_order::<Plan>(socket)?;
+    let (mut plan, mut files) = wire::receive_order::<Plan>(socket)?;
     let input = if plan.has_input { files.pop() } else { None };
     platform::adopt_orphans(COMMAND_LINE[0])?;
     if plan.holds_room {
@@ -127,12 +128,27 @@ fn carry_out(socket: &mut UnixStream) -> io::Result<()> {
     }
     .context(|| "set up the sandbox".into())?;
     let child_ended = platform::watch_children()?;
-    let program = start(&plan, input)?;
-    supervise::supervise(program, plan.linger, socket, &child_ended);
+    let mut program = start(&plan, input, None)?;
+    while supervise::supervise(program, plan.linger, socket, &child_ended)
+        && plan.stays
+        && let Some(Order::Next) = Order::receive(socket)
+    {
+        let (sequel, mut files) = wire::receive_order::<Sequel>(socket)?;
+        let (stderr, stdout) = files.pop().zip(files.pop()).ok_or(io::ErrorKind::InvalidInput)?;
+        rustix::stdio::dup2_stdout(stdout)?;
+        rustix::stdio::dup2_stderr(stderr)?;
+        plan = sequel.plan;
+        program = start(&plan, files.pop(), Some(sequel.environment))?;
+    }
     Ok(())
 }
 
-fn start(plan: &Plan, input: Option<OwnedFd>) -> io::Result<Pid> {
+/// Without an `environment`, the program has the keeper's.
+fn start(
+    plan: &Plan,
+    input: Option<OwnedFd>,
+    environment: Option<Vec<(OsString, OsString)>>,
+) -> io::Result<Pid> {
     let Some((name, arguments)) = plan.words.split_first() else {
         return Err(io::Error::other("there is no program to run"));
     };
@@ -143,6 +159,9 @@ fn start(plan: &Plan, input: Option<OwnedFd>) -> io::Result<Pid> {
         Some(walls) => platform::restricted_command(name, walls)?,
         None => platform::unrestricted_command(name, &plan.view)?,
     };
+    if let Some(variables) = environment {
+        command.env_clear().envs(variables);
+    }
     command.args(arguments).stdin(input.map_or_else(Stdio::null, Stdio::from));
     platform::detach(&mut command, plan.open_file_limit, plan.has_terminal);
     let child = command.spawn().context(|| format!("run `{}`", name.display()))?;

@@ -22,13 +22,14 @@ pub(crate) const KILL_LIMIT: Duration = Duration::from_secs(4);
 /// How often it looks for processes whose start or end sends it no signal.
 const SWEEP_INTERVAL: Duration = Duration::from_millis(20);
 
-/// Reports on `program`, and returns when nothing that it started is left.
+/// Reports on `program`, and returns when nothing that it started is left. Tells whether all that
+/// ended by itself, with Musher still there.
 pub(super) fn supervise(
     program: Pid,
     linger: Duration,
     mut socket: &UnixStream,
     mut child_ended: &UnixStream,
-) {
+) -> bool {
     // A write fails only if Musher has gone, which the next read tells as well.
     let _ = socket.write_all(&Report::Started.encode());
     let mut is_connected = true;
@@ -42,7 +43,7 @@ pub(super) fn supervise(
         }
         let now = Instant::now();
         if !has_leftovers || kill_at.is_some_and(|kill_at| now > kill_at + KILL_LIMIT) {
-            return;
+            return is_connected && kill_at.is_none();
         }
         if kill_at.is_some_and(|kill_at| now >= kill_at) {
             platform::signal_descendants(program, &[Signal::KILL]);
@@ -67,7 +68,7 @@ pub(super) fn supervise(
             }
             Some(Some(Order::Resume)) => platform::signal_descendants(program, &[Signal::CONT]),
             Some(None) => (is_connected, lingers_until) = (false, Some(Instant::now() + linger)),
-            Some(Some(Order::Pause)) | None => {}
+            Some(Some(Order::Pause | Order::Next)) | None => {}
         }
         if grace.is_some() || lingers_until.take_if(|until| *until <= Instant::now()).is_some() {
             if kill_at.is_none() {

@@ -8,7 +8,7 @@ use std::{
     io::{self, IoSlice, IoSliceMut, Read, Write},
     mem::MaybeUninit,
     os::{
-        fd::{BorrowedFd, OwnedFd},
+        fd::{AsFd, BorrowedFd, OwnedFd},
         unix::net::UnixStream,
     },
     time::Duration,
@@ -61,9 +61,19 @@ pub(crate) struct Plan {
     pub(crate) view: View,
     /// Run no program: make a room's namespaces, and do each [`Errand`] that comes as input.
     pub(crate) holds_room: bool,
+    /// Whether the keeper waits for [`Order::Next`] once the program has ended and left nothing.
+    pub(crate) stays: bool,
 }
 
-/// Reads a [`Plan`] or an [`Errand`], and the files that come with it.
+/// A further program for a keeper that stays. Its standard output and error follow the plan's files.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Sequel {
+    pub(crate) plan: Plan,
+    /// All of it, since the keeper's own is that of its first program.
+    pub(crate) environment: Vec<(OsString, OsString)>,
+}
+
+/// Reads a [`Plan`], a [`Sequel`] or an [`Errand`], and the files that come with it.
 pub(super) fn receive_order<T: DeserializeOwned>(
     socket: &UnixStream,
 ) -> io::Result<(T, Vec<OwnedFd>)> {
@@ -105,9 +115,9 @@ pub(crate) fn receive(mut socket: &UnixStream) -> io::Result<(Vec<u8>, Vec<Owned
     Ok((body, files))
 }
 
-/// Announces a plan of `length` bytes. On a new socket this cannot block.
+/// Announces a plan of `length` bytes. On an idle socket this cannot block.
 pub(crate) fn send_header(
-    socket: &UnixStream,
+    socket: impl AsFd,
     length: usize,
     files: &[BorrowedFd<'_>],
 ) -> io::Result<()> {
@@ -127,6 +137,8 @@ pub(crate) enum Order {
     Stop(Duration),
     Pause,
     Resume,
+    /// None is left: take a [`Sequel`].
+    Next,
 }
 
 impl Order {
@@ -136,6 +148,7 @@ impl Order {
             Self::Stop(grace) => (b'S', grace),
             Self::Pause => (b'P', Duration::ZERO),
             Self::Resume => (b'R', Duration::ZERO),
+            Self::Next => (b'N', Duration::ZERO),
         };
         let [a, b, c, d] = u32::try_from(time.as_millis()).unwrap_or(u32::MAX).to_ne_bytes();
         [letter, a, b, c, d]
@@ -148,6 +161,7 @@ impl Order {
         Some(match bytes {
             [b'P', ..] => Self::Pause,
             [b'R', ..] => Self::Resume,
+            [b'N', ..] => Self::Next,
             [_, time @ ..] => Self::Stop(Duration::from_millis(u32::from_ne_bytes(time).into())),
         })
     }

@@ -42,6 +42,37 @@ async fn a_program_that_cannot_start_says_why() {
 }
 
 #[tokio::test]
+async fn a_series_shares_a_keeper_and_nothing_else() {
+    let series = Program::new("bash").arg("-c").env_remove("HOME").in_series();
+    let script = r#"echo $PPID; echo "$PWD|${A-unset}|${HOME-unset}|$(cat)" >&2"#;
+    let step = |folder: &str| series.clone().arg(script).current_dir(folder);
+    let first = run(step("/").env("A", "1").stdin("one")).await;
+    let second = run(step("/dev").stdin("two")).await;
+    let third = run(step("/").env("A", "3")).await;
+    assert_eq!([&second.stdout, &third.stdout], [&first.stdout; 2]);
+    let said = [first, second, third].map(|it| String::from_utf8(it.stderr).unwrap());
+    assert_eq!(said, ["/|1|unset|one\n", "/dev|unset|unset|two\n", "/|3|unset|\n"]);
+}
+
+#[tokio::test]
+async fn a_later_program_of_a_series_leaves_nothing_running_either() {
+    let folder = folder_with_fifo().await;
+    let series = Program::new("bash").arg("-c").current_dir(folder.path()).in_series();
+    let step = |script: &str| series.clone().arg(script);
+    let keeper = stdout(step("echo $PPID")).await;
+
+    let cancel = CancellationToken::new();
+    let stop = async { (Lifeline::wait_in(folder.path()).await, cancel.cancel()).0 };
+    let (output, lifeline) = tokio::join!(step(STUBBORN).output(LONG, 0, &cancel), stop);
+    assert_eq!((output.unwrap().ending, lifeline.is_held()), (Ending::Cancelled, false));
+    assert_ne!(stdout(step("echo $PPID")).await, keeper);
+
+    let leave = step("exec 3>alive; sleep 999 & printf x >&3");
+    let (_, lifeline) = tokio::join!(run(leave), Lifeline::wait_in(folder.path()));
+    assert!(!lifeline.is_held());
+}
+
+#[tokio::test]
 async fn death_by_a_signal_is_128_plus_the_signal() {
     assert_eq!(run(bash("kill -TERM $$")).await.code(), Some(143));
     assert_eq!(stdout(bash("yes | head -1; echo ${PIPESTATUS[0]}")).await, "y\n141\n");
