@@ -3,9 +3,12 @@
 use musher_protocol::{Dialect, Effort, Endpoint, Media, MediaKind, ModelRequest, Sampling};
 use reqwest::Url;
 use serde::Serialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::{
+    Value,
+    value::{RawValue, to_raw_value},
+};
 
-use crate::{dialect, draft::Draft, failure::Failure};
+use crate::{dialect, draft::Draft, failure::Failure, platform};
 
 /// Everything that is particular to one wire format.
 pub(crate) trait Format: Sync {
@@ -84,19 +87,35 @@ pub(crate) struct Body {
     /// An object, which may yet be adapted to the server.
     #[serde(flatten)]
     pub(crate) fields: Value,
-    /// The history, if it is not among those. It is sent whole each time, and a tree of values would
-    /// cost several times as much as writing it out.
+    /// The tools and the history, if they are not among those. They are sent whole each time, and a
+    /// tree of values would cost several times as much as writing them out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tools: Option<Box<RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     messages: Option<Box<RawValue>>,
 }
 
 impl Body {
-    pub(crate) fn with_messages(fields: Value, messages: &[impl Serialize]) -> Self {
-        Self { fields, messages: serde_json::value::to_raw_value(messages).ok() }
+    pub(crate) fn new(
+        fields: Value,
+        tools: &[impl Serialize],
+        messages: &[impl Serialize],
+    ) -> Self {
+        let tools = to_raw_value(tools).ok().filter(|_| !tools.is_empty());
+        Self { fields, tools, messages: to_raw_value(messages).ok() }
     }
 
-    pub(crate) fn into_text(mut self) -> String {
-        self.messages.take_if(|_| self.fields.get("messages").is_some());
+    /// As `endpoint` wants it, whose own fields come before the tools and the history too.
+    pub(crate) fn adapted(self, endpoint: &Endpoint) -> Self {
+        let fields = platform::adapt(endpoint, self.fields);
+        let is_free =
+            |name| fields.get(name).is_none() && !endpoint.access.extra_body.contains_key(name);
+        let tools = self.tools.filter(|_| is_free("tools"));
+        let messages = self.messages.filter(|_| is_free("messages"));
+        Self { fields, tools, messages }
+    }
+
+    pub(crate) fn into_text(self) -> String {
         serde_json::to_string(&self).unwrap_or_default()
     }
 
@@ -108,7 +127,7 @@ impl Body {
 
 impl From<Value> for Body {
     fn from(fields: Value) -> Self {
-        Self { fields, messages: None }
+        Self { fields, tools: None, messages: None }
     }
 }
 

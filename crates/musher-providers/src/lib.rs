@@ -168,9 +168,7 @@ impl Providers {
         let prefix = provider.prefixes.await_turn(format, endpoint, &request.profile).await;
         let _slot = provider.admit(&endpoint.model, on_delta).await?;
         // Only now, so that a queued request holds no copy of its history.
-        let mut body = omissions.body(endpoint, request);
-        body.fields = platform::adapt(endpoint, body.fields);
-        let body = body.into_text();
+        let body = omissions.body(endpoint, request).adapted(endpoint).into_text();
         let text_bytes = body.len().saturating_sub(media::encoded_bytes(format, endpoint, request));
         let check_count = |counted| provider.truncation.check(endpoint, request, counted);
         let mut draft = Draft::new(endpoint, text_bytes, on_delta);

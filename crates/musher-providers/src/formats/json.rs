@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use musher_protocol::{CachedTokens, Endpoint, ModelRequest, Profile};
+use musher_protocol::{CachedTokens, Endpoint, ModelRequest, Profile, ToolSpec};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::{cache, failure::Failure, format::Format, media::Attachment};
@@ -21,6 +22,30 @@ pub(super) fn fields(mut object: Value) -> Value {
 /// `items`, or null if there are none.
 pub(super) fn list(items: impl IntoIterator<Item = Value>) -> Value {
     Some(Vec::from_iter(items)).filter(|items| !items.is_empty()).into()
+}
+
+/// A tool, as Chat Completions and Ollama declare it.
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+pub(super) struct FunctionTool<'a> {
+    function: Declaration<'a>,
+}
+
+#[derive(Serialize)]
+struct Declaration<'a> {
+    name: &'a str,
+    description: &'a str,
+    parameters: Cow<'a, Value>,
+}
+
+impl<'a> FunctionTool<'a> {
+    /// All of `profile`'s, each with what `schema` makes of its own.
+    pub(super) fn all(profile: &'a Profile, schema: impl Fn(&Value) -> Cow<Value>) -> Vec<Self> {
+        let declare = |ToolSpec { name, description, parameters, .. }: &'a ToolSpec| Self {
+            function: Declaration { name, description, parameters: schema(parameters) },
+        };
+        profile.tools.iter().map(declare).collect()
+    }
 }
 
 /// A tool's result. It is a plain string if it has no media, because some servers take nothing else.

@@ -1,12 +1,12 @@
 //! Ollama's own chat API. Only here can a request set the context window and forbid truncation:
 //! the compatible endpoints silently drop the messages that do not fit.
 
-use musher_protocol::{
-    Dialect, Effort, Endpoint, MediaKind, ModelRequest, Role, Sampling, Tokens, ToolSpec,
-};
+use std::borrow::Cow;
+
+use musher_protocol::{Dialect, Effort, Endpoint, MediaKind, ModelRequest, Role, Sampling, Tokens};
 use serde_json::{Value, json};
 
-use super::json::{arguments_of, count, fields, items, list, prose, shaped, text};
+use super::json::{FunctionTool, arguments_of, count, fields, items, list, prose, shaped, text};
 use crate::{
     dialect,
     draft::{Draft, Slot},
@@ -24,11 +24,7 @@ impl Format for Ollama {
     }
 
     fn body(&self, endpoint: &Endpoint, request: &ModelRequest) -> Body {
-        let tool = |ToolSpec { name, description, parameters, .. }: &ToolSpec| {
-            let function =
-                json!({"name": name, "description": description, "parameters": parameters});
-            json!({"type": "function", "function": function})
-        };
+        let tools = FunctionTool::all(&request.profile, |schema| Cow::Borrowed(schema));
         let system = Some(&request.profile.system).filter(|system| !system.is_empty());
         let mut messages =
             Vec::from_iter(system.map(|it| json!({"role": "system", "content": it})));
@@ -49,9 +45,8 @@ impl Format for Ollama {
                 "top_p": sampling.top_p,
                 "top_k": sampling.top_k,
             })),
-            "tools": list(request.profile.tools.iter().map(tool)),
         }));
-        Body::with_messages(fields, &messages)
+        Body::new(fields, &tools, &messages)
     }
 
     fn decoder(&self) -> Box<dyn Decoder> {

@@ -245,11 +245,15 @@ fn gemini_gets_schemas_without_references_or_keywords_that_it_refuses() {
 #[test]
 fn a_gateways_fields_merge_into_the_body_and_its_betas_join_mushers() {
     let mut endpoint = vendor(Api::Anthropic, Dialect::Anthropic, "one");
-    let patch = json!({"stream_options": {"more": 1}, "store": null, "model": "two"});
+    let patch =
+        json!({"stream_options": {"more": 1}, "store": null, "model": "two", "tools": null});
     endpoint.access.extra_body = patch.as_object().unwrap().clone();
     let own = json!({"model": "one", "stream_options": {"include_usage": true}, "store": false});
-    let merged = json!({"model": "two", "stream_options": {"include_usage": true, "more": 1}});
-    assert_eq!(crate::platform::adapt(&endpoint, own), merged);
+    let merged = json!({"model": "two", "stream_options": {"include_usage": true, "more": 1}, "messages": ["own"]});
+    let sent = |endpoint: &_| {
+        crate::format::Body::new(own.clone(), &["own"], &["own"]).adapted(endpoint).into_value()
+    };
+    assert_eq!(sent(&endpoint), merged);
 
     let (name, value) = ("Anthropic-Beta".into(), Secret::new("theirs"));
     endpoint.access.headers.push(Header { name, value, is_secret: false });

@@ -12,7 +12,7 @@ use super::stream::{REDACTED, SIGNATURE};
 use crate::{
     dialect,
     format::{Body, Format},
-    formats::json::{cache_mark, fields, list, marked_system, result_content},
+    formats::json::{cache_mark, fields, marked_system, result_content},
     history::{self, Part, Turn},
     media::Attachment,
     tuning,
@@ -68,9 +68,21 @@ enum Block<'a> {
     Piece(Value),
 }
 
+#[derive(Serialize)]
+struct Tool<'a> {
+    name: &'a str,
+    description: &'a str,
+    input_schema: &'a Value,
+}
+
 pub(super) fn body(format: &dyn Format, endpoint: &Endpoint, request: &ModelRequest) -> Body {
     let Profile { system, tools, .. } = &*request.profile;
-    let tool = |ToolSpec { name, description, parameters, .. }: &ToolSpec| json!({"name": name, "description": description, "input_schema": parameters});
+    let tools =
+        Vec::from_iter(tools.iter().map(|ToolSpec { name, description, parameters, .. }| Tool {
+            name,
+            description,
+            input_schema: parameters,
+        }));
     let mut messages = alternate(history::mend(&request.messages, format, endpoint));
     let mark = cache_mark(format, endpoint, request);
     mark_breakpoints(&mut messages, &mark);
@@ -79,8 +91,7 @@ pub(super) fn body(format: &dyn Format, endpoint: &Endpoint, request: &ModelRequ
         // This breakpoint covers the tools too, and is the one that sibling agents share.
         body["system"] = marked_system(&request.profile, "text", "cache_control", mark);
     }
-    body["tools"] = list(tools.iter().map(tool));
-    Body::with_messages(fields(body), &messages)
+    Body::new(fields(body), &tools, &messages)
 }
 
 fn settings(format: &dyn Format, endpoint: &Endpoint, profile: &Profile) -> Value {

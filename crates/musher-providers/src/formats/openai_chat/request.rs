@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use musher_protocol::{
-    Dialect, Effort, Endpoint, Media, MediaKind, ModelRequest, Profile, Reasoning, Role, ToolSpec,
+    Dialect, Effort, Endpoint, Media, MediaKind, ModelRequest, Profile, Reasoning, Role,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -14,7 +14,7 @@ use crate::{
     dialect::is_recent_qwen,
     format::{Body, Format},
     formats::gemini::{request::NO_SIGNATURE, schema::narrow},
-    formats::json::{cache_mark, fields, list, marked_system},
+    formats::json::{FunctionTool, cache_mark, fields, list, marked_system},
     history::{self, NO_REPLY, Part, Turn},
     media::Attachment,
     tuning,
@@ -59,12 +59,10 @@ struct Function<'a> {
 
 pub(super) fn body(format: &dyn Format, endpoint: &Endpoint, request: &ModelRequest) -> Body {
     let (dialect, system) = (endpoint.dialect, &request.profile.system);
-    let tool = |ToolSpec { name, description, parameters, .. }: &ToolSpec| {
-        let schema = if dialect == Dialect::Gemini { &narrow(parameters) } else { parameters };
-        let function = json!({"name": name, "description": description, "parameters": schema});
-        // `json!` would copy the schema once more.
-        Value::from_iter([("type", "function".into()), ("function", function)])
-    };
+    let tools = FunctionTool::all(&request.profile, |schema| match dialect {
+        Dialect::Gemini => Cow::Owned(narrow(schema)),
+        _ => Cow::Borrowed(schema),
+    });
     let mut messages = Vec::new();
     if !system.is_empty() {
         // The mark on the whole request serves the next turn, and this one serves siblings.
@@ -83,8 +81,7 @@ pub(super) fn body(format: &dyn Format, endpoint: &Endpoint, request: &ModelRequ
     let mut body = settings(format, endpoint, &request.profile);
     body["cache_control"] =
         format.needs_breakpoints(endpoint).then(|| cache_mark(format, endpoint, request)).into();
-    body["tools"] = list(request.profile.tools.iter().map(tool));
-    Body::with_messages(fields(body), &messages)
+    Body::new(fields(body), &tools, &messages)
 }
 
 /// The fields that each server names in its own way.
