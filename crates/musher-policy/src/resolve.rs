@@ -2,7 +2,9 @@
 
 use std::{
     collections::HashMap,
-    env, fs,
+    env,
+    ffi::OsString,
+    fs,
     path::{Path, PathBuf},
 };
 
@@ -75,22 +77,34 @@ pub(crate) fn real(path: &Path) -> PathBuf {
 /// [`real`] for many paths at one moment. They share a few folders, and each is looked at once.
 #[derive(Default)]
 pub(crate) struct Resolver {
-    folders: HashMap<PathBuf, PathBuf>,
+    known: HashMap<OsString, PathBuf>,
 }
 
 impl Resolver {
     pub(crate) fn real(&mut self, path: &Path) -> PathBuf {
-        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
-            return real(path);
+        if let Some(end) = self.known.get(path.as_os_str()) {
+            return end.clone();
+        }
+        let end = match path.parent().zip(path.file_name()) {
+            Some((folder, name)) if folder.has_root() => {
+                let place = self.real(folder).join(name);
+                if place.is_symlink() { real(path) } else { place }
+            }
+            _ => real(path),
         };
-        if !folder.has_root() || path.is_symlink() {
-            return real(path);
-        }
-        if !self.folders.contains_key(folder) {
-            let end = self.real(folder);
-            self.folders.insert(folder.to_owned(), end);
-        }
-        self.folders[folder].join(name)
+        self.known.insert(path.into(), end.clone());
+        end
+    }
+
+    /// Each of `paths` and where it leads, without repeats.
+    pub(crate) fn with_real_forms(
+        &mut self,
+        paths: impl IntoIterator<Item = PathBuf>,
+    ) -> Vec<PathBuf> {
+        let mut forms = Vec::from_iter(paths.into_iter().flat_map(|path| [self.real(&path), path]));
+        forms.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+        forms.dedup_by(|a, b| a.as_os_str() == b.as_os_str());
+        forms
     }
 }
 

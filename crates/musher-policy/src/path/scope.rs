@@ -60,15 +60,16 @@ impl Scope {
 
     pub(crate) fn new(policy: &Policy, rights: &Rights) -> Self {
         let session = &policy.0;
-        let workspace = real(&rights.workspace);
+        let mut resolver = Resolver::default();
+        let workspace = resolver.real(&rights.workspace);
         let mut scope = Self {
             policy: policy.clone(),
             rights: rights.clone(),
             hidden: places(&session.home, &workspace, rights.mode),
             workspace,
-            roots: with_real_forms([rights.workspace.clone(), session.workspace.clone()]),
-            worktrees: session.worktrees.as_deref().map(real),
-            guarded: with_real_forms(session.guarded.iter().cloned()),
+            roots: resolver.with_real_forms([rights.workspace.clone(), session.workspace.clone()]),
+            worktrees: session.worktrees.as_deref().map(|it| resolver.real(it)),
+            guarded: resolver.with_real_forms(session.guarded.iter().cloned()),
             lists: Vec::new(),
         };
         let effects = match rights.mode {
@@ -80,7 +81,8 @@ impl Scope {
                 for layer in 0..session.deny.paths.len() {
                     let mut list = List { effect, access, layer, bases: Vec::new() };
                     let rules = scope.rules(&list).iter();
-                    list.bases = rules.map(|rule| scope.bases(&rule.pattern)).collect();
+                    list.bases =
+                        rules.map(|rule| scope.bases(&rule.pattern, &mut resolver)).collect();
                     scope.lists.extend((!list.bases.is_empty()).then_some(list));
                 }
             }
@@ -99,13 +101,13 @@ impl Scope {
         }
     }
 
-    fn bases(&self, pattern: &PathPattern) -> Vec<PathBuf> {
+    fn bases(&self, pattern: &PathPattern, resolver: &mut Resolver) -> Vec<PathBuf> {
         let in_roots = self.roots.iter().map(|root| root.join(relative_base(pattern)));
         match pattern.anchor {
             Anchor::Anywhere => Vec::new(),
-            Anchor::Workspace => with_real_forms(in_roots),
-            Anchor::Absolute => with_real_forms([pattern.base.clone()]),
-            Anchor::Slash => with_real_forms(in_roots.chain([pattern.base.clone()])),
+            Anchor::Workspace => resolver.with_real_forms(in_roots),
+            Anchor::Absolute => resolver.with_real_forms([pattern.base.clone()]),
+            Anchor::Slash => resolver.with_real_forms(in_roots.chain([pattern.base.clone()])),
         }
     }
 
@@ -214,12 +216,4 @@ impl Scope {
 
 fn relative_base(pattern: &PathPattern) -> &Path {
     pattern.base.strip_prefix("/").unwrap_or(&pattern.base)
-}
-
-fn with_real_forms(paths: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
-    let mut resolver = Resolver::default();
-    let mut forms = Vec::from_iter(paths.into_iter().flat_map(|path| [resolver.real(&path), path]));
-    forms.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
-    forms.dedup();
-    forms
 }
