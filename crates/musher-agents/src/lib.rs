@@ -46,5 +46,5 @@ pub use placeholders::words;
 pub use places::Places;
 pub use problem::{Problem, Severity};
 pub use prompt::{PromptParts, system_prompt};
-pub use surroundings::Situation;
+pub use surroundings::{Situation, Today};
 pub use workflows::{workflow_files, workflow_name};

@@ -2,15 +2,30 @@
 
 use std::time::SystemTime;
 
-use jiff::{Timestamp, ZonedDateTime, tz::TimeZone};
+use jiff::{Timestamp, ZonedDateTime, civil::Date, tz::TimeZone};
 use musher_protocol::{Excerpt, Head, Mode, Openings, SURROUNDINGS, Surroundings};
 use serde_json::json;
+
+/// A date in the user's time zone.
+#[derive(Debug, Clone, Copy)]
+pub struct Today(Date);
+
+impl Today {
+    /// The first call reads the system's time zones, and blocks meanwhile.
+    pub fn at(now: SystemTime) -> Self {
+        Self(local(now).date())
+    }
+}
+
+pub(crate) fn local(time: SystemTime) -> ZonedDateTime {
+    ZonedDateTime::new(Timestamp::try_from(time).unwrap_or_default(), TimeZone::system())
+}
 
 /// How an agent stands in its surroundings.
 #[derive(Debug, Clone, Copy)]
 pub struct Situation {
     /// It is told only the date, so that a prompt cache lasts the day.
-    pub now: SystemTime,
+    pub today: Today,
     /// Its mode.
     pub mode: Mode,
     /// Whether a person can answer questions and approvals.
@@ -35,8 +50,6 @@ impl Situation {
 
     /// The part of it that the agent must hear of again if it changes.
     pub fn conditions(&self, found: &Surroundings) -> String {
-        let now = Timestamp::try_from(self.now).unwrap_or_default();
-        let now = ZonedDateTime::new(now, TimeZone::system());
         let git = match &found.head {
             _ if self.is_in_worktree => String::new(),
             None => " This is not a git repository.".into(),
@@ -44,7 +57,8 @@ impl Situation {
             Some(Head::Detached) => " Git's HEAD is detached.".into(),
             Some(Head::Unknown) => " This is a git repository.".into(),
         };
-        let (date, rights) = (now.strftime("%A, %Y-%m-%d"), self.rights(found.sandbox.as_ref()));
+        let (date, rights) =
+            (self.today.0.strftime("%A, %Y-%m-%d"), self.rights(found.sandbox.as_ref()));
         format!("Today is {date}.{git}\n{}\n{rights}", self.audience())
     }
 

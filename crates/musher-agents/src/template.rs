@@ -8,7 +8,6 @@ use std::{
     time::SystemTime,
 };
 
-use jiff::{Timestamp, ZonedDateTime, tz::TimeZone};
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value};
 use musher_protocol::{
     Attachment,
@@ -208,8 +207,7 @@ fn texts(attachments: &[Attachment]) -> impl Iterator<Item = (&str, &str)> {
 }
 
 fn variables(inputs: &Inputs) -> Value {
-    let now = Timestamp::try_from(inputs.now).unwrap_or_default();
-    let now = ZonedDateTime::new(now, TimeZone::system());
+    let now = crate::surroundings::local(inputs.now);
     let time = |format: &str| Value::from(now.strftime(format).to_string());
     let name = |attachment: &Attachment| match attachment {
         Attachment::Text { name, .. } => name.clone(),

@@ -7,7 +7,7 @@ use std::{
     time::SystemTime,
 };
 
-use musher_agents::{Agents, Definition, PromptParts, Situation, system_prompt};
+use musher_agents::{Agents, Definition, PromptParts, Situation, Today, system_prompt};
 use musher_host::task::blocking;
 use musher_kernel::{Lineage, Setup, Wanted};
 use musher_protocol::{
@@ -66,7 +66,10 @@ impl Services {
         let rights = Rights::new(self.catalog.settings.mode, cwd);
         let attachments = self.attachments(&rights, prompt).await?;
         let lineage = Lineage { model, depth: 0, rights, is_in_worktree: false, is_attended };
-        Ok(Setup { terms, ..self.setup(&agents, &lineage, &wanted, attachments).await? })
+        // Git and the MCP servers each take a while.
+        let setup = Box::pin(self.setup(&agents, &lineage, &wanted, attachments));
+        let (_, setup) = tokio::join!(biased; self.surveyed(), setup);
+        Ok(Setup { terms, ..setup? })
     }
 
     /// `Ok` if the rules on agents let every task of a batch start.
@@ -174,8 +177,7 @@ impl Services {
             (!isolated && !lineage.is_in_worktree).then(|| lineage.rights.workspace.clone());
         let (is_root, mode) = (lineage.depth == 0, lineage.rights.mode.min(definition.ceiling));
         let (now, is_attended) = (SystemTime::now(), lineage.is_attended);
-        let situation =
-            Situation { now, mode, is_attended, is_root, is_in_worktree: workspace.is_none() };
+        let is_in_worktree = workspace.is_none();
         let (services, all, name) = (Arc::clone(self), Arc::clone(agents), definition.name.clone());
         let render = move || {
             let definition = all.get(&name)?;
@@ -192,9 +194,10 @@ impl Services {
                 now,
             })?;
             let attached = prompt::attached(attachments, definition.embeds_attachments());
-            Ok::<_, String>((system, attached))
+            Ok::<_, String>((system, attached, Today::at(now)))
         };
-        let (system, attached) = blocking(render).await?;
+        let (system, attached, today) = blocking(render).await?;
+        let situation = Situation { today, mode, is_attended, is_root, is_in_worktree };
         let (mut tools, offers) = match (&backend, attached.media.first()) {
             (Backend::Model(model), _) => {
                 catalog.check_media(model, &attached.media)?;

@@ -3,7 +3,7 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -43,13 +43,12 @@ impl Request for Survey {
 
     async fn serve(self, workspace: &Workspace, signals: Signals) -> Surroundings {
         let shared = Arc::clone(&workspace.shared);
-        let site = Arc::new(blocking(move || Site::of(&shared)).await);
+        let site = Arc::new(blocking(move || Site::of(shared)).await);
         let (top, changed) = (Arc::clone(&site), Arc::clone(&site));
         let top = async move { blocking(move || top.entries()).await };
-        let changed = changed.changes(&workspace.shared, &signals.cancel);
         let lists = async {
             match self.lists_files {
-                true => tokio::join!(in_time(top), in_time(changed)),
+                true => tokio::join!(in_time(top), in_time(changed.changes(&signals.cancel))),
                 false => (None, None),
             }
         };
@@ -72,19 +71,20 @@ async fn in_time(list: impl Future<Output = Option<Excerpt>>) -> Option<Excerpt>
 }
 
 struct Site {
+    shared: Arc<Shared>,
     folder: PathBuf,
-    filter: WalkFilter,
+    /// Made while git runs, if at all.
+    filter: OnceLock<WalkFilter>,
     repository: Option<Repository>,
     head: Option<Head>,
 }
 
 impl Site {
-    fn of(shared: &Shared) -> Self {
+    fn of(shared: Arc<Shared>) -> Self {
         let folder = real(&shared.settings.workspace);
-        let rights = Rights::new(Mode::ReadOnly, shared.settings.workspace.clone());
         let repository = Repository::around(&folder);
         let head = repository.as_ref().map(head);
-        Self { folder, filter: shared.policy.walk_filter(&rights), repository, head }
+        Self { shared, folder, filter: OnceLock::new(), repository, head }
     }
 
     /// Directories come first, and hidden entries last.
@@ -100,14 +100,10 @@ impl Site {
         Some(Excerpt::of(names, MAX_FILES_BYTES))
     }
 
-    async fn changes(
-        self: Arc<Self>,
-        shared: &Shared,
-        cancel: &CancellationToken,
-    ) -> Option<Excerpt> {
+    async fn changes(self: Arc<Self>, cancel: &CancellationToken) -> Option<Excerpt> {
         let Repository { root, own, .. } = self.repository.clone()?;
         let inner = self.folder.strip_prefix(&root).ok()?;
-        let git = Git::searching_from(&root, &shared.settings.guarded.variables, cancel);
+        let git = Git::searching_from(&root, &self.shared.settings.guarded.variables, cancel);
         let git = git.in_repository(&own).await.ok()?;
         // It must not write the index, or start a git in a submodule, which has filters of its own.
         let status = git.args(["--no-optional-locks", "--literal-pathspecs", "status"]);
@@ -134,8 +130,11 @@ impl Site {
     }
 
     fn shows(&self, path: &Path) -> bool {
-        let is_walked = |found: fs::Metadata| self.filter.allows(path, found.file_type());
-        self.filter.allows_file(path) && path.symlink_metadata().ok().is_none_or(is_walked)
+        let Shared { policy, settings, .. } = &*self.shared;
+        let rights = || Rights::new(Mode::ReadOnly, settings.workspace.clone());
+        let filter = self.filter.get_or_init(|| policy.walk_filter(&rights()));
+        let is_walked = |found: fs::Metadata| filter.allows(path, found.file_type());
+        filter.allows_file(path) && path.symlink_metadata().ok().is_none_or(is_walked)
     }
 }
 
