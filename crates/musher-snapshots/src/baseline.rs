@@ -310,7 +310,8 @@ impl Seen {
             is_over,
         };
         let (lender, room_bytes, is_retrying, is_over) = (None, MAX_BYTES, false, &|| false);
-        let take = Take { workspace, shelf, lender, room_bytes, is_retrying, began, is_over };
+        let take =
+            Take { workspace, shelf, lender, blobs: None, room_bytes, is_retrying, began, is_over };
         Ok(take.run(&tops, scan.list(&tops))?.0)
     }
 

@@ -1,17 +1,18 @@
 //! Opening and closing one session's spans.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashMap},
     mem,
     path::{Path, PathBuf},
     sync::Arc,
+    thread,
     time::{Instant, SystemTime},
 };
 
 use musher_host::disk::outermost;
 
 use crate::{
-    Error, Lender, MAX_TIME, Snapshots,
+    Blob, Error, Lender, MAX_TIME, Snapshots,
     irreplaceable::Irreplaceable,
     item::Item,
     names::Names,
@@ -44,6 +45,8 @@ struct Listing {
     began: SystemTime,
     tops: Vec<PathBuf>,
     entries: Vec<Entry>,
+    /// What the lender has, if it has been asked since `began`.
+    blobs: Option<HashMap<PathBuf, Blob>>,
 }
 
 impl Recorder {
@@ -63,7 +66,7 @@ impl Recorder {
         let (session, is_first) = (self.snapshots.session, !self.snapshots.shelf_path().exists());
         let go_on = || if is_cancelled() { Err(Error::Cancelled) } else { Ok(()) };
         let prepared = self.change(&self.snapshots.shelf()?, |recorder, shelf| {
-            let listing = recorder.list_changes(shelf, is_cancelled)?;
+            let listing = recorder.list_first(shelf, is_cancelled)?;
             go_on()?;
             let (snapshot, crowded_out) = recorder.store(shelf, listing, is_cancelled)?;
             go_on()?;
@@ -153,6 +156,23 @@ impl Recorder {
         self.store(shelf, listing, is_cancelled)
     }
 
+    /// A repository's first snapshot needs the lender, which takes as long to answer as the listing.
+    fn list_first(
+        &mut self,
+        shelf: &Shelf,
+        is_cancelled: &dyn Fn() -> bool,
+    ) -> Result<Listing, Error> {
+        if shelf.keeps_a_span()? || !self.snapshots.workspace.join(".git").exists() {
+            return self.list_changes(shelf, is_cancelled);
+        }
+        let (began, lender) = (SystemTime::now(), Arc::clone(&self.lender));
+        thread::scope(|scope| {
+            let blobs = scope.spawn(|| lender.blobs());
+            let listing = self.list_changes(shelf, is_cancelled)?;
+            Ok(Listing { began, blobs: blobs.join().ok(), ..listing })
+        })
+    }
+
     fn list_changes(
         &mut self,
         shelf: &Shelf,
@@ -167,7 +187,7 @@ impl Recorder {
         let mut entries = self.list(&tops, is_cancelled);
         if tops == [PathBuf::new()] {
             self.names = Names::of(&entries);
-            return Ok(Listing { began, tops, entries });
+            return Ok(Listing { began, tops, entries, blobs: None });
         }
         let other_names = self.names.missing_from(&entries);
         if !other_names.is_empty() {
@@ -176,13 +196,13 @@ impl Recorder {
             entries = self.list(&tops, is_cancelled);
         }
         self.names.learn(&entries);
-        Ok(Listing { began, tops, entries })
+        Ok(Listing { began, tops, entries, blobs: None })
     }
 
     fn store(
         &mut self,
         shelf: &Shelf,
-        Listing { began, tops, entries }: Listing,
+        Listing { began, tops, entries, blobs }: Listing,
         is_cancelled: &dyn Fn() -> bool,
     ) -> Result<(Snapshot, usize), Error> {
         let deadline = Instant::now() + MAX_TIME;
@@ -190,6 +210,7 @@ impl Recorder {
             workspace: &self.snapshots.workspace,
             shelf,
             lender: Some(&*self.lender),
+            blobs,
             room_bytes: self.snapshots.room_bytes(),
             is_retrying: !mem::replace(&mut self.has_taken, true),
             began,

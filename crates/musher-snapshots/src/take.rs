@@ -32,6 +32,8 @@ pub(crate) struct Take<'a> {
     pub(crate) workspace: &'a Path,
     pub(crate) shelf: &'a Shelf,
     pub(crate) lender: Option<&'a dyn Lender>,
+    /// What it has, if it has been asked already.
+    pub(crate) blobs: Option<HashMap<PathBuf, Blob>>,
     /// The most that the listed files' copies may take, with those that the shelf has.
     pub(crate) room_bytes: u64,
     /// Whether files that found no room before get another chance. In the middle of a span, that
@@ -126,11 +128,12 @@ impl Take<'_> {
         Ok(())
     }
 
-    fn blobs(&self, due: &[Due]) -> HashMap<PathBuf, Blob> {
+    fn blobs(&mut self, due: &[Due]) -> HashMap<PathBuf, Blob> {
         let total_bytes: u64 = due.iter().map(Due::copied_bytes).sum();
         let is_large =
             due.len() >= MIN_LENT_FILES || total_bytes >= MIN_LENT_BYTES.min(self.room_bytes + 1);
-        self.lender.filter(|_| is_large).map(Lender::blobs).unwrap_or_default()
+        let ask = |lender: &dyn Lender| self.blobs.take().unwrap_or_else(|| lender.blobs());
+        self.lender.filter(|_| is_large).map(ask).unwrap_or_default()
     }
 
     /// `None` if there is no room or time for it.

@@ -7,21 +7,26 @@ use std::{
 };
 
 use musher_snapshots::{Blob, Lender};
+use tokio::runtime::Handle;
 
-use super::{Context, turns::wait_for};
+use super::Context;
 use crate::git::{self, Repository};
 
-pub(super) struct GitLender(pub(super) Arc<Context>);
+pub(super) struct GitLender {
+    pub(super) context: Arc<Context>,
+    /// It may be asked on any thread.
+    pub(super) runtime: Handle,
+}
 
 impl Lender for GitLender {
     fn blobs(&self) -> HashMap<PathBuf, Blob> {
-        wait_for(self.unchanged_files()).unwrap_or_default()
+        self.runtime.block_on(self.unchanged_files()).unwrap_or_default()
     }
 
     fn contents(&self, ids: &[String]) -> HashMap<String, Vec<u8>> {
-        let git = self.0.git_in(&self.0.snapshots.workspace);
+        let git = self.context.git_in(&self.context.snapshots.workspace);
         let batch = git.args(["cat-file", "--batch=%(objectname) %(objectsize)"]);
-        let output = wait_for(batch.input(ids.join("\n")).bytes()).unwrap_or_default();
+        let output = self.runtime.block_on(batch.input(ids.join("\n")).bytes()).unwrap_or_default();
         let (mut contents, mut rest) = (HashMap::new(), &output[..]);
         while let Some(end) = rest.iter().position(|byte| *byte == b'\n') {
             let header = sized(&String::from_utf8_lossy(&rest[..end]));
@@ -37,9 +42,9 @@ impl Lender for GitLender {
 
 impl GitLender {
     async fn unchanged_files(&self) -> Option<HashMap<PathBuf, Blob>> {
-        let workspace = &self.0.snapshots.workspace;
+        let workspace = &self.context.snapshots.workspace;
         let Repository { root, own, .. } = Repository::around(workspace)?;
-        let git = self.0.git_in(&root).in_repository(&own).await.ok()?;
+        let git = self.context.git_in(&root).in_repository(&own).await.ok()?;
         let (index, changed) = tokio::try_join!(
             git.args(["ls-files", "-z", "--stage", "-v"]).bytes(),
             git.args(["diff-files", "-z", "--name-only", "--ignore-submodules"]).bytes(),

@@ -190,7 +190,12 @@ impl Book {
     }
 
     fn recorder<'a>(&self, ledger: &'a mut Ledger) -> &'a mut Recorder {
-        let lender = || Arc::new(GitLender(Arc::clone(&self.context)));
+        let lender = || {
+            Arc::new(GitLender {
+                context: Arc::clone(&self.context),
+                runtime: tokio::runtime::Handle::current(),
+            })
+        };
         ledger
             .recorder
             .get_or_insert_with(|| Recorder::new(self.context.snapshots.clone(), lender()))
