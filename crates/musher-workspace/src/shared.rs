@@ -38,6 +38,14 @@ pub(crate) struct Shared {
     pub(crate) language_servers: lsp::Servers,
     pub(crate) undo: Arc<Undo>,
     pub(crate) preparation: HeadStart,
-    /// Deletions for which only the session's end waits.
-    pub(crate) sweeps: Mutex<JoinSet<()>>,
+    pub(crate) chores: Mutex<JoinSet<()>>,
+}
+
+impl Shared {
+    /// Starts blocking `work` for which only the session's end waits.
+    pub(crate) fn start_chore(&self, work: impl FnOnce() + Send + 'static) {
+        let mut chores = musher_protocol::lock(&self.chores);
+        while chores.try_join_next().is_some() {}
+        chores.spawn(musher_host::task::blocking(work));
+    }
 }

@@ -3,7 +3,7 @@
 use std::{
     borrow::Borrow,
     fs::{self, File, Metadata},
-    io,
+    io::{self, Read},
     os::unix::fs::{MetadataExt, OpenOptionsExt, symlink},
     path::{Path, PathBuf},
 };
@@ -53,14 +53,21 @@ pub(crate) fn copy_entry(source: &Path, target: &Path, found: &Metadata) -> io::
 
 /// Copies a regular file to a new name, with the time stamp that git and build tools go by.
 pub(crate) fn copy_file(source: &Path, target: &Path) -> io::Result<()> {
-    let mut original = open::for_reading(source)?;
+    let create = |mode| File::options().write(true).create_new(true).mode(mode).open(target);
+    copy_open(&open::for_reading(source)?, create).map(drop)
+}
+
+/// As [`copy_file`], into the file that `create` makes with a given mode.
+pub(crate) fn copy_open(
+    original: &File,
+    create: impl FnOnce(u32) -> io::Result<File>,
+) -> io::Result<File> {
     let found = original.metadata()?;
     open::require_regular(found.file_type())?;
-    let mut copy =
-        File::options().write(true).create_new(true).mode(found.mode() & 0o777).open(target)?;
+    let mut copy = create(found.mode() & 0o777)?;
     // This shares blocks where the file system can.
-    io::copy(&mut original, &mut copy)?;
-    copy.set_modified(found.modified()?)
+    io::copy(&mut original.take(found.len()), &mut copy)?;
+    copy.set_modified(found.modified()?).map(|()| copy)
 }
 
 /// Gives a file a second name, or else copies it. Only for files that nobody writes in place.

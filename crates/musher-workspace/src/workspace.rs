@@ -63,7 +63,7 @@ impl Workspace {
             seen: Default::default(),
             synced: Default::default(),
             preparation: HeadStart::new(),
-            sweeps: Default::default(),
+            chores: Default::default(),
         };
         Ok(Self { shared: Arc::new(shared) })
     }
@@ -169,8 +169,8 @@ impl Workspace {
         self.shared.language_servers.close().await;
         tokio::join!(self.shared.shell.close(), self.shared.mcp_servers.close());
         self.shared.undo.close().await;
-        let sweeps = std::mem::take(&mut *musher_protocol::lock(&self.shared.sweeps));
-        sweeps.join_all().await;
+        let chores = std::mem::take(&mut *musher_protocol::lock(&self.shared.chores));
+        chores.join_all().await;
     }
 }
 

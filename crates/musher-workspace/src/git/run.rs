@@ -80,7 +80,7 @@ impl Git {
         let is_foreign = |name: &OsString| {
             name.as_bytes().starts_with(b"GIT_") && !INHERITED.iter().any(|kept| name == kept)
         };
-        let mut program = Program::new("git").current_dir(folder).withhold(secrets);
+        let mut program = Program::new("git").current_dir(folder).withhold(secrets).in_series();
         program =
             env::vars_os().map(|it| it.0).filter(is_foreign).fold(program, Program::env_remove);
         program = ENVIRONMENT.iter().fold(program, |it, (name, value)| it.env(name, value));
@@ -213,18 +213,51 @@ impl Git {
         base: &str,
         changes: &[Change],
     ) -> Result<String, String> {
-        let mut orders = Vec::new();
         // Removals come first, as they may free a name.
         let (removed, others): (Vec<_>, Vec<_>) = changes.iter().partition(|it| it.new.is_none());
-        for Change { path, old, new } in removed.into_iter().chain(others) {
-            let Some(Blob { id, .. }) = new.as_ref().or(old.as_ref()) else { continue };
+        let entries = removed.into_iter().chain(others).filter_map(|Change { path, old, new }| {
             let mode = new.as_ref().map_or(0, |blob| blob.kind as u32);
-            orders.extend(format!("{mode:o} {id}\t").bytes());
-            orders.extend([path.as_os_str().as_bytes(), b"\0"].concat());
-        }
-        self.args(["read-tree", base]).bytes().await?;
-        self.args(["update-index", "-z", "--index-info"]).input(orders).bytes().await?;
+            Some((&**path, mode, &*new.as_ref().or(old.as_ref())?.id))
+        });
+        let update = self.entering(entries);
+        self.args(["read-tree", base]).run().await?;
+        update.run().await?;
         self.args(["write-tree"]).text().await
+    }
+
+    /// Writes `files`, which are of `tree`, into the work tree as a checkout would. It uses up the
+    /// index, which must be new, and never reads the whole tree.
+    pub(crate) async fn export(&self, tree: &str, files: &[(&Path, &Blob)]) -> Result<(), String> {
+        if files.is_empty() {
+            return Ok(());
+        }
+        let folders = files.iter().flat_map(|(path, _)| path.ancestors().skip(1));
+        let rules = BTreeSet::from_iter(folders.map(|folder| folder.join(".gitattributes")));
+        let found = self.args(["cat-file", "-z", "--batch-check=%(objecttype) %(objectname)"]);
+        let name =
+            |path: &PathBuf| [tree.as_bytes(), b":", path.as_os_str().as_bytes(), b"\0"].concat();
+        let found = found.input(Vec::from_iter(rules.iter().flat_map(name))).bytes().await?;
+        let (mut entries, mut rest) = (Vec::new(), &found[..]);
+        for path in &rules {
+            // Git repeats the name of what is missing, and that may hold a line break.
+            let skipped = if rest.starts_with(tree.as_bytes()) { name(path).len() } else { 0 };
+            let end = rest.iter().skip(skipped).position(|&byte| byte == b'\n');
+            let line = end.and_then(|end| rest.split_off(..=skipped + end));
+            let id = line.and_then(|it| str::from_utf8(it).ok()?.trim_end().strip_prefix("blob "));
+            entries.extend(id.map(|id| (&**path, Kind::File as u32, id)));
+        }
+        entries.extend(files.iter().map(|(path, blob)| (*path, blob.kind as u32, &*blob.id)));
+        self.entering(entries).run().await?;
+        self.args(["checkout-index"]).on_paths(files.iter().map(|(path, _)| path)).await
+    }
+
+    /// The command that gives paths a mode and an id in the index. A mode of 0 removes one.
+    fn entering<'a>(&self, entries: impl IntoIterator<Item = (&'a Path, u32, &'a str)>) -> Self {
+        let order = |(path, mode, id): (&Path, u32, &str)| {
+            [format!("{mode:o} {id}\t").as_bytes(), path.as_os_str().as_bytes(), b"\0"].concat()
+        };
+        let orders = Vec::from_iter(entries.into_iter().flat_map(order));
+        self.args(["update-index", "-z", "--index-info"]).input(orders)
     }
 
     /// The output of a command that may exit with 0 or 1, cut off at `max_bytes`.
@@ -286,8 +319,17 @@ impl Git {
         {
             return Ok(parent.to_owned());
         }
-        let parent = parent.into_iter().flat_map(|parent| ["-p", parent]);
-        self.args(["commit-tree", "--no-gpg-sign", "-m", message, tree]).args(parent).text().await
+        self.new_commit(tree, parent.as_slice(), message).await
+    }
+
+    pub(crate) async fn new_commit(
+        &self,
+        tree: &str,
+        parents: &[&str],
+        message: &str,
+    ) -> Result<String, String> {
+        let commit = self.args(["commit-tree", "--no-gpg-sign", "-m", message, tree]);
+        commit.args(parents.iter().flat_map(|parent| ["-p", parent])).text().await
     }
 
     /// The files that differ between two commits or trees. A rename is two changes.

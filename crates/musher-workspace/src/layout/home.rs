@@ -108,7 +108,7 @@ pub(crate) struct Layer {
 
 impl Note {
     pub(crate) fn is_copied(&self, path: &Path) -> bool {
-        path.ancestors().any(|step| self.copied.contains(step))
+        !self.copied.is_empty() && path.ancestors().any(|step| self.copied.contains(step))
     }
 }
 

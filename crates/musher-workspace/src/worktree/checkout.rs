@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashSet},
+    ffi::OsString,
     fs, io,
     path::{Path, PathBuf},
     time::SystemTime,
@@ -189,10 +190,11 @@ impl Checkout {
         };
         let underlaid = self.note.underlay.is_some().then(|| self.index.with_file_name(NAMES));
         let sort = move || {
-            let mut changed = HashSet::from_iter(git::fields(&changed).map(git::path));
+            let mut changed = HashSet::from_iter(git::fields(&changed));
             if let Some(names) = underlaid {
                 untouched::forget(&mut changed, &survey.root, &names)?;
             }
+            let changed = changed.into_iter().map(|name| git::path(name).into()).collect();
             Ok::<_, String>(Survey { changed, ..survey }.sort(&tracked, &untracked, &forced, skip))
         };
         let survey = task::blocking(sort).await?;
@@ -244,7 +246,7 @@ struct Survey {
     note: Note,
     with_filter: BTreeSet<PathBuf>,
     /// The tracked files that may differ from the index, of those that git looks at.
-    changed: HashSet<PathBuf>,
+    changed: HashSet<OsString>,
 
     present: BTreeSet<PathBuf>,
     absent: BTreeSet<PathBuf>,
@@ -277,7 +279,7 @@ impl Survey {
             } else if self.note.is_copied(&path) {
                 self.absent.insert(path);
             } else if self.keeps_apart(&path)
-                || !(is_flagged || is_unmerged || self.changed.contains(&path))
+                || !(is_flagged || is_unmerged || self.changed.contains(path.as_os_str()))
                 || is_skipped(&path, true)
             {
                 self.absent.extend(is_unmerged.then_some(path));

@@ -59,7 +59,7 @@ fn fill(
     sharing: &Sharing,
 ) -> Result<[Vec<PathBuf>; 2], String> {
     let (mut writer, mut from_git, mut absent) = (IndexWriter::default(), vec![], vec![]);
-    let mut shared = sharing.entries().peekable();
+    let (mut shared, mut copier) = (sharing.entries().peekable(), original.copier(top));
     for ([mode, id, _stage], path) in git::records(&original.listing) {
         if let Some(entry) = shared.next_if(|it| it.name == path.as_os_str().as_encoded_bytes()) {
             writer.keep(entry);
@@ -73,7 +73,7 @@ fn fill(
             open::create_directory(&top.join(&path)).map_err(about(&path))?;
             writer.add(&path, [mode, id], None);
         } else {
-            let copy = original.copy(&path, top)?;
+            let copy = copier.copy(&path)?;
             writer.add(&path, [mode, id], copy.as_ref());
             from_git.extend(copy.is_none().then_some(path));
         }

@@ -197,6 +197,7 @@ struct Merge<'a> {
     /// What is to be merged.
     changes: Vec<Change>,
     outputs: Vec<&'a Output>,
+    is_partial: bool,
     /// The files among them that are still in an earlier conflict.
     unresolved: Vec<PathBuf>,
 }
@@ -242,8 +243,8 @@ impl<'a> Merge<'a> {
                 unresolved.retain(|path| is_chosen(path));
             }
         }
-        let machine = note.machine.clone();
-        Ok(Self { call, three_way, child: branch.agent, machine, changes, outputs, unresolved })
+        let (child, machine, is_partial) = (branch.agent, note.machine.clone(), only.is_some());
+        Ok(Self { call, three_way, child, machine, changes, outputs, is_partial, unresolved })
     }
 
     async fn attempt(&self, number: usize, verify: Option<&str>) -> ToolResult<Outcome> {
@@ -256,7 +257,7 @@ impl<'a> Merge<'a> {
             let sides = "The sub-agent has not resolved the conflicts in these files.";
             return Ok(Outcome::Conflict(self.unresolved.clone(), sides.into()));
         }
-        let merged = self.three_way.merge(&self.changes).await?;
+        let merged = self.three_way.merge(&self.changes, self.is_partial).await?;
         let changes = git.changes(&merged.present, &merged.tree).await?;
         let is_submodule = |change: &&Change| {
             [&change.old, &change.new].into_iter().flatten().any(|it| it.kind == Kind::Submodule)
@@ -315,8 +316,8 @@ impl<'a> Merge<'a> {
     ) -> Result<apply::Plan, String> {
         let parent = &self.three_way.parent.checkout;
         let (old, new) = (scratch.join("old"), scratch.join("new"));
-        self.export(&merged.present, changes.iter().filter(|it| it.old.is_some()), &old).await?;
-        self.export(&merged.tree, changes.iter().filter(|it| it.new.is_some()), &new).await?;
+        self.export(&merged.present, &changes, |it| &it.old, &old).await?;
+        self.export(&merged.tree, &changes, |it| &it.new, &new).await?;
         for Output { path, file, .. } in &self.outputs {
             let theirs = parent.root.join(path);
             tree::copy_all(&theirs, &old.join(path)).map_err(about(&theirs))?;
@@ -358,18 +359,18 @@ impl<'a> Merge<'a> {
         task::blocking(|| verdicts.fold(Verdict::Allow, Verdict::and)).await
     }
 
-    /// Writes the changed files of `tree` under `folder`, as a checkout would have them.
+    /// Writes under `folder` one `side` of the changes, which is as `tree` has it.
     async fn export(
         &self,
         tree: &str,
-        changes: impl Iterator<Item = &Change>,
+        changes: &[Change],
+        side: fn(&Change) -> &Option<Blob>,
         folder: &Path,
     ) -> Result<(), String> {
-        let paths: Vec<_> = changes.map(|change| &change.path).collect();
+        let files = changes.iter().filter_map(|it| Some((&*it.path, side(it).as_ref()?)));
         fs::create_dir(folder).map_err(about(folder))?;
         let git = self.three_way.git().at(folder).with_index(&folder.with_extension("index"));
-        git.args(["read-tree", tree]).bytes().await?;
-        git.args(["checkout-index"]).on_paths(paths).await
+        git.export(tree, &Vec::from_iter(files)).await
     }
 }
 

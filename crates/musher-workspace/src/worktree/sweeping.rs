@@ -2,8 +2,7 @@
 
 use std::{fs, io, path::Path};
 
-use musher_host::{Scratch, task};
-use musher_protocol::lock;
+use musher_host::Scratch;
 
 use crate::{shared::Shared, tree};
 
@@ -16,9 +15,8 @@ pub(super) fn discard(folder: &Path, work: &Path) -> io::Result<()> {
 
 /// Starts a sweep, for which only the session's end waits.
 pub(super) fn begin(shared: &Shared) {
-    let (work, mut sweeps) = (shared.settings.layers_dir.clone(), lock(&shared.sweeps));
-    while sweeps.try_join_next().is_some() {}
-    sweeps.spawn(task::blocking(move || sweep(&work)));
+    let work = shared.settings.layers_dir.clone();
+    shared.start_chore(move || sweep(&work));
 }
 
 /// Deletes what has been discarded in `work`, also by a process that has crashed. It blocks.

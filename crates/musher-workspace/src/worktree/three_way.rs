@@ -50,15 +50,22 @@ impl ThreeWay<'_> {
         self.parent.snapshot(changes.iter().map(|it| it.path.clone()).collect()).await
     }
 
-    /// Merges `changes`, which are some or all of the agent's.
-    pub(super) async fn merge(&self, changes: &[Change]) -> Result<Merged, String> {
-        let (git, base) = (self.git(), Some(self.base));
+    /// Merges `changes`, which are only some of the agent's if it `is_partial`.
+    pub(super) async fn merge(
+        &self,
+        changes: &[Change],
+        is_partial: bool,
+    ) -> Result<Merged, String> {
+        let (git, base) = (self.git(), &[self.base]);
         let snapshot = self.present(changes).await?;
-        let chosen = git.with_index(&snapshot.index()).tree_after(self.base, changes).await?;
+        let chosen = match is_partial {
+            true => git.with_index(&snapshot.index()).tree_after(self.base, changes).await?,
+            false => format!("{}^{{tree}}", self.work.tip),
+        };
 
         // With both sides put straight on the base, git takes that for their common ancestor.
-        let ours = git.commit(&snapshot.tree, base, "The parent's files").await?;
-        let theirs = git.commit(&chosen, base, "The sub-agent's files").await?;
+        let ours = git.new_commit(&snapshot.tree, base, "The parent's files").await?;
+        let theirs = git.new_commit(&chosen, base, "The sub-agent's files").await?;
         let merge = git.args(["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages"]);
         let (_, output) = merge.args([&ours, &theirs]).answer().await.map_err(|cause| {
             if cause.contains("usage:") { "merging needs git 2.38 or later".into() } else { cause }
@@ -127,11 +134,10 @@ impl ThreeWay<'_> {
     pub(super) async fn catch_up(&self, branch: &mut Branch) -> Result<(String, String), String> {
         let (git, Checkout { home, note, .. }) = (self.git(), &self.parent.checkout);
         let _no_merge = home.lock(note, Turn::Snapshot, self.parent.cancel).await?;
-        let merged = self.merge(&git.changes(self.base, &self.work.tip).await?).await?;
+        let merged = self.merge(&git.changes(self.base, &self.work.tip).await?, false).await?;
         let base = self.parent.commit(&merged.present).await?;
-        let parents = ["-p", &self.work.tip, "-p", &base];
-        let commit = git.args(["commit-tree", "--no-gpg-sign", "-m", "Mark the conflicts"]);
-        let tip = commit.args(parents).args([&merged.tree]).text().await?;
+        let tip =
+            git.new_commit(&merged.tree, &[&self.work.tip, &base], "Mark the conflicts").await?;
 
         let mut conflicts = branch.checkout.unresolved();
         conflicts.extend(merged.conflicts.iter().cloned());

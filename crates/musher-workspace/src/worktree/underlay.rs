@@ -14,7 +14,7 @@ use std::{
     time::SystemTime,
 };
 
-use musher_host::{disk, door, remove_all, task};
+use musher_host::{Scratch, disk, door, remove_all, task};
 use musher_policy::has_protected_name;
 use musher_snapshots::GIT_DIR_SIGNS;
 use tokio_util::sync::CancellationToken;
@@ -29,11 +29,15 @@ use crate::{
         home::{Home, Note, Turn},
     },
     overlay, secrets,
+    shared::Shared,
     tree::{self, about},
 };
 
 /// An index of those files. It is written last, and its time is that of the underlay's last use.
 const INDEX: &str = "index";
+/// How the name of a [`Scratch`] in an underlay begins, which is there until the files have reached
+/// the disk. If it is abandoned, a power cut may have emptied them.
+const UNSYNCED: &str = "unsynced-";
 /// One file in this many may differ before a new underlay is made.
 const DRIFT_RATIO: usize = 20;
 
@@ -113,10 +117,11 @@ async fn adopt(
     let series = home.underlays().join(tree::name_for(&child.shared.settings.workspace));
     let (mut note, original, sieve) =
         (child.checkout.note.clone(), Arc::clone(original), Arc::clone(sieve));
+    let shared = Arc::clone(&child.shared);
     let adopt = move || {
         let folder = match latest(&series).filter(|it| Some(it) != note.underlay.as_ref()) {
             Some(folder) => folder,
-            None => make(&series, &original, &sieve)?,
+            None => make(&shared, &series, &original, &sieve)?,
         };
         let had_another = note.underlay.replace(folder.clone()).is_some();
         home.write_note(agent, &note)?;
@@ -144,10 +149,17 @@ fn numbered(series: &Path) -> impl Iterator<Item = (u64, PathBuf)> {
 }
 
 fn latest(series: &Path) -> Option<PathBuf> {
-    Some(numbered(series).filter(|(_, folder)| folder.join(INDEX).exists()).max()?.1)
+    let is_sound =
+        |it: &Path| it.join(INDEX).exists() && Scratch::abandoned_in(it, UNSYNCED).next().is_none();
+    Some(numbered(series).filter(|(_, folder)| is_sound(folder)).max()?.1)
 }
 
-fn make(series: &Path, original: &Original, sieve: &Sieve) -> Result<PathBuf, String> {
+fn make(
+    shared: &Shared,
+    series: &Path,
+    original: &Original,
+    sieve: &Sieve,
+) -> Result<PathBuf, String> {
     // No number comes twice, so no worktree can find other files beneath it than it began with.
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
     let number = numbered(series).map(|(number, _)| number + 1).fold(now, u64::max);
@@ -156,11 +168,12 @@ fn make(series: &Path, original: &Original, sieve: &Sieve) -> Result<PathBuf, St
     let files = folder.join(UNDERLAY_FILES);
     let copy = |part: &[u8]| {
         let (mut index, mut names) = (IndexWriter::default(), Vec::<u8>::new());
+        let mut copier = original.copier(&files);
         for ([mode, id, _stage], path) in git::records(part) {
             if sieve.admitted(original, &path, mode).is_none() {
                 continue;
             }
-            let copy = original.copy(&path, &files)?;
+            let copy = copier.copy(&path)?;
             // One that changed meanwhile is there all the same, and must be hidden.
             if copy.is_some() || files.join(&path).symlink_metadata().is_ok() {
                 index.add(&path, [mode, id], copy.as_ref());
@@ -176,15 +189,16 @@ fn make(series: &Path, original: &Original, sieve: &Sieve) -> Result<PathBuf, St
             index.append(entries);
             names.extend(more_names);
         }
+        let unsynced = Scratch::new_in(&folder, UNSYNCED).map_err(about(&folder))?;
         fs::write(folder.join(NAMES), names)
-            // After a power cut, an index must not stand beside files that never reached the disk.
-            .and_then(|()| sync(&folder))
             .and_then(|()| {
                 disk::write_whole(&folder.join(INDEX), &index.finish(original.id_digits))
             })
+            .map(|()| unsynced)
             .map_err(about(&folder))
     };
-    fill().inspect_err(|_| _ = remove_all(&folder))?;
+    let unsynced = fill().inspect_err(|_| _ = remove_all(&folder))?;
+    shared.start_chore(move || _ = sync(unsynced.path()).map(|()| unsynced.remove()));
     Ok(folder)
 }
 

@@ -278,3 +278,14 @@ async fn an_underlay_is_replaced_once_the_project_has_drifted_and_goes_when_nobo
     repo.toolbox.close().await;
     assert_eq!(repo.sh("find ../layers -name bulk"), "");
 }
+
+#[needs(namespaces)]
+#[tokio::test]
+async fn an_underlay_that_never_reached_the_disk_is_not_used_again() {
+    let repo = Repo::with(FILES, thin);
+    repo.commit(&repo.create(1).await).await;
+    let chores = std::mem::take(&mut *musher_protocol::lock(&repo.toolbox.shared.chores));
+    chores.join_all().await;
+    repo.sh("cd ../layers/underlays/*/*; [ ! -e unsynced-* ]; mkdir unsynced-1; : > files/c/x");
+    assert_eq!(repo.bash(&repo.create(2).await, "cat c/x").await.trim(), "c/x");
+}
