@@ -215,7 +215,8 @@ async fn new_files_are_written_as_the_attributes_of_every_folder_above_them_say(
         "mkdir -p $'a\\nb/c' d/.gitattributes; touch d/.gitattributes/x
         echo '*.bat text eol=crlf' > .gitattributes; echo '*.cmd text eol=crlf' > $'a\\nb/.gitattributes'",
     );
-    let script = "mkdir -p $'a\\nb/c'; for it in {d,a?b/c}; do seq 1 | tee $it/{x.bat,x.cmd}; done";
+    let script =
+        "mkdir -p $'a\\nb/c'; for it in {d,a?b/c}; do seq 1 | tee \"$it\"/{x.bat,x.cmd}; done";
     repo.merge(&repo.child(1, script).await).await;
     assert_eq!(repo.sh("cat -A {d,a?b/c}/{x.bat,x.cmd}"), "1^M$\n1$\n1^M$\n1^M$");
 }
