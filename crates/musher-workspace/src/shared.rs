@@ -2,8 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
+use musher_host::task;
 use musher_peers::{lsp, mcp};
 use musher_policy::Policy;
+use musher_protocol::lock;
 use tokio::task::JoinSet;
 
 use crate::{
@@ -44,8 +46,12 @@ pub(crate) struct Shared {
 impl Shared {
     /// Starts blocking `work` for which only the session's end waits.
     pub(crate) fn start_chore(&self, work: impl FnOnce() + Send + 'static) {
-        let mut chores = musher_protocol::lock(&self.chores);
+        lock(&self.chores).spawn(task::blocking(work));
+    }
+
+    pub(crate) fn chores_at_work(&self) -> usize {
+        let mut chores = lock(&self.chores);
         while chores.try_join_next().is_some() {}
-        chores.spawn(musher_host::task::blocking(work));
+        chores.len()
     }
 }

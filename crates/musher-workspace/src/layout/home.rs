@@ -180,17 +180,8 @@ impl Home {
     }
 
     pub(crate) fn remove_note(&self, agent: AgentId) -> Result<(), String> {
-        remove(&self.note_path(agent))
-    }
-
-    /// Removes `agent`'s files. They are moved aside first: after a crash, half a worktree would
-    /// pass for one in which the agent had deleted the other half.
-    pub(crate) fn remove_files(&self, agent: AgentId) -> Result<(), String> {
-        let root = self.root(agent);
-        let aside = root.with_extension("removed");
-        remove(&aside)?;
-        disk::unless_gone(fs::rename(&root, &aside)).map_err(about(&root))?;
-        remove(&aside).and_then(|()| remove(&self.side(agent)))
+        let path = self.note_path(agent);
+        musher_host::remove_all(&path).map_err(about(&path))
     }
 
     pub(crate) fn scratch(&self) -> Result<Scratch, String> {
@@ -234,10 +225,6 @@ impl Home {
             None => Err("it was interrupted".into()),
         }
     }
-}
-
-fn remove(path: &Path) -> Result<(), String> {
-    musher_host::remove_all(path).map_err(about(path))
 }
 
 fn write(path: &Path, value: &impl Serialize) -> Result<(), String> {

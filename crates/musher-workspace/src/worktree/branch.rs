@@ -275,7 +275,7 @@ impl Branch {
         let was_thin = note.underlay.take().is_some();
         (note.layers, note.copied, note.nested) = Default::default();
         let files = home.clone();
-        task::blocking(move || files.remove_files(agent)).await?;
+        task::blocking(move || files.discard_files(agent)).await?;
         let turn = home.lock(note, Turn::Frozen, &CancellationToken::new()).await?;
         let thawed = task::blocking(move || {
             let _turn = turn;
@@ -285,9 +285,7 @@ impl Branch {
             home.thaw(agent).map_err(about(&home.folder))
         })
         .await;
-        if was_thin {
-            sweeping::begin(&self.shared);
-        }
+        sweeping::begin(&self.shared).await;
         thawed
     }
 

@@ -22,6 +22,7 @@ mod python;
 mod renew;
 mod report;
 pub(crate) mod resting;
+mod series;
 mod sweeping;
 #[cfg(test)]
 mod tests;

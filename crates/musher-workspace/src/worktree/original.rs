@@ -17,8 +17,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::tree::{self, about};
 
-/// Threads that go through one large project's files.
-const MAX_THREADS: usize = 8;
+/// Threads that go through one large project's files. They wait for the disk as much as for a core.
+const THREADS: usize = 8;
 
 /// A parent's files, as a snapshot has them.
 pub(super) struct Original {
@@ -34,9 +34,8 @@ pub(super) struct Original {
 impl Original {
     /// Does `work` on consecutive parts of the listing, all at once.
     pub(super) fn in_parts<T: Send>(&self, work: impl Fn(&[u8]) -> T + Sync) -> Vec<T> {
-        let count = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
         let (mut rest, mut parts) = (&self.listing[..], Vec::new());
-        for left in (1..=count).rev() {
+        for left in (1..=THREADS).rev() {
             let least = rest.len() / left;
             let end = memchr::memchr(0, &rest[least..]).map_or(rest.len(), |at| least + at);
             parts.extend(rest.split_off(..end));

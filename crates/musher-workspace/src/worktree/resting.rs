@@ -13,7 +13,7 @@ use musher_host::{disk, task::blocking};
 use musher_protocol::{AgentId, SessionId};
 use tokio_util::sync::CancellationToken;
 
-use super::{Branch, underlay};
+use super::{Branch, series};
 use crate::{
     WorkspaceSettings,
     layout::home::{Home, Turn},
@@ -108,7 +108,7 @@ async fn remove_half_made(shared: &Arc<Shared>, home: &Home, agent: AgentId) -> 
                 let thawed = home.thaw(agent).map_err(about(&home.folder));
                 drop(turn);
                 thawed
-                    .and_then(|()| home.remove_files(agent))
+                    .and_then(|()| home.discard_files(agent))
                     .and_then(|()| home.remove_note(agent))
             })
             .await
@@ -142,5 +142,5 @@ pub(crate) async fn clear_litter(shared: &Arc<Shared>, before: SystemTime) {
     for agent in half_made.await {
         _ = remove_half_made(shared, &home, agent).await;
     }
-    _ = underlay::remove_unused(home, before).await;
+    _ = series::remove_unused(home, before).await;
 }

@@ -2,11 +2,11 @@
 //!
 //! Such a worktree is thin: its folder is the upper layer of an overlay, and holds only what differs
 //! from the underlay and what [`Sieve`] keeps out of it. An underlay never changes, since an overlay
-//! on the parent's own folder would show the parent's later work. It outlasts the session, and a new
-//! one is made once the project has drifted too far.
+//! on the parent's own folder would show the parent's later work. It outlasts the session. Once the
+//! project has drifted too far a new one is made, from the old one's files if no worktree has those.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::BTreeSet,
     fs::{self, Metadata},
     io,
     path::{Path, PathBuf},
@@ -14,30 +14,26 @@ use std::{
     time::SystemTime,
 };
 
-use musher_host::{Scratch, disk, door, remove_all, task};
+use musher_host::{disk, door, remove_all, task};
 use musher_policy::has_protected_name;
 use musher_snapshots::GIT_DIR_SIGNS;
-use tokio_util::sync::CancellationToken;
 
 use super::{
-    Branch, checkout::Snapshot, original::Original, parent::Parent, sweeping, untouched::NAMES,
+    Branch,
+    checkout::Snapshot,
+    original::Original,
+    parent::Parent,
+    series::{INDEX, Series, Unsynced},
+    sweeping,
+    untouched::NAMES,
 };
 use crate::{
     git::{self, IndexEntry, IndexWriter, Kind},
-    layout::{
-        UNDERLAY_FILES,
-        home::{Home, Note, Turn},
-    },
+    layout::{UNDERLAY_FILES, home::Turn},
     overlay, secrets,
-    shared::Shared,
     tree::{self, about},
 };
 
-/// An index of those files. It is written last, and its time is that of the underlay's last use.
-const INDEX: &str = "index";
-/// How the name of a [`Scratch`] in an underlay begins, which is there until the files have reached
-/// the disk. If it is abandoned, a power cut may have emptied them.
-const UNSYNCED: &str = "unsynced-";
 /// One file in this many may differ before a new underlay is made.
 const DRIFT_RATIO: usize = 20;
 
@@ -66,6 +62,7 @@ impl Sieve {
 /// Which of an underlay's files a worktree shows. The default is that of a worktree without one.
 #[derive(Default)]
 pub(super) struct Sharing {
+    folder: PathBuf,
     index: Vec<u8>,
     id_digits: usize,
     /// For each entry of the index.
@@ -94,122 +91,88 @@ pub(super) async fn share(
         (Arc::clone(shell), parent.rights.workspace.clone(), original.root.clone());
     let restricted = task::blocking(move || shell.restricted(&workspace, &top)).await?;
     let tops = restricted.into_iter().chain(parent.named()?).chain(snapshot.filtered.clone());
-    let sieve = Arc::new(Sieve { tops: tops.collect() });
+    let sieve = Sieve { tops: tops.collect() };
 
-    let sharing = adopt(child, original, &sieve, parent.cancel).await?;
-    if sharing.drift * DRIFT_RATIO <= files {
-        return Ok(sharing);
-    }
-    let sharing = adopt(child, original, &sieve, parent.cancel).await;
-    sweeping::begin(parent.shared);
-    sharing
-}
-
-/// Gives `child` the project's latest underlay, which is made first unless it is new to `child`.
-async fn adopt(
-    child: &mut Branch,
-    original: &Arc<Original>,
-    sieve: &Arc<Sieve>,
-    cancel: &CancellationToken,
-) -> Result<Sharing, String> {
     let (agent, home) = (child.agent, child.checkout.home.clone());
-    let turn = home.lock(&child.checkout.note, Turn::Frozen, cancel).await?;
-    let series = home.underlays().join(tree::name_for(&child.shared.settings.workspace));
-    let (mut note, original, sieve) =
-        (child.checkout.note.clone(), Arc::clone(original), Arc::clone(sieve));
-    let shared = Arc::clone(&child.shared);
+    let turn = home.lock(&child.checkout.note, Turn::Frozen, parent.cancel).await?;
+    let (mut note, original) = (child.checkout.note.clone(), Arc::clone(original));
+    let shared = Arc::clone(parent.shared);
     let adopt = move || {
-        let folder = match latest(&series).filter(|it| Some(it) != note.underlay.as_ref()) {
-            Some(folder) => folder,
-            None => make(&shared, &series, &original, &sieve)?,
+        let series = Series::of(&home, &shared.settings.workspace);
+        let open = |folder| Sharing::open(folder, &original, &sieve);
+        let sharing = match series.latest().map(open).transpose()? {
+            Some(latest) if latest.drift * DRIFT_RATIO <= files => latest,
+            worn => {
+                let spare = worn.filter(|it| home.is_spare(&it.folder)).unwrap_or_default();
+                let folder = series.next();
+                let made = make(&folder, &spare, &original, &sieve);
+                let unsynced = made.inspect_err(|_| _ = remove_all(&folder))?;
+                shared.start_chore(move || unsynced.sync());
+                open(folder)?
+            }
         };
-        let had_another = note.underlay.replace(folder.clone()).is_some();
+        note.underlay = Some(sharing.folder.clone());
         home.write_note(agent, &note)?;
-        if had_another {
-            home.discard_replaced_underlays();
-        }
+        home.discard_replaced_underlays();
         drop(turn);
-        let (index, names) = (folder.join(INDEX), home.side(agent).join(NAMES));
-        let read = || {
-            fs::File::open(&index)?.set_modified(SystemTime::now())?;
-            remove_all(&names).and_then(|()| tree::make_parent(&names))?;
-            tree::link_entry(&folder.join(NAMES), &names, &folder.join(NAMES).metadata()?)?;
-            fs::read(&index)
-        };
-        Ok::<_, String>((Sharing::of(read().map_err(about(&folder))?, &original, &sieve), note))
+        sharing.lend_to(&home.side(agent)).map_err(about(&sharing.folder))?;
+        Ok::<_, String>((sharing, note))
     };
     let sharing;
     (sharing, child.checkout.note) = task::blocking(adopt).await?;
+    sweeping::begin(parent.shared).await;
     Ok(sharing)
 }
 
-/// A project's underlays are numbered folders in one `series`.
-fn numbered(series: &Path) -> impl Iterator<Item = (u64, PathBuf)> {
-    disk::entries(series).filter_map(|it| Some((it.file_name().to_str()?.parse().ok()?, it.path())))
-}
-
-fn latest(series: &Path) -> Option<PathBuf> {
-    let is_sound =
-        |it: &Path| it.join(INDEX).exists() && Scratch::abandoned_in(it, UNSYNCED).next().is_none();
-    Some(numbered(series).filter(|(_, folder)| is_sound(folder)).max()?.1)
-}
-
+/// Makes an underlay in `folder`, of what is still good in a `spare` one and copies of the rest.
 fn make(
-    shared: &Shared,
-    series: &Path,
+    folder: &Path,
+    spare: &Sharing,
     original: &Original,
     sieve: &Sieve,
-) -> Result<PathBuf, String> {
-    // No number comes twice, so no worktree can find other files beneath it than it began with.
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as u64;
-    let number = numbered(series).map(|(number, _)| number + 1).fold(now, u64::max);
-    let folder = series.join(number.to_string());
-    disk::create_private(&folder.join(UNDERLAY_FILES)).map_err(about(&folder))?;
+) -> Result<Unsynced, String> {
     let files = folder.join(UNDERLAY_FILES);
+    spare.strip_into(folder).and_then(|()| disk::create_private(&files)).map_err(about(folder))?;
     let copy = |part: &[u8]| {
         let (mut index, mut names) = (IndexWriter::default(), Vec::<u8>::new());
-        let mut copier = original.copier(&files);
+        let (mut good, mut copier) = (spare.entries().peekable(), original.copier(&files));
         for ([mode, id, _stage], path) in git::records(part) {
-            if sieve.admitted(original, &path, mode).is_none() {
+            let name = path.as_os_str().as_encoded_bytes();
+            while good.next_if(|it| it.name < name).is_some() {}
+            if let Some(entry) = good.next_if(|it| it.name == name) {
+                index.keep(entry);
+            } else if sieve.admitted(original, &path, mode).is_none() {
                 continue;
-            }
-            let copy = copier.copy(&path)?;
-            // One that changed meanwhile is there all the same, and must be hidden.
-            if copy.is_some() || files.join(&path).symlink_metadata().is_ok() {
+            } else {
+                let copy = copier.copy(&path)?;
+                // One that changed meanwhile is there all the same, and must be hidden.
+                if copy.is_none() && files.join(&path).symlink_metadata().is_err() {
+                    continue;
+                }
                 index.add(&path, [mode, id], copy.as_ref());
-                names.extend(path.as_os_str().as_encoded_bytes().iter().chain(b"\0"));
             }
+            names.extend(name.iter().chain(b"\0"));
         }
         Ok::<_, String>((index, names))
     };
-    let fill = || {
-        let (mut index, mut names) = (IndexWriter::default(), Vec::<u8>::new());
-        for part in original.in_parts(copy) {
-            let (entries, more_names) = part?;
-            index.append(entries);
-            names.extend(more_names);
-        }
-        let unsynced = Scratch::new_in(&folder, UNSYNCED).map_err(about(&folder))?;
-        fs::write(folder.join(NAMES), names)
-            .and_then(|()| {
-                disk::write_whole(&folder.join(INDEX), &index.finish(original.id_digits))
-            })
-            .map(|()| unsynced)
-            .map_err(about(&folder))
+    let (mut index, mut names) = (IndexWriter::default(), Vec::new());
+    for part in original.in_parts(copy) {
+        let (entries, more_names) = part?;
+        index.append(entries);
+        names.extend(more_names);
+    }
+    let finish = || {
+        let unsynced = Unsynced::mark(folder)?;
+        fs::write(folder.join(NAMES), names)?;
+        disk::write_whole(&folder.join(INDEX), &index.finish(original.id_digits))?;
+        Ok(unsynced)
     };
-    let unsynced = fill().inspect_err(|_| _ = remove_all(&folder))?;
-    shared.start_chore(move || _ = sync(unsynced.path()).map(|()| unsynced.remove()));
-    Ok(folder)
-}
-
-fn sync(folder: &Path) -> io::Result<()> {
-    #[cfg(target_os = "linux")]
-    rustix::fs::syncfs(fs::File::open(folder)?)?;
-    Ok(())
+    finish().map_err(about(folder))
 }
 
 impl Sharing {
-    fn of(index: Vec<u8>, original: &Original, sieve: &Sieve) -> Self {
+    fn open(folder: PathBuf, original: &Original, sieve: &Sieve) -> Result<Self, String> {
+        let index = fs::read(folder.join(INDEX)).map_err(about(&folder))?;
         let entries = Vec::from_iter(IndexEntry::all(&index, original.id_digits));
         // For each file that an underlay could hold, the entry that does.
         let compare = |part: &[u8]| {
@@ -226,13 +189,33 @@ impl Sharing {
             (original.in_parts(compare).concat(), vec![false; entries.len()]);
         matches.iter().flatten().for_each(|&at| is_shared[at] = true);
         let drift = matches.len().max(entries.len()) - matches.iter().flatten().count();
-        Self {
-            id_digits: original.id_digits,
-            is_shared,
-            drift,
-            parent: original.root.clone(),
-            index,
+        let (id_digits, parent) = (original.id_digits, original.root.clone());
+        Ok(Self { folder, index, id_digits, is_shared, drift, parent })
+    }
+
+    /// Notes its use by the worktree that has this `side` folder.
+    fn lend_to(&self, side: &Path) -> io::Result<()> {
+        fs::File::open(self.folder.join(INDEX))?.set_modified(SystemTime::now())?;
+        let (names, copy) = (self.folder.join(NAMES), side.join(NAMES));
+        remove_all(&copy).and_then(|()| tree::make_parent(&copy))?;
+        tree::link_entry(&names, &copy, &names.metadata()?)
+    }
+
+    /// Takes the underlay apart, and leaves only the shared files, in the new underlay `folder`.
+    fn strip_into(&self, folder: &Path) -> io::Result<()> {
+        if self.entries().next().is_none() {
+            return Ok(());
         }
+        let files = folder.join(UNDERLAY_FILES);
+        fs::remove_file(self.folder.join(INDEX))?;
+        disk::create_private(folder)?;
+        fs::rename(self.folder.join(UNDERLAY_FILES), &files)?;
+        for path in self.select(false).map(|entry| files.join(git::path(entry.name))) {
+            remove_all(&path)?;
+            // It stops at the first that still holds a file.
+            _ = path.ancestors().skip(1).try_for_each(fs::remove_dir);
+        }
+        Ok(())
     }
 
     fn select(&self, is_shared: bool) -> impl Iterator<Item = IndexEntry<'_>> {
@@ -253,50 +236,5 @@ impl Sharing {
             overlay::hide(root, gone.last().unwrap_or(&path))?;
         }
         Ok(())
-    }
-}
-
-/// Removes the underlays that no worktree has, but for each project's latest if it was used since
-/// `before`.
-pub(super) async fn remove_unused(home: Home, before: SystemTime) -> Result<(), String> {
-    let turn = home.lock(&Note::default(), Turn::Frozen, &CancellationToken::new()).await?;
-    task::blocking(move || {
-        home.discard_underlays(before);
-        drop(turn);
-        sweeping::sweep(&home.work);
-    })
-    .await;
-    Ok(())
-}
-
-impl Home {
-    /// No agent can read there, so a later rule need not reach the copies.
-    fn underlays(&self) -> PathBuf {
-        musher_protocol::path::real(&self.work).join("underlays")
-    }
-
-    /// Those that no worktree has. Hold [`Turn::Frozen`], and [sweep](sweeping) afterwards.
-    pub(super) fn discard_replaced_underlays(&self) {
-        if disk::entries(self.underlays()).any(|series| numbered(&series.path()).count() > 1) {
-            self.discard_underlays(SystemTime::UNIX_EPOCH);
-        }
-    }
-
-    /// Those that [`remove_unused`] names. Hold [`Turn::Frozen`].
-    fn discard_underlays(&self, before: SystemTime) {
-        let agents = self.agents().filter(|agent| self.root(*agent).exists());
-        let Ok(notes) = agents.map(|agent| self.note(agent)).collect::<Result<Vec<_>, _>>() else {
-            return;
-        };
-        let used = HashSet::<_>::from_iter(notes.into_iter().filter_map(|note| note?.underlay));
-        for series in disk::entries(self.underlays()).map(|entry| entry.path()) {
-            let kept = latest(&series).filter(|it| !disk::is_older(&it.join(INDEX), before));
-            for (_, folder) in numbered(&series) {
-                if !used.contains(&folder) && Some(&folder) != kept.as_ref() {
-                    _ = sweeping::discard(&folder, &self.work);
-                }
-            }
-            _ = fs::remove_dir(series);
-        }
     }
 }

@@ -289,3 +289,19 @@ async fn an_underlay_that_never_reached_the_disk_is_not_used_again() {
     repo.sh("cd ../layers/underlays/*/*; [ ! -e unsynced-* ]; mkdir unsynced-1; : > files/c/x");
     assert_eq!(repo.bash(&repo.create(2).await, "cat c/x").await.trim(), "c/x");
 }
+
+#[needs(namespaces)]
+#[tokio::test]
+async fn after_a_drift_only_what_differs_is_copied_unless_a_worktree_has_the_underlay() {
+    let repo = Repo::with(FILES, thin);
+    let good_file = || repo.sh("stat -c '%i %z' ../layers/underlays/*/*/files/bulk/400");
+    repo.commit(&repo.create(1).await).await;
+    let before = good_file();
+    repo.sh("for it in bulk/1??; do echo later > $it; done; rm -r a/b c x; mkdir x; touch c x/y");
+    let worktree = repo.create(2).await;
+    assert_eq!((good_file(), worktree.path.join("bulk").exists()), (before, false));
+    let look = format!("{LISTING}; cat bulk/* | wc -l");
+    assert_eq!(repo.bash(&worktree, &look).await, repo.sh(&look));
+    assert_eq!(repo.bash(&worktree, "git status -s").await, "[No output]");
+    assert_eq!(repo.commit(&worktree).await, None);
+}
