@@ -54,6 +54,21 @@ static_binary() {
     echo "$out/$name-static"
 }
 
+glibc_notice() {
+    cat <<NOTICE
+
+==== $(getconf GNU_LIBC_VERSION)
+
+The static binary, and the launcher of the wheel and the npm package, hold parts of the GNU C
+Library, which is under the GNU Lesser General Public License, version 2.1 or later. Its source is at
+https://sourceware.org/glibc/. To link them with another version, run scripts/package.sh in Musher's
+source on a system that has it.
+
+NOTICE
+    cat /usr/share/common-licenses/LGPL-2.1 2>/dev/null ||
+        echo "The licence is at https://www.gnu.org/licenses/old-licenses/lgpl-2.1.html."
+}
+
 archive() {
     mkdir -p "$prefix/bin" "$docs" \
         "$share"/{bash-completion/completions,zsh/site-functions,fish/vendor_completions.d}
@@ -66,6 +81,7 @@ archive() {
     gzip -9n "$share"/man/man1/*.1
     cp -R ./*.md LICENSE-MIT LICENSE-APACHE docs "$docs"
     python3 scripts/dependencies.py --notices >"$docs/THIRD-PARTY-NOTICES"
+    [ "$system" != linux ] || glibc_notice >>"$docs/THIRD-PARTY-NOTICES"
     pack "$name" "$name.tar.gz"
 }
 
