@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
-from scripted import PATIENCE_S, Model, expect, project
+from scripted import PATIENCE_S, Model, Project, expect, project
 from soak import Gateway, descendants, set_up
 
 SPINNERS, PLACES = 7, 4
@@ -89,6 +89,12 @@ def check_memory(gateway: Gateway) -> None:
     print(f"at most {max(held) >> 10} of {available >> 10} MiB, in {took_s:.0f} s")
 
 
+def allow_forty(place: Project) -> None:
+    set_up(place)
+    with Path(place.env["MUSHER_HOME"], "config.toml").open("a") as config:
+        config.write("[limits]\nmax_concurrent_children = 40\n")
+
+
 def main(musher: str, megabytes: str = "") -> None:
     if megabytes:
         fill = f"import time; held = b'x' * ({megabytes} << 20); time.sleep(3)"
@@ -96,9 +102,7 @@ def main(musher: str, megabytes: str = "") -> None:
     else:
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     with project(Path(musher), Script) as place:
-        set_up(place)
-        with Path(place.env["MUSHER_HOME"], "config.toml").open("a") as config:
-            config.write("[limits]\nmax_concurrent_children = 40\n")
+        allow_forty(place)
         with closing(Gateway(place)) as gateway:
             session = gateway.call("session.create")["session_id"]
             gateway.call("prompt.submit", session_id=session, text="Lead")

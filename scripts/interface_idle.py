@@ -11,12 +11,13 @@ import statistics
 import struct
 import subprocess
 import sys
-import tempfile
 import termios
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from scripted import Model, Project, project
 
 STARTS = 30
 IDLE_S = 10
@@ -24,23 +25,35 @@ PATIENCE_S = 30
 END_OF_FRAME = b"\x1b[?2026l"
 
 
+def await_frame(terminal: int, text: bytes = b"") -> None:
+    """Reads up to the end of a frame that has `text`."""
+    seen, deadline = b"", time.monotonic() + PATIENCE_S
+    while END_OF_FRAME not in seen[seen.find(text) :] or text not in seen:
+        if not select.select([terminal], [], [], max(0, deadline - time.monotonic()))[
+            0
+        ]:
+            sys.exit(f"no frame came with {text!r}, but {seen[-2000:]!r}")
+        seen += os.read(terminal, 1 << 16)
+
+
 @contextmanager
-def interface(binary: Path, folder: str) -> Iterator[tuple[int, float]]:
-    """Gives the process's id, and the seconds until its first whole frame."""
+def interface(place: Project) -> Iterator[tuple[int, int, float]]:
+    """Gives the process's id, its terminal, and the seconds until its first whole frame."""
     master, slave = pty.openpty()
     fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("HHHH", 50, 160, 0, 0))
-    env = {"HOME": folder, "TERM": "xterm-256color", "MUSHER_MODEL": "ollama/unused"}
+    env = place.env | {"TERM": "xterm-256color"}
     began = time.perf_counter()
     with subprocess.Popen(
-        [binary], stdin=slave, stdout=slave, stderr=slave, cwd=f"{folder}/work", env=env
+        [place.musher],
+        stdin=slave,
+        stdout=slave,
+        stderr=slave,
+        cwd=place.workspace,
+        env=env,
     ) as process:
         try:
-            seen = b""
-            while END_OF_FRAME not in seen:
-                if not select.select([master], [], [], PATIENCE_S)[0]:
-                    sys.exit(f"no frame came, but {seen!r}")
-                seen += os.read(master, 1 << 16)
-            yield process.pid, time.perf_counter() - began
+            await_frame(master)
+            yield process.pid, master, time.perf_counter() - began
         finally:
             process.terminate()
     os.close(master)
@@ -59,18 +72,16 @@ def scheduled(pid: int) -> tuple[int, int]:
 
 
 def main() -> None:
-    binary = Path(sys.argv[1]).resolve()
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "work").mkdir()
+    with project(Path(sys.argv[1]), Model) as place:
         times = []
         for _ in range(STARTS):
-            with interface(binary, folder) as (_, seconds):
+            with interface(place) as (_, _, seconds):
                 times.append(seconds * 1000)
         print(f"first frame, making the store: {times[0]:.1f} ms")
         later = times[1:]
         median = statistics.median(later)
         print(f"first frame, later: median {median:.1f} ms, max {max(later):.1f} ms")
-        with interface(binary, folder) as (pid, _):
+        with interface(place) as (pid, _, _):
             # Spare threads end after ten seconds, and take their figures with them.
             time.sleep(12)
             before = scheduled(pid)
