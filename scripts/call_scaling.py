@@ -4,7 +4,7 @@ Usage: python3 scripts/call_scaling.py PATH_TO_MUSHER [FILES [THINKING_S]]
 Needs Linux and git. Give it a release build. It compares 2,000 files with FILES, or 100,000.
 
 A call's time runs from the model's reply to the next request. Each session is the first in its
-repository, and the model thinks for THINKING_S seconds, or not at all, before its first reply.
+repository, and the model thinks for THINKING_S seconds, or 1, before its first reply.
 """
 
 import json
@@ -20,7 +20,7 @@ from large_repository import COUNTER, repository
 from scripted import Json, Model, Project, expect, project
 
 SIZES = (2000, int(sys.argv[2]) if sys.argv[2:] else 100_000)
-THINKING_S = float(sys.argv[3]) if sys.argv[3:] else 0
+THINKING_S = float(sys.argv[3]) if sys.argv[3:] else 1
 RUNS = 50
 MAX_RATIO = 2
 MAX_FIRST_MS = 1000
