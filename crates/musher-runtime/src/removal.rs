@@ -1,11 +1,12 @@
-//! Removing stored sessions, and their snapshots with them.
+//! Removing stored sessions, with their snapshots and the worktrees that hold no work.
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
 use musher_host::task::blocking;
-use musher_protocol::{Millis, SessionId, SessionSummary, Status};
+use musher_protocol::{AgentId, Millis, SessionId, SessionSummary, Status, Worktree};
+use musher_workspace::{Signals, request::Release};
 
-use crate::{Error, Runtime, driver::wall_clock};
+use crate::{Editor, Error, Runtime, driver::wall_clock, runtime::workspace};
 
 /// The sessions that have been left alone for some time.
 #[derive(Debug, Clone, Default)]
@@ -17,11 +18,41 @@ pub struct Stale {
 }
 
 impl Runtime {
-    /// Removes a stored session that no process has open. Its unmerged worktrees stay.
-    pub async fn delete(&self, id: SessionId) -> Result<(), Error> {
+    /// Removes a stored session that no process has open. Gives the worktrees that stay, because
+    /// they may hold work.
+    pub async fn delete(&self, id: SessionId) -> Result<Vec<Worktree>, Error> {
         let summary = self.shared.store.summary(id).await.ok();
+        // A damaged session cannot be inspected, and must still be removable.
+        let agents = self.inspect(id).await.map(|it| it.report.agents).unwrap_or_default();
         self.forget_snapshots(summary.as_slice()).await?;
-        Ok(self.shared.store.delete(id).await?)
+        self.shared.store.delete(id).await?;
+        let worktrees = Vec::from_iter(
+            agents.iter().filter_map(|it| Some((it.subagent_id, it.worktree.clone()?))),
+        );
+        let kept = match summary.filter(|_| !worktrees.is_empty()) {
+            Some(summary) => Box::pin(self.release(&summary, &worktrees)).await.ok(),
+            None => None,
+        };
+        Ok(kept.unwrap_or_else(|| worktrees.into_iter().map(|(_, worktree)| worktree).collect()))
+    }
+
+    /// Does what the end of a task does, since agents that were cut off will now never end.
+    async fn release(
+        &self,
+        session: &SessionSummary,
+        worktrees: &[(AgentId, Worktree)],
+    ) -> Result<Vec<Worktree>, Error> {
+        let folder = workspace(&session.cwd)?;
+        let services = self.services(session.id, folder, &[], Editor::default()).await?;
+        let mut kept = Vec::new();
+        for (agent, worktree) in worktrees {
+            let request =
+                Release { agent: *agent, worktree: Some(worktree.clone()), written: Vec::new() };
+            let released = services.workspace.run(request, Signals::default()).await;
+            kept.extend(released.unwrap_or_else(|_| Some(worktree.clone())));
+        }
+        services.workspace.close().await;
+        Ok(kept)
     }
 
     /// The sessions in which nothing has happened for `age`, newest first.

@@ -117,8 +117,8 @@ async fn remove_half_made(shared: &Arc<Shared>, home: &Home, agent: AgentId) -> 
     }
 }
 
-/// Removes the drafts that crashes have left among the worktrees, the folders of worktrees that
-/// have been half made since `before`, and the underlays that none has needed since.
+/// Removes the drafts and half-made worktrees that crashes have left, and the underlays that no
+/// worktree has needed since `before`.
 pub(crate) async fn clear_litter(shared: &Arc<Shared>, before: SystemTime) {
     let Some(home) = Home::find(&shared.settings) else { return };
     let listed = home.clone();
@@ -137,6 +137,7 @@ pub(crate) async fn clear_litter(shared: &Arc<Shared>, before: SystemTime) {
             listed.note(*agent).is_ok_and(|note| note.is_some_and(|it| !it.is_filled))
                 && listed.root(*agent).exists()
         };
+        let before = before.max(SystemTime::now() - DRAFT_LIFE);
         Vec::from_iter(agents(&listed, before).filter(is_half_made))
     });
     for agent in half_made.await {

@@ -234,16 +234,13 @@ impl Sessions<'_> {
             }
         }
         for &id in &ids {
-            // A damaged session cannot be inspected, and must still be removable.
-            let agents =
-                self.runtime.inspect(id).await.map(|it| it.report.agents).unwrap_or_default();
             let typed = Typed::of(self.runtime, &self.context.home, id).await;
-            self.runtime.delete(id).await?;
+            let kept = self.runtime.delete(id).await?;
             typed.forget(&self.context.home).await;
             if !self.is_json {
                 output::print(format!("Deleted session {id}.\n")).await?;
             }
-            for worktree in agents.iter().filter_map(|agent| agent.worktree.as_ref()) {
+            for worktree in &kept {
                 let (branch, path) = (&worktree.branch, worktree.path.display());
                 output::tell(format!(
                     "Its unmerged work stays at the git ref {branch}, and in {path}"

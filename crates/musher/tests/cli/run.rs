@@ -5,7 +5,7 @@ use std::{
     process::Stdio,
 };
 
-use musher_testkit::{Api, Gate, Project, Response, Server, Value, json};
+use musher_testkit::{Api, Gate, Project, Response, Server, Signal, Value, json};
 
 use crate::support::{assert_mentions, finish, latest_session, musher, start};
 
@@ -155,6 +155,29 @@ fn work_left_in_a_worktree_is_named_by_the_run_and_by_its_deletion() {
     assert_mentions(&run.stderr, &["is not merged", branch]);
     let deleted = finish(&project, &["sessions", "delete", &latest_session(&project)]);
     assert_mentions(&deleted.expect_code(0).stderr, &["unmerged work stays", branch]);
+}
+
+#[test]
+fn deleting_a_killed_session_keeps_its_childs_worktree_only_if_that_holds_work() {
+    let write = Response::call("write", json!({"path": "new.txt", "content": "new"}));
+    for (call, refs) in [(write, 1), (Response::call("read", json!({"path": "."})), 0)] {
+        let gate = Gate::new();
+        let server = Server::replying([
+            Response::call("delegate_task", json!({"goal": "Work", "isolation": "worktree"})),
+            call,
+            Response::text("Cut off.").hold_headers(&gate),
+        ]);
+        let project = Project::new(&server, Api::OpenaiChat);
+        project.git_init();
+        let run = start(&project, &["run", "Lead"]);
+        gate.wait_until_reached(1);
+        run.signal(Signal::KILL);
+        run.finish();
+        let deleted = finish(&project, &["sessions", "delete", &latest_session(&project)]);
+        assert_eq!(deleted.expect_code(0).stderr.matches("unmerged work stays").count(), refs);
+        let kept = std::fs::read_dir(project.path(".git/refs/musher"));
+        assert_eq!(kept.into_iter().flatten().count(), refs);
+    }
 }
 
 #[test]
