@@ -82,6 +82,8 @@ pub(crate) struct Note {
     /// The filtered files that came from the parent. They stay out of commits whatever the agent
     /// does to the attributes.
     pub(crate) filtered: BTreeSet<PathBuf>,
+    /// The files whose line ends the agent has changed, where git does not see that.
+    pub(crate) restyled: BTreeSet<PathBuf>,
     pub(crate) layers: Vec<Layer>,
     /// The shared copy of the files that its own folder lacks, if it is thin.
     pub(crate) underlay: Option<PathBuf>,

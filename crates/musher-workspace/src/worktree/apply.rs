@@ -4,14 +4,14 @@
 //! before anything has changed. After that come only renames, each of which can be taken back.
 
 use std::{
-    collections::HashMap,
-    fs::{self, File, Metadata},
+    collections::HashSet,
+    fs::{self, File, Metadata, Permissions},
     io::{self, Read},
     os::unix::fs::{MetadataExt, PermissionsExt, fchown, symlink},
     path::{Path, PathBuf},
 };
 
-use musher_host::{Place, door, open};
+use musher_host::{Place, disk, door, open};
 
 use super::{
     journal::{Entry, Journal},
@@ -20,7 +20,7 @@ use super::{
 use crate::{
     files::{Claim, copy_attributes},
     git::{Change, Kind},
-    tree::{Stamp, about, stamp},
+    tree::{self, Stamp, about, stamp},
 };
 
 /// Files that are locked against other Musher processes during one merge. Each takes a descriptor.
@@ -30,6 +30,8 @@ pub(super) struct Plan {
     /// The top of the parent's checkout.
     pub(super) root: PathBuf,
     pub(super) workspace: PathBuf,
+    /// The top of the child's, whose files show what git does not record of them.
+    pub(super) child: PathBuf,
     /// Where the note is kept from which a merge is taken back after a crash.
     pub(super) journals: PathBuf,
     pub(super) changes: Vec<Change>,
@@ -47,6 +49,30 @@ struct Step {
 }
 
 impl Plan {
+    /// Fails if a folder is to become a file, and would not be empty by then.
+    pub(super) fn refuse_obstacles(&self) -> Result<(), String> {
+        let (removed, written): (Vec<_>, Vec<_>) =
+            self.changes.iter().partition(|it| it.new.is_none());
+        let emptied = HashSet::<_>::from_iter(removed.iter().flat_map(|it| it.path.ancestors()));
+        for Change { path, .. } in written {
+            if open::directory(&self.root.join(path)).is_err() {
+                continue;
+            }
+            let folder = door::through(&self.root.join(path)).into_owned();
+            let inside = tree::walk(&folder).map(|(inner, _)| path.join(inner));
+            let left = disk::outermost(inside.filter(|it| !emptied.contains(&**it)));
+            if !left.is_empty() {
+                let names = tree::list(&Vec::from_iter(left.iter().map(|it| it.to_string_lossy())));
+                return Err(format!(
+                    "{} is to become a file or link, but holds what git does not: {names}. Move or \
+                     remove that, and merge again.",
+                    path.display()
+                ));
+            }
+        }
+        Ok(())
+    }
+
     /// Gives the files that differ from [`Plan::old`] or are being changed. If there are any, nothing
     /// was touched. An error says in what state the files are.
     pub(super) fn carry_out(&self) -> Result<Vec<PathBuf>, String> {
@@ -99,7 +125,7 @@ impl Plan {
         let (path, earlier) = (&self.root.join(&change.path), origin.unwrap_or(change));
         let (found, earlier_path) = (file_at(path), self.root.join(&earlier.path));
         let (old, new) = (self.old.join(&change.path), self.new.join(&change.path));
-        let (mut lock, mut own_line_ends) = (None, None);
+        let (childs, mut lock) = (self.child.join(&change.path), None);
         match (&found, &change.old) {
             (None, None) => {}
             (Some(found), Some(_))
@@ -111,14 +137,8 @@ impl Plan {
                     return Ok(None);
                 }
                 file.read_to_end(&mut bytes)?;
-                let expected = fs::read(&old)?;
-                if bytes != expected {
-                    // Git may normalise line ends, and then does not know which ones a file has.
-                    let is_alike = lines(&bytes).map(|it| it.0).eq(lines(&expected).map(|it| it.0));
-                    if !is_alike || bytes.ends_with(b"\n") != expected.ends_with(b"\n") {
-                        return Ok(None);
-                    }
-                    own_line_ends = Some(bytes);
+                if bytes != fs::read(&old)? {
+                    return Ok(None);
                 }
                 lock = should_lock.then_some(file);
             }
@@ -130,20 +150,28 @@ impl Plan {
         } else if let Some(blob) = &change.new {
             let draft = &*door::through(draft);
             fs::copy(&new, draft)?;
-            if let Some(model) = own_line_ends {
-                fs::write(draft, with_line_ends_of(&model, &fs::read(&new)?))?;
-            }
             if let Some(found) = file_at(&earlier_path).filter(Metadata::is_file) {
                 let is_same_kind = earlier.old.as_ref().is_some_and(|old| old.kind == blob.kind);
                 // Not every file system has them, and not every user may set them all.
                 let _ = copy_attributes(&open::for_reading(&earlier_path)?, &File::open(draft)?);
                 inherit(&File::open(draft)?, &found, (!is_same_kind).then_some(blob.kind))?;
             }
+            if let Some(childs) = file_at(&childs).filter(Metadata::is_file) {
+                // What the child has kept from others, beyond the umask, stays so.
+                let withheld = new.metadata()?.mode() & !childs.mode() & 0o077;
+                fs::set_permissions(
+                    draft,
+                    Permissions::from_mode(draft.metadata()?.mode() & !withheld),
+                )?;
+            }
         }
         let backup =
             draft.with_extension(format!("old.{}", path.extension().unwrap_or_default().display()));
         let entry = Entry::new(&self.workspace, path, &backup, change.new.as_ref().map(|_| draft));
-        let entry = entry.moved_from(&self.workspace, &earlier_path);
+        let entry = match origin {
+            Some(_) => entry.with_folders_like(&self.workspace, &earlier_path),
+            None => entry.with_folders_like(&self.child, &childs),
+        };
         Ok(Some(Step { entry, found: found.as_ref().map(stamp), _lock: lock }))
     }
 }
@@ -163,26 +191,7 @@ fn inherit(draft: &File, old: &Metadata, new_kind: Option<Kind>) -> io::Result<(
         Some(Kind::Executable) => mode | (mode & 0o444) >> 2,
         Some(Kind::File | Kind::Link | Kind::Submodule) => mode & 0o666,
     };
-    draft.set_permissions(fs::Permissions::from_mode(mode))?;
+    draft.set_permissions(Permissions::from_mode(mode))?;
     // Otherwise a power cut could leave the name with neither the old content nor the new.
     draft.sync_data()
-}
-
-/// Each line's text and its end.
-fn lines(bytes: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
-    bytes.split_inclusive(|&byte| byte == b'\n').map(|line| {
-        line.split_at(line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line).len())
-    })
-}
-
-/// `content` with each line ended as it is in `model`, and new lines as most are there.
-fn with_line_ends_of(model: &[u8], content: &[u8]) -> Vec<u8> {
-    let ended: Vec<_> = lines(model).filter(|(_, end)| !end.is_empty()).collect();
-    let is_mostly_crlf = ended.iter().filter(|(_, end)| end.len() == 2).count() * 2 > ended.len();
-    let usual: &[u8] = if is_mostly_crlf { b"\r\n" } else { b"\n" };
-    let known: HashMap<_, _> = ended.into_iter().collect();
-    let restyled = lines(content).flat_map(|(text, end)| {
-        [text, if end.is_empty() { end } else { known.get(text).copied().unwrap_or(usual) }]
-    });
-    restyled.flatten().copied().collect()
 }

@@ -173,7 +173,7 @@ impl Branch {
 
     /// Commits the worktree's files, the `forced` ones even if they are ignored.
     pub(super) async fn commit(
-        &self,
+        &mut self,
         base: &str,
         message: &str,
         forced: BTreeSet<PathBuf>,
@@ -188,15 +188,34 @@ impl Branch {
         if old_tip.as_ref() != Some(&tip) {
             self.set_tip(&tip, old_tip.as_deref()).await?;
         }
+        self.note_restyled(self.unchanged(snapshot.read.clone(), [parent, &tip]).await?).await?;
+        let restyled = self.unchanged(self.checkout.note.restyled.clone(), [base, &tip]).await?;
         self.checkout.adopt_index(&snapshot).map_err(about(&self.checkout.index))?;
 
         let (ignored, history) = (self.checkout.ignored().await?, self.keep_own_history().await?);
         let (home, note, agent) =
             (self.checkout.home.clone(), self.checkout.note.clone(), self.agent);
         let nested = snapshot.nested.iter().chain(&snapshot.filtered).chain(&note.nested);
-        let nested = nested.cloned().collect();
+        let nested = nested.cloned().chain(restyled).collect();
         let outputs = task::blocking(move || outputs::find(&home, agent, &note, &ignored, &nested));
         Ok(Work { tip, outputs: outputs.await, history })
+    }
+
+    /// Those of `paths` that are the same in two commits.
+    async fn unchanged(
+        &self,
+        mut paths: BTreeSet<PathBuf>,
+        [old, new]: [&str; 2],
+    ) -> Result<BTreeSet<PathBuf>, String> {
+        if !paths.is_empty() {
+            self.checkout
+                .git
+                .changes(old, new)
+                .await?
+                .iter()
+                .for_each(|it| _ = paths.remove(&it.path));
+        }
+        Ok(paths)
     }
 
     /// As [`commit`](Self::commit), for what the agent did. The files that it has `written` with a
@@ -273,7 +292,7 @@ impl Branch {
         self.shared.shell.forget_worktree(agent, &self.checkout.root).await;
         let note = &mut self.checkout.note;
         let was_thin = note.underlay.take().is_some();
-        (note.layers, note.copied, note.nested) = Default::default();
+        (note.layers, note.copied, note.nested, note.restyled) = Default::default();
         let files = home.clone();
         task::blocking(move || files.discard_files(agent)).await?;
         let turn = home.lock(note, Turn::Frozen, &CancellationToken::new()).await?;

@@ -44,6 +44,8 @@ pub(super) struct Snapshot {
     /// Files that a filter stores in another form. The tree has only what git had stored, since
     /// their present bytes would put the plain text of an encrypted file within reach of a push.
     pub(super) filtered: BTreeSet<PathBuf>,
+    /// The files that git read, since the index did not vouch for them.
+    pub(super) read: BTreeSet<PathBuf>,
     pub(super) began: SystemTime,
     scratch: Scratch,
 }
@@ -204,7 +206,8 @@ impl Checkout {
         update(&["--force-remove"]).on_paths(&survey.absent).await?;
         update(&["--add", "--remove", "--replace"]).on_paths(&survey.present).await?;
         let tree = git.args(["write-tree"]).text().await?;
-        Ok(Snapshot { tree, nested: survey.nested, filtered: survey.filtered, began, scratch })
+        let Survey { nested, filtered, present: read, .. } = survey;
+        Ok(Snapshot { tree, nested, filtered, read, began, scratch })
     }
 
     /// Fills `copy` with the checkout's index, or failing that with its commit, and lists it.

@@ -34,7 +34,7 @@ pub(super) struct Entry {
     /// For each folder above `path`, nearest first, its mode if it existed before the merge. The
     /// workspace and the folders above that are left out.
     folders: Vec<Option<u32>>,
-    /// The same for the file's old name, if it has moved. New folders are made like those.
+    /// The same for the file's old name if it has moved, or else the child's. New folders are made like those.
     #[serde(skip)]
     old_folders: Vec<Option<u32>>,
 }
@@ -46,8 +46,8 @@ impl Entry {
         Self { path: path.into(), backup: backup.into(), draft, folders, old_folders }
     }
 
-    pub(super) fn moved_from(self, workspace: &Path, old: &Path) -> Self {
-        Self { old_folders: modes_above(workspace, old), ..self }
+    pub(super) fn with_folders_like(self, top: &Path, other: &Path) -> Self {
+        Self { old_folders: modes_above(top, other), ..self }
     }
 
     fn carry_out(&self) -> io::Result<()> {

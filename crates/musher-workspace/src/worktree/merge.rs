@@ -192,6 +192,8 @@ struct Merge<'a> {
     call: &'a Call,
     three_way: ThreeWay<'a>,
     child: AgentId,
+    /// The top of its worktree.
+    folder: PathBuf,
     /// Where the child worked, if on another machine.
     machine: Option<String>,
     /// What is to be merged.
@@ -244,7 +246,17 @@ impl<'a> Merge<'a> {
             }
         }
         let (child, machine, is_partial) = (branch.agent, note.machine.clone(), only.is_some());
-        Ok(Self { call, three_way, child, machine, changes, outputs, is_partial, unresolved })
+        Ok(Self {
+            call,
+            three_way,
+            child,
+            folder: root.clone(),
+            machine,
+            changes,
+            outputs,
+            is_partial,
+            unresolved,
+        })
     }
 
     async fn attempt(&self, number: usize, verify: Option<&str>) -> ToolResult<Outcome> {
@@ -318,6 +330,7 @@ impl<'a> Merge<'a> {
         let (old, new) = (scratch.join("old"), scratch.join("new"));
         self.export(&merged.present, &changes, |it| &it.old, &old).await?;
         self.export(&merged.tree, &changes, |it| &it.new, &new).await?;
+        let in_git = changes.len();
         for Output { path, file, .. } in &self.outputs {
             let theirs = parent.root.join(path);
             tree::copy_all(&theirs, &old.join(path)).map_err(about(&theirs))?;
@@ -337,7 +350,13 @@ impl<'a> Merge<'a> {
             changes.push(Change { path: path.clone(), old, new });
         }
         let (root, workspace) = (parent.root.clone(), parent.workspace());
-        Ok(apply::Plan { root, workspace, journals: parent.home.work.clone(), changes, old, new })
+        let (child, journals) = (self.folder.clone(), parent.home.work.clone());
+        let plan = apply::Plan { root, workspace, child, journals, changes, old, new };
+        let finish = move || {
+            plan.refuse_obstacles()?;
+            plan.restore_line_ends(&plan.changes[..in_git]).map(|()| plan)
+        };
+        task::blocking(finish).await
     }
 
     async fn judge(&self, paths: Vec<PathBuf>) -> Verdict {

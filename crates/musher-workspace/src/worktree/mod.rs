@@ -11,6 +11,7 @@ mod extras;
 mod fill;
 mod frozen;
 mod journal;
+mod line_ends;
 mod merge;
 mod mirror;
 mod moves;

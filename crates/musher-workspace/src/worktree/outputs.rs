@@ -40,8 +40,8 @@ impl Output {
     }
 }
 
-/// What has changed under the `ignored` paths and in the `nested` repositories and filtered files
-/// of a worktree.
+/// What has changed under the `ignored` paths and in the `nested` repositories and the filtered or
+/// restyled files of a worktree.
 pub(super) fn find(
     home: &Home,
     agent: AgentId,
@@ -94,7 +94,10 @@ fn follow_moves(outputs: &mut Vec<Output>, root: &Path, manifest: &Manifest) {
         originals.entry(key(path, version)).or_default().push((path, version));
     }
     let has_no_files = |folder: &Path| {
-        disk::entries(root.join(folder)).all(|it| it.file_type().is_ok_and(|it| !it.is_file()))
+        // A link to the new name may stand in its place.
+        open::directory(&root.join(folder)).is_err()
+            || disk::entries(root.join(folder))
+                .all(|it| it.file_type().is_ok_and(|it| !it.is_file()))
     };
     let mut accounted = BTreeSet::from_iter(outputs.iter().map(|it| it.path.clone()));
     let mut removals = Vec::new();

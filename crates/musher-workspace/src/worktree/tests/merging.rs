@@ -75,10 +75,10 @@ async fn a_conflict_applies_nothing_and_keeps_the_work() {
 
 #[tokio::test]
 async fn a_write_that_fails_takes_back_the_others() {
-    let repo = Repo::new("echo '*.log' > .gitignore; mkdir old; echo 0 | tee a old/b");
-    let worktree = repo.child(1, "echo 1 > a; rm -r old; mkdir new; touch new/c z").await;
+    let repo = Repo::new("mkdir old; echo 0 | tee a old/b");
+    let worktree = repo.child(1, "echo 1 > a; rm -r old; mkdir new z; touch new/c z/a").await;
     // Git sees no conflict here, so the trouble shows only at the last rename.
-    repo.sh("mkdir z; touch z/a.log");
+    repo.sh("echo z > .git/info/exclude; touch z");
     let files = contents(&repo.root);
 
     let output = repo.merge_as(&repo.rights, &worktree).await;
@@ -210,13 +210,58 @@ async fn a_filtered_file_has_its_parents_bytes_and_is_never_merged_with_its_stor
 }
 
 #[tokio::test]
-async fn new_files_are_written_as_the_attributes_of_every_folder_above_them_say() {
+async fn work_that_only_git_holds_is_written_as_the_attributes_of_every_folder_say() {
     let repo = Repo::new(
         "mkdir -p $'a\\nb/c' d/.gitattributes; touch d/.gitattributes/x
         echo '*.bat text eol=crlf' > .gitattributes; echo '*.cmd text eol=crlf' > $'a\\nb/.gitattributes'",
     );
     let script =
         "mkdir -p $'a\\nb/c'; for it in {d,a?b/c}; do seq 1 | tee \"$it\"/{x.bat,x.cmd}; done";
-    repo.merge(&repo.child(1, script).await).await;
+    let worktree = repo.child(1, script).await;
+    std::fs::remove_dir_all(&worktree.path).unwrap();
+    repo.merge(&worktree).await;
     assert_eq!(repo.sh("cat -A {d,a?b/c}/{x.bat,x.cmd}"), "1^M$\n1$\n1^M$\n1^M$");
+}
+
+#[tokio::test]
+async fn the_childs_line_ends_are_merged_even_where_git_does_not_see_them() {
+    for rule in ["* text=auto", "* text eol=lf", "* text eol=crlf"] {
+        let repo = Repo::new(&format!(
+            "echo '{rule}' > .gitattributes; printf 'a\\r\\n' | tee edited to-lf touched $'z\\nz'; echo a > to-crlf"
+        ));
+        let script =
+            r"echo b > edited; echo a | tee to-lf z?z; printf 'a\r\n' | tee touched to-crlf new";
+        let worktree = repo.child(1, script).await;
+        let files = contents(&worktree.path);
+        let applied = ["edited", "new", "to-crlf", "to-lf", "z\nz"];
+        assert_eq!(repo.merge(&worktree).await["applied"], json!(applied), "{rule}");
+        assert_eq!(contents(&repo.root), files, "{rule}");
+    }
+}
+
+#[tokio::test]
+async fn a_change_of_line_ends_alone_is_in_conflict_with_the_parents_edit() {
+    let repo = Repo::new(r"echo '* text=auto' > .gitattributes; printf 'a\r\n' > a");
+    let worktree = repo.child(1, "echo a > a").await;
+    repo.sh("echo later >> a");
+    assert_eq!(repo.merge(&worktree).await["conflicts"], json!(["a"]));
+}
+
+#[tokio::test]
+async fn what_the_child_made_private_stays_so() {
+    let repo = Repo::new("touch edited shared; chmod 666 shared");
+    let script = "mkdir -m 700 keys; echo 1 | tee key keys/a edited shared; chmod 600 key edited";
+    repo.merge(&repo.child(1, script).await).await;
+    assert_eq!(repo.sh("stat -c %a key keys edited shared | xargs"), "600 700 600 666");
+}
+
+#[tokio::test]
+async fn a_folder_becomes_a_link_once_its_ignored_files_are_out_of_the_way() {
+    let repo = Repo::new("echo '*.log' > .gitignore; mkdir -p a/__pycache__; touch a/{b,c.log}");
+    let worktree = repo.child(1, "mv a z; ln -s z a").await;
+    let refusal = repo.merge_as(&repo.rights, &worktree).await.text;
+    assert!(refusal.contains("holds what git does not: a/__pycache__."), "{refusal}");
+    repo.sh("rmdir a/__pycache__");
+    assert_eq!(repo.merge(&worktree).await["status"], "merged");
+    assert_eq!(repo.sh("readlink a; ls z | xargs"), "z\nb c.log");
 }
