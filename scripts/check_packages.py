@@ -256,6 +256,8 @@ def check_runner(place: Project, musher: Command) -> None:
 
 
 def main() -> None:
+    # Under `nohup`, every program would ignore the closing of its terminal.
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     known = {
         it.__name__: it for it in [static, archive, deb, pip, uvx, npm, npx, cargo]
     }
